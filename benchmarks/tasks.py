@@ -1,0 +1,83 @@
+"""The real benchmark tasks: one folder each, with its files, `task.json` and fixed splits."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import curvelearn as cl
+from curvelearn.models.scoring import rmse
+
+HERE = Path(__file__).resolve().parent
+DATA = Path(os.environ.get("CURVELEARN_DATA", HERE.parents[1] / "shared" / "data"))
+BUNDLED = HERE / "data"
+WIDE = [
+    *("adelaide", "adelaide_week", "aemet", "air", "bike", "bike_all"),
+    *("dti", "fertility", "medfly", "ocean", "tecator", "viscosity"),
+]
+
+
+@dataclass
+class Task:
+    name: str
+    X: dict
+    y: object
+    groups: np.ndarray | None
+    tests: np.ndarray  # (splits, rows), true for a test row
+
+    @property
+    def time_ordered(self):
+        """Whether the task tests on its last rows."""
+        return bool((np.diff(self.tests.astype(int), axis=1) >= 0).all())
+
+    def rows(self, chosen):
+        """X, y and groups for some rows."""
+        groups = None if self.groups is None else self.groups[chosen]
+        return {name: column[chosen] for name, column in self.X.items()}, self.y[chosen], groups
+
+    def splits(self):
+        """(training rows, test rows) for each fixed split, each as `rows` gives them."""
+        return [(self.rows(~test), self.rows(test)) for test in self.tests]
+
+
+def load_task(name):
+    """The task, or None with a message if its data are absent."""
+    folder = next((root / name for root in (DATA, BUNDLED) if (root / name / "task.json").exists()), None)
+    if folder is None:
+        print(f"Skipping {name}: its data are absent. Set CURVELEARN_DATA to the folder that holds them.")
+        return None
+    spec = json.loads((folder / "task.json").read_text(encoding="utf-8"))
+    splits = pd.read_csv(folder / "splits.csv", index_col="id")
+    X = {curve: _read_functions(folder, curve, spec["layout"], splits.index) for curve in spec["curves"]}
+    groups = None
+    if (folder / "scalars.csv").exists():
+        scalars = pd.read_csv(folder / "scalars.csv", index_col="id").loc[splits.index]
+        X |= {column: scalars[column].to_numpy(float) for column in spec["scalars"]}
+        X |= {column: scalars[column].to_numpy(object) for column in spec["categorical"]}
+        groups = scalars[spec["group"]].to_numpy() if spec["group"] else None
+    y = _read_functions(folder, spec["response"], spec["layout"], splits.index)
+    return Task(name, X, y, groups, splits.to_numpy(bool).T)
+
+
+def _read_functions(folder, name, layout, ids):
+    if layout == "npz":
+        with np.load(folder / f"{name}.npz") as arrays:
+            return cl.Surfaces(arrays["values"].astype(float), name=name)
+    table = pd.read_csv(folder / f"{name}.csv")
+    if layout == "long":
+        curves = cl.Curves.from_long(table, "id", table.columns[1], name)
+        return curves[pd.Index(curves.ids).get_indexer(ids)]
+    return cl.Curves(table.set_index("id").loc[ids], name=name)
+
+
+def held_out_rmse(model, X, y):
+    return rmse(y, model.predict(X, at=y))
+
+
+def peer_scores():
+    """Each peer's recorded RMSE by task and peer, or None if the table is absent."""
+    path = DATA / "peers.csv"
+    return pd.read_csv(path).set_index(["task", "peer"])["rmse"] if path.exists() else None

@@ -1,0 +1,47 @@
+"""Predict whole curves from curves, numbers and categories.
+
+Names load on first use, so that importing the package, and `curvelearn --help`, stay quick.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Curves": "data.curves",
+    "Surfaces": "data.surfaces",
+    "FPCA": "functional.fpca",
+    "CurveRegressor": "models.blend",
+    "DirectNetworkRegressor": "models.continuous",
+    "BasisNetworkRegressor": "models.continuous",
+    "KernelRegressor": "models.kernel",
+    "CoefficientNetworkRegressor": "models.coefficient",
+    "GridNetworkRegressor": "models.baselines",
+    "ScoreNetworkRegressor": "models.baselines",
+    "LinearRegressor": "models.linear",
+    "AdditiveRegressor": "models.additive",
+    "QuadraticRegressor": "models.quadratic",
+    "IndexRegressor": "models.index",
+    "fit_together": "models.network",
+    "compare": "analysis.compare",
+    "cut_periods": "files.periods",
+    "read_files": "files.recipe",
+    "make_model": "models.registry",
+    "load": "storage",
+}
+_SUBPACKAGES = ["datasets"]
+
+__all__ = [*_HOMES, *_SUBPACKAGES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return import_module(f"curvelearn.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"curvelearn.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'curvelearn' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,1 @@
+"""Curves, surfaces and the named columns that a model takes as inputs."""

@@ -1,0 +1,275 @@
+"""A sample of curves, on one grid or each at its own times."""
+
+import copy
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from curvelearn._typing import Array
+from curvelearn.data.checks import as_domain, as_ids, as_numbers, as_times, index_ids, listing
+from curvelearn.data.sample import Sample, joined_ids
+
+
+class Points(NamedTuple):
+    """Observed points, by curve and then time."""
+
+    rows: Array
+    times: Array
+    values: Array
+
+
+class Curves(Sample):
+    """A sample of curves, one to a row.
+
+    Parameters
+    ----------
+    values : (n, m) array or wide DataFrame
+        NaN marks a point that was not observed. A DataFrame's index, or its column `id`, gives the ids.
+    grid : (m,) array, optional
+        The times of the columns. By default a DataFrame's headers if they are numbers, and otherwise
+        evenly spaced on [0, 1]. Columns are sorted by time, and columns with the same time are averaged.
+    ids : (n,) array, optional
+        A label for each curve.
+    domain : (start, end), optional
+        The interval that the curves live on; by default the range of their times.
+    periodic : bool
+        The end of the domain joins its start. Without a `domain`, the period is the range of the times
+        plus one step, so that hours 0 to 23 have period 24.
+    name, time_name : str, optional
+        Labels for plots and messages, such as "demand (MW)" and "hour".
+
+    Examples
+    --------
+    >>> Curves([[1.0, 2.0, 4.0], [0.0, np.nan, 1.0]], grid=[0, 6, 12], name="load")
+    Curves 'load': 2 curves, 3 points on [0, 12], 1 missing
+    """
+
+    def __init__(
+        self,
+        values: Any,
+        grid: Any = None,
+        *,
+        ids: Any = None,
+        domain: tuple[float, float] | None = None,
+        periodic: bool = False,
+        name: str | None = None,
+        time_name: str | None = None,
+    ) -> None:
+        if isinstance(values, pd.DataFrame):
+            values, frame_ids, headers = _split_wide(values)
+            ids, grid = frame_ids if ids is None else ids, headers if grid is None else grid
+        matrix = as_numbers(values, name or "values")
+        if matrix.ndim != 2 or not matrix.shape[1]:
+            raise ValueError(
+                f"Curves needs values of shape (curves, points), but they have shape {matrix.shape}. "
+                "For one curve use values.reshape(1, -1); for (n, h, w) use Surfaces."
+            )
+        times = np.linspace(0, 1, matrix.shape[1]) if grid is None else as_times(grid, "grid")
+        if len(times) != matrix.shape[1]:
+            remedy = "Transpose them." if len(times) == len(matrix) else "Give one time for each column."
+            raise ValueError(
+                f"The grid has {len(times)} times but the values have shape {matrix.shape}, which should "
+                f"be (curves, {len(times)}). {remedy}"
+            )
+        if (np.diff(times) <= 0).any():
+            merged = pd.DataFrame(matrix.T).groupby(times).mean()
+            matrix, times = merged.to_numpy().T, merged.index.to_numpy()
+        self._stored: Array | Points = matrix
+        self.grid = times
+        self._describe(len(matrix), times, ids, domain, periodic, name, time_name)
+
+    def _describe(
+        self, n: int, times: Array, ids: Any, domain: Any, periodic: bool, name: Any, time_name: Any
+    ) -> None:
+        self._length, self.ids = n, as_ids(ids, n)
+        self.domain = as_domain(domain, times)
+        if periodic and domain is None and len(self.grid) > 1:
+            self.domain = (self.domain[0], self.domain[1] + float(np.median(np.diff(self.grid))))
+        self.periodic, self.name, self.time_name = bool(periodic), name, time_name
+
+    @classmethod
+    def from_long(
+        cls,
+        frame: pd.DataFrame,
+        id: str = "id",
+        time: str = "time",
+        value: str = "value",
+        *,
+        domain: tuple[float, float] | None = None,
+        periodic: bool = False,
+    ) -> Self:
+        """Curves from a table with one row for each observation.
+
+        Ids keep their order of first appearance, and an id whose values are all missing stays, as an
+        empty curve. Values at the same time in one curve are averaged.
+        """
+        if absent := [column for column in (id, time, value) if column not in frame.columns]:
+            raise ValueError(
+                f"The table has no column {listing(absent)}. It has {listing(frame.columns, 20)}."
+            )
+        rows, ids = pd.factorize(frame[id])
+        times = as_numbers(frame[time], f"Column {time!r}").astype(float)
+        values = as_numbers(frame[value], f"Column {value!r}").astype(float)
+        for column, lacking in ((id, rows < 0), (time, np.isnan(times) & ~np.isnan(values))):
+            if lacking.any():
+                raise ValueError(
+                    f"Column {column!r} is empty in row {listing(frame.index[lacking])}. "
+                    "Fill it in or remove the row."
+                )
+        timed = ~np.isnan(times)
+        points = Points(rows[timed], times[timed], values[timed])
+        labels = {"name": str(value), "time_name": str(time)}
+        return cls.from_points(points, len(ids), ids=ids, domain=domain, periodic=periodic, **labels)
+
+    @classmethod
+    def from_points(
+        cls,
+        points: Points,
+        n_curves: int,
+        *,
+        ids: Any = None,
+        domain: tuple[float, float] | None = None,
+        periodic: bool = False,
+        name: str | None = None,
+        time_name: str | None = None,
+    ) -> Self:
+        """Curves from arrays of row numbers, times and values, in any order."""
+        curves = cls.__new__(cls)
+        grid, columns = np.unique(points.times, return_inverse=True)
+        cells, cell_of = np.unique(points.rows.astype(np.int64) * len(grid) + columns, return_inverse=True)
+        seen = ~np.isnan(points.values)
+        counts = np.bincount(cell_of[seen], minlength=len(cells))
+        means = np.bincount(cell_of[seen], points.values[seen], len(cells)) / np.where(counts, counts, np.nan)
+        if len(cells) == n_curves * len(grid) > 0:
+            curves._stored, curves.grid = means.reshape(n_curves, -1), grid
+        else:
+            rows, columns = np.divmod(cells[counts > 0], max(len(grid), 1))
+            curves._stored = Points(rows, grid[columns], means[counts > 0])
+        curves._describe(n_curves, grid, ids, domain, periodic, name, time_name)
+        return curves
+
+    @cached_property
+    def grid(self) -> Array:
+        """The common times; for irregular curves, the union of their times."""
+        return np.unique(self.points.times)
+
+    @property
+    def irregular(self) -> bool:
+        """Whether each curve has its own times, and only the observed points are stored."""
+        return isinstance(self._stored, Points)
+
+    @property
+    def points(self) -> Points:
+        """The observed points, by curve and then time."""
+        if isinstance(self._stored, Points):
+            return self._stored
+        rows, columns = np.nonzero(~np.isnan(self._stored))
+        return Points(rows, self.grid[columns], self._stored[rows, columns])
+
+    @property
+    def values(self) -> Array:
+        if not isinstance(self._stored, Points):
+            return self._stored
+        matrix = np.full(self.shape, np.nan)
+        matrix[self._stored.rows, np.searchsorted(self.grid, self._stored.times)] = self._stored.values
+        return matrix
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._length, len(self.grid)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def with_values(self, observed: Array) -> Self:
+        """The same curves with a new value at each observed point, given in the order of `points`."""
+        curves = copy.copy(self)
+        if isinstance(self._stored, Points):
+            curves._stored = self._stored._replace(values=observed)
+        else:
+            curves._stored = np.full(self.shape, np.nan)
+            curves._stored[~np.isnan(self._stored)] = observed
+        return curves
+
+    def mean_curve(self) -> "Curves":
+        """The mean at each time, over the curves that were observed then."""
+        _, times, values = self.points
+        columns = np.searchsorted(self.grid, times)
+        counts = np.bincount(columns, minlength=len(self.grid))
+        means = np.bincount(columns, values, len(self.grid)) / np.where(counts, counts, np.nan)
+        return Curves(means[None], self.grid, **self._description())
+
+    def to_long(self) -> pd.DataFrame:
+        """The observed points as columns `id`, `time` and `value`, by curve and then time."""
+        rows, times, values = self.points
+        return pd.DataFrame({"id": self.labels[rows], "time": times, "value": values})
+
+    def to_wide(self) -> pd.DataFrame:
+        """A table with a row for each curve and a column for each time."""
+        return pd.DataFrame(self.values, index=pd.Index(self.labels, name="id"), columns=self.grid)
+
+    def _description(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in ("domain", "periodic", "name", "time_name")}
+
+    def _take(self, rows: Array | slice) -> Self:
+        curves = copy.copy(self)
+        if isinstance(self._stored, Points):
+            chosen = np.arange(len(self))[rows]
+            starts, ends = np.searchsorted(self._stored.rows, [chosen, chosen + 1])
+            new_rows = np.repeat(np.arange(len(chosen)), ends - starts)
+            kept = np.arange(len(new_rows)) + (ends - np.cumsum(ends - starts))[new_rows]
+            curves._stored = Points(new_rows, self._stored.times[kept], self._stored.values[kept])
+            curves._length = len(chosen)
+            vars(curves).pop("grid", None)
+        else:
+            curves._stored = self._stored[rows]
+            curves._length = len(curves._stored)
+        curves.ids = self._ids_of(rows)
+        return curves
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        first = parts[0]
+        domain = (min(part.domain[0] for part in parts), max(part.domain[1] for part in parts))
+        description = first._description() | {"domain": domain, "ids": joined_ids(parts)}
+        if all(not part.irregular and np.array_equal(part.grid, first.grid) for part in parts):
+            return cls(np.concatenate([part.values for part in parts]), first.grid, **description)
+        starts = np.cumsum([0, *map(len, parts)])
+        rows, times, values = zip(*(part.points for part in parts), strict=True)
+        shifted = np.concatenate([part + start for part, start in zip(rows, starts, strict=False)])
+        points = Points(shifted, np.concatenate(times), np.concatenate(values))
+        return cls.from_points(points, int(starts[-1]), **description)
+
+    def __repr__(self) -> str:
+        if isinstance(self._stored, Points):
+            counts = np.bincount(self._stored.rows, minlength=max(len(self), 1))
+            size, gaps = f"{counts.min()} to {counts.max()} points each", 0
+        else:
+            size, gaps = f"{len(self.grid)} points", int(np.isnan(self._stored).sum())
+        return (
+            f"Curves{f' {self.name!r}' if self.name else ''}: {len(self):,} curve{'s' * (len(self) != 1)}, "
+            f"{size} on [{self.domain[0]:g}, {self.domain[1]:g}]"
+            + (", periodic" if self.periodic else "")
+            + (f", {gaps:,} missing" if gaps else "")
+        )
+
+
+def _split_wide(frame: pd.DataFrame) -> tuple[pd.DataFrame, Array | None, Array | None]:
+    """A wide table's values, its ids and the times that its headers name."""
+    if id_columns := [column for column in frame.columns if str(column).lower() == "id"]:
+        frame = frame.set_index(id_columns[0])
+    labels = index_ids(frame.columns)
+    times = None if labels is None else pd.to_numeric(pd.Series(labels, dtype=object), errors="coerce")
+    if times is not None and 0 < times.isna().sum() < len(times) / 2:
+        raise ValueError(
+            f"The headers are times, except {listing(frame.columns[times.isna()])}. "
+            "Make that column the index, or drop it."
+        )
+    return (
+        frame,
+        index_ids(frame.index),
+        None if times is None or times.isna().any() else times.to_numpy(float),
+    )

@@ -1,0 +1,189 @@
+"""Every accepted form of X and y, brought to one: named columns of equal length whose ids agree."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from curvelearn._typing import Array
+from curvelearn.data.checks import as_numbers, index_ids, listing
+from curvelearn.data.column import SampleArray
+from curvelearn.data.curves import Curves
+from curvelearn.data.sample import Sample
+from curvelearn.data.surfaces import Surfaces
+
+Functions: TypeAlias = Curves | Surfaces
+Column: TypeAlias = Functions | Array
+"""Curves, surfaces, numbers (floats, NaN where missing) or categories (objects: text, None where missing)."""
+
+MAX_COLUMNS = 10_000
+SOLE_INPUT = "x"
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Named input columns, and the ids of their rows if they have any."""
+
+    columns: dict[str, Column]
+    ids: Array | None = None
+    named: bool = True  # False if the user gave no names, so that columns match by position
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def __getitem__(self, rows: Array | slice) -> Self:
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return type(self)(columns, None if self.ids is None else self.ids[rows], self.named)
+
+    def replace(self, name: str, column: Column) -> Self:
+        """The same inputs with one column changed."""
+        return type(self)(self.columns | {name: column}, self.ids, self.named)
+
+
+def as_inputs(X: Any, wanted: Mapping[str, Any] | None = None) -> Inputs:
+    """Check X. A column called `id` gives ids and is never an input.
+
+    With `wanted`, named columns that it lacks are left unread.
+    """
+    if isinstance(X, Inputs):
+        return X
+    raw, ids, named = _raw_columns(X)
+    for name in [name for name in raw if name.lower() == "id"]:
+        ids = np.asarray(raw.pop(name))
+    if len(raw) > MAX_COLUMNS:
+        raise ValueError(
+            f"X has {len(raw):,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "If they are the points of a curve, wrap them in Curves."
+        )
+    if not raw:
+        raise ValueError("X has no input columns. Give at least one column of curves, numbers or categories.")
+    if named and wanted is not None and raw.keys() >= wanted.keys():
+        raw = {name: raw[name] for name in wanted}
+    columns = {name: _as_column(name, column) for name, column in raw.items()}
+    curve_ids = check_rows_match({f"input {name!r}": column for name, column in columns.items()})
+    return Inputs(columns, ids if curve_ids is None else curve_ids, named)
+
+
+def _raw_columns(X: Any) -> tuple[dict[str, Any], Array | None, bool]:
+    if isinstance(X, Sample):
+        return {X.name or SOLE_INPUT: X}, None, False
+    if isinstance(X, pd.Series):
+        return {str(X.name or SOLE_INPUT): X}, index_ids(X.index), False
+    if isinstance(X, pd.DataFrame | Mapping):
+        names = pd.Index([str(name) for name in X], dtype=object)
+        if not names.is_unique:
+            raise ValueError(
+                f"X has more than one column called {listing(names[names.duplicated()])}. Rename one."
+            )
+        ids = index_ids(X.index) if isinstance(X, pd.DataFrame) else None
+        return {str(name): column for name, column in X.items()}, ids, True
+    table = X if isinstance(X, np.ndarray) else np.asarray(X, dtype=object)
+    if hasattr(X, "toarray") or table.ndim != 2:
+        as_numbers(X, "X")
+        raise ValueError(
+            f"X must be Curves, a DataFrame, a dict of columns or a 2-D array, but it has shape {table.shape}. "
+            "Reshape your data: one number a row is X.reshape(-1, 1), and an (n, h, w) array is Surfaces(X)."
+        )
+    return {f"x{position}": column for position, column in enumerate(table.T)}, None, False
+
+
+def _as_column(name: str, column: Any) -> Column:
+    if isinstance(column, pd.Series) and isinstance(column.array, SampleArray):
+        column = column.array.sample
+    if isinstance(column, Curves | Surfaces):
+        return column
+    what = f"Input {name!r}"
+    if isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype.kind in "fiu":
+        return as_numbers(column, what).astype(float, copy=False)
+    if not pd.api.types.is_list_like(column) or getattr(column, "ndim", 1) != 1:
+        raise ValueError(
+            f"{what} must have one value for each row, but it has shape {np.shape(column)}. "
+            "Wrap an (n, m) array in Curves, or an (n, h, w) array in Surfaces."
+        )
+    series = pd.Series(column).infer_objects()
+    first = series.iloc[0] if len(series) else None
+    if isinstance(first, Curves | Surfaces):
+        return first.concatenate(list(series))
+    if pd.api.types.is_list_like(first):
+        raise ValueError(f"{what} holds a list in each row. Wrap it in Curves, or use Curves.from_long.")
+    if series.dtype.kind in "mM" or pd.api.types.infer_dtype(series) in ("date", "datetime", "period"):
+        raise ValueError(
+            f"{what} holds dates or durations. Make it the index if it names the rows, or turn it into "
+            "numbers and categories, such as a day count and a weekday."
+        )
+    if isinstance(series.dtype, pd.CategoricalDtype) or series.dtype.kind == "b" or not _is_numeric(series):
+        return as_categories(series)
+    return as_numbers(series, what).astype(float, copy=False)
+
+
+def _is_numeric(series: pd.Series) -> bool:
+    """Numbers with a stray word count as numeric, so that the word is reported instead of becoming a level."""
+    if series.dtype.kind in "fiuc":
+        return True
+    distinct = pd.Series(series.dropna().unique(), dtype=object)
+    n_numbers = pd.to_numeric(distinct, errors="coerce").notna().sum()
+    if pd.api.types.infer_dtype(distinct) in ("integer", "floating", "mixed-integer-float", "decimal"):
+        return True
+    return bool(max(10, 0.8 * len(distinct)) < n_numbers < len(distinct))
+
+
+def as_categories(column: Any) -> Array:
+    """Labels as text, None where missing; 3 and 3.0 are one label."""
+    codes, levels = pd.factorize(column)
+    texts = [
+        str(int(level)) if isinstance(level, float) and level.is_integer() else str(level) for level in levels
+    ]
+    return np.array([*texts, None], dtype=object)[codes]
+
+
+def as_response(y: Any, what: str = "y") -> Functions:
+    """One response as Curves or Surfaces."""
+    if isinstance(y, pd.Series) and isinstance(y.array, SampleArray):
+        y = y.array.sample
+    if isinstance(y, Curves | Surfaces):
+        return y
+    if y is None:
+        raise ValueError(f"This model requires y to be passed, but the target {what} is None.")
+    if isinstance(y, pd.DataFrame):
+        return Curves(y)
+    values = as_numbers(y, what)
+    if values.ndim not in (2, 3):
+        raise ValueError(
+            f"{what} must hold a curve for each row: Curves, or an array of shape (rows, points). "
+            f"It has shape {values.shape}."
+        )
+    return Curves(values) if values.ndim == 2 else Surfaces(values)
+
+
+def check_rows_match(columns: Mapping[str, Any]) -> Array | None:
+    """Refuse columns of different lengths, or curves whose ids disagree. Returns the curves' ids."""
+    (first_name, first), *others = columns.items()
+    for name, column in others:
+        if len(column) != len(first):
+            shapes = " and ".join(str(getattr(part, "shape", len(part))) for part in (first, column))
+            raise ValueError(
+                f"The {first_name} has {len(first)} rows but the {name} has {len(column)} (shapes {shapes}). "
+                "Give each one row for each case; an array of shape (points, curves) needs transposing."
+            )
+    labelled = [
+        (name, part.ids)
+        for name, part in columns.items()
+        if isinstance(part, Sample) and part.ids is not None
+    ]
+    for name, ids in labelled[1:]:
+        reference_name, reference = labelled[0]
+        if not np.array_equal(ids, reference) and (differ := ids.astype(str) != reference.astype(str)).any():
+            row = int(differ.argmax())
+            raise ValueError(
+                f"The ids of the {reference_name} and the {name} disagree: row {row} is "
+                f"{listing([reference[row]])} in one and {listing([ids[row]])} in the other. "
+                "Rows are matched by position, so put them in the same order."
+            )
+    return labelled[0][1] if labelled else None
+
+
+def check_paired(inputs: Inputs, other: Any, what: str) -> None:
+    """Refuse a response, or any other value given for each row, that does not line up with the inputs."""
+    check_rows_match({f"input {name!r}": column for name, column in inputs.columns.items()} | {what: other})

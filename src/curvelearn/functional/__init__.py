@@ -1,0 +1,1 @@
+"""Functional mathematics: quadrature, bases, penalties and principal components."""

@@ -1,0 +1,138 @@
+"""Bases on [0, 1]: B-splines, Fourier series, wavelets, and a grid taken as a basis."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from curvelearn._typing import Array
+from curvelearn.data.checks import check_choice
+from curvelearn.functional.support import Axis
+from curvelearn.storage import storable
+
+KINDS = ("bspline", "fourier", "wavelet", "grid")
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """Linear combinations, given by the columns of `mixing`, of the standard functions of one kind."""
+
+    kind: str
+    knots: Array  # for Fourier and wavelet bases only their number matters
+    periodic: bool
+    degree: int = 3
+    mixing: Array | None = None
+
+    def __call__(self, u: Array, derivative: int = 0) -> Array:
+        """The functions, or their second derivatives, at positions in [0, 1]: (len(u), size)."""
+        values = _FAMILIES[self.kind](self, np.asarray(u, float), derivative)
+        return values if self.mixing is None else values @ self.mixing
+
+    @property
+    def size(self) -> int:
+        return int(self(np.zeros(1)).shape[1])
+
+    def quadrature(self) -> tuple[Array, Array]:
+        """Nodes and weights that integrate products of these functions."""
+        if self.kind == "grid":
+            return self.knots, Axis(self.knots, periodic=self.periodic).weights
+        spline = self.kind == "bspline"
+        edges = self.knots if spline else np.linspace(0, 1, 4 * len(self.knots) + 1)
+        nodes, weights = np.polynomial.legendre.leggauss(4)
+        half = np.diff(edges)[:, None] / 2
+        return (edges[:-1, None] + half * (nodes + 1)).ravel(), (half * weights).ravel()
+
+
+def standard_basis(kind: str, size: int, axis: Axis) -> Basis:
+    """The textbook functions, at most as many as `axis` has points. Knots follow the density of the points."""
+    check_choice("basis", kind, KINDS)
+    size, u = min(size, len(axis)), axis.unit(axis.points)
+    periodic = axis.periodic and (kind != "bspline" or size > 3)
+    degree = min(3, size - 1)
+    count = size if kind != "bspline" else size + 1 if periodic else size - degree + 1
+    knots = np.interp(np.linspace(0, len(u) - 1, count), np.arange(len(u)), u)
+    if kind == "bspline":
+        if periodic:
+            knots = np.interp(np.linspace(0, len(u), count), np.arange(len(u) + 1), [*u, 1 + u[0]])
+        knots[0], knots[-1] = 0.0, 1.0
+        knots = np.unique(knots)
+    return Basis(kind, knots, periodic, degree)
+
+
+def orthonormal_basis(kind: str, size: int, axis: Axis) -> Basis:
+    """A basis that is orthonormal under the quadrature of `axis`.
+
+    A grid basis stays local. The other kinds are ordered from smooth to rough, which makes their
+    curvature penalty diagonal.
+    """
+    basis = standard_basis(kind, size, axis)
+    values = basis(axis.unit(axis.points))
+    spread, directions = np.linalg.eigh(values.T @ (axis.weights[:, None] * values))
+    if kind == "grid":
+        return replace(basis, mixing=directions / np.sqrt(spread) @ directions.T)
+    kept = np.flatnonzero(spread > 1e-9 * spread[-1])[-min(size, len(axis)) :]
+    basis = replace(basis, mixing=directions[:, kept] / np.sqrt(spread[kept]))
+    nodes, weights = basis.quadrature()
+    bends, heights = basis(nodes, 2), basis(nodes)
+    # Curvature alone leaves the order of the straight lines, and of a sine and its cosine, to rounding.
+    roughness = bends.T @ (weights[:, None] * bends) + heights.T @ ((weights * nodes)[:, None] * heights)
+    rotation = np.linalg.eigh(roughness)[1]
+    signs = np.where(basis(np.array([0.0137]))[0] @ rotation < 0, -1, 1)
+    return replace(basis, mixing=basis.mixing @ (rotation * signs))
+
+
+def _bsplines(basis: Basis, u: Array, derivative: int) -> Array:
+    from scipy.interpolate import BSpline
+
+    knots, degree = basis.knots, basis.degree
+    if basis.periodic:
+        size = len(knots) - 1
+        padded = np.concatenate([knots[-degree - 1 : -1] - 1, knots, knots[1 : degree + 1] + 1])
+        return BSpline(padded, np.eye(size)[np.arange(size + degree) % size], degree)(u % 1, derivative)
+    padded = np.pad(knots, degree, mode="edge")
+    return BSpline(padded, np.eye(len(padded) - degree - 1), degree)(u, derivative)
+
+
+def _fourier(basis: Basis, u: Array, derivative: int) -> Array:
+    order = np.arange(len(basis.knots))
+    frequency = 2 * np.pi * ((order + 1) // 2)
+    phase = np.pi / 2 * (derivative - order % 2)
+    return np.where(order, np.sqrt(2), 1) * frequency**derivative * np.cos(np.outer(u, frequency) + phase)
+
+
+@cache
+def _scaling_function(derivative: int) -> tuple[Array, Array]:
+    import pywt
+
+    values, _, x = pywt.Wavelet("sym8").wavefun(level=10)  # the shortest symlet with a well-behaved curvature
+    x = x - x @ values / values.sum()
+    for _ in range(derivative):
+        values = np.gradient(values, x)
+    return x, values
+
+
+def _wavelets(basis: Basis, u: Array, derivative: int) -> Array:
+    """Shifts of a scaling function, which span the same space as all the wavelets coarser than it."""
+    x, values = _scaling_function(derivative)
+    size = len(basis.knots)
+    scale = size if basis.periodic else max(size - 4, 1)
+    shifts = np.arange(-8, scale + 9)
+    table = scale**derivative * np.interp(
+        scale * (u % 1 if basis.periodic else u)[:, None] - shifts, x, values, 0, 0
+    )
+    return table @ np.eye(size)[shifts % size] if basis.periodic else table
+
+
+def _hats(basis: Basis, u: Array, derivative: int) -> Array:
+    """Linear interpolation between grid points. Curvature is by differences, and zero at the ends."""
+    knots = basis.knots
+    at_knots = np.eye(len(knots))
+    if derivative:
+        slopes = np.diff(at_knots, axis=0) / np.diff(knots)[:, None]
+        at_knots = np.zeros_like(at_knots)
+        at_knots[1:-1] = 2 * np.diff(slopes, axis=0) / (knots[2:] - knots[:-2])[:, None]
+    return Axis(knots, periodic=basis.periodic).interpolate(at_knots.T, u, smooth=False).T
+
+
+_FAMILIES = {"bspline": _bsplines, "fourier": _fourier, "wavelet": _wavelets, "grid": _hats}

@@ -1,0 +1,224 @@
+"""Functional principal components of complete, gappy or sparse curves, and of surfaces."""
+
+from dataclasses import dataclass, replace
+from typing import Self, TypeVar
+
+import numpy as np
+
+from curvelearn._typing import Array
+from curvelearn.data.checks import row_blocks
+from curvelearn.data.curves import Curves
+from curvelearn.data.surfaces import Surfaces
+from curvelearn.functional.conditioning import expected_scores
+from curvelearn.functional.sparse import fit_sparse
+from curvelearn.functional.support import Axis, Support, support_of
+from curvelearn.storage import storable
+
+MAX_COMPONENTS = 64
+MAX_POINTS = 200_000
+MAX_ROWS, MAX_CELLS = 20_000, 2 * 10**7  # larger samples are thinned to estimate the covariance
+MAX_ITERATED_ROWS = 2_000
+SPARSE_BELOW = 0.5  # the observed share of the grid under which the covariance is modelled by splines
+FILLING_RANK, FILLING_ROUNDS = 30, 8
+
+_Sample = TypeVar("_Sample", bound=Curves | Surfaces)
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class FPCA:
+    """x(t) = mean(t) + Σ score_k components[k](t) + noise, with integrals over the domain rescaled to [0, 1].
+
+    Build one with `FPCA.fit(curves)`.
+
+    Attributes
+    ----------
+    support : the working grid. Irregular times too many to hold are replaced by an even grid.
+    mean : (m,) array
+    components : (r, m) array, orthonormal under the support's quadrature
+    variances : (r,) array, decreasing
+    noise : the variance of one observation about the components that fill gaps
+    sparse : whether curves had so few points that each is replaced by its conditional expectation (PACE)
+    """
+
+    support: Support
+    mean: Array
+    components: Array
+    variances: Array
+    noise: float
+    filling_rank: int
+    sparse: bool
+
+    @classmethod
+    def fit(cls, sample: Curves | Surfaces, name: str | None = None) -> Self:
+        """Estimate the mean and components from the observed points."""
+        support, observed_share = _working_support(sample, name)
+        if isinstance(sample, Curves) and observed_share < SPARSE_BELOW:
+            thinned = _thinned(sample, MAX_ITERATED_ROWS)
+            mean, factors, noise, _ = fit_sparse(thinned.points, len(thinned), support.axis)
+            variances, components = principal_components(factors.T, support.weights, 1)
+            return cls(support, mean, components, variances, noise, len(variances), sparse=True)
+        values = _on_support(_thinned(sample, min(MAX_ROWS, MAX_CELLS // support.size)), support)
+        gaps = np.isnan(values)
+        if not gaps.any():
+            return cls._of_complete(values, support)
+        useful = np.flatnonzero(~gaps.all(axis=1))
+        values = values[useful[:: -(-len(useful) // MAX_ITERATED_ROWS)]]
+        filled = _roughly_filled(values, support)
+        for _ in range(FILLING_ROUNDS):
+            fpca = cls._of_complete(filled, support)
+            previous, filled = filled, fpca._filled(values)
+            if np.square(filled - previous).sum() <= 0.01 * fpca.noise * np.isnan(values).sum():
+                break
+        return fpca
+
+    @classmethod
+    def _of_complete(cls, values: Array, support: Support) -> Self:
+        mean = values.mean(axis=0, dtype=float)
+        centred = values - mean
+        if np.abs(centred).max() <= 1e-13 * np.abs(mean).max():
+            centred = np.zeros_like(centred)
+        variances, components = principal_components(centred, support.weights, len(values), MAX_COMPONENTS)
+        total = float(np.einsum("ij,ij->j", centred, centred) @ support.weights) / len(values)
+        rank = min(FILLING_RANK, len(variances), max(1, support.size * 2 // 3), max(2, len(values) // 4))
+        noise = (total - variances[:rank].sum()) * support.size / max(support.size - rank, 1)
+        return cls(
+            support, mean, components, variances, max(float(noise), 1e-8 * total) or 1.0, rank, sparse=False
+        )
+
+    @property
+    def spread(self) -> float:
+        """The root mean square distance of a curve from the mean; 1 if curves do not vary."""
+        return float(np.sqrt(self.variances.sum())) or 1.0
+
+    def scores(self, sample: Curves | Surfaces) -> Array:
+        """The (n, r) scores; for curves with gaps, their conditional expectations."""
+        return (self.complete(sample) - self.mean) @ (self.components * self.support.weights).T
+
+    def complete(self, sample: Curves | Surfaces, what: str = "The sample") -> Array:
+        """The (n, m) values on the working grid, with gaps filled by their conditional expectation."""
+        own = support_of(sample)
+        for axis, own_axis in zip(self.support.axes, own.axes, strict=True):
+            axis.check_reach(own_axis.points, what)
+        if isinstance(sample, Curves) and (sample.irregular or self.sparse or not self._matches(own)):
+            return self._from_points(sample)
+        values = sample.values.reshape(len(sample), own.size)
+        if not self._matches(own):
+            values = own.resample(values, tuple(axis.points for axis in self.support.axes), smooth=False)
+        return self._filled(values)
+
+    def _matches(self, other: Support) -> bool:
+        return all(a.holds(b.points) for a, b in zip(self.support.axes, other.axes, strict=True))
+
+    def _factors(self) -> Array:
+        """(r, m) loadings of standard normal scores, in units of the noise."""
+        rank = self.filling_rank
+        return np.sqrt(self.variances[:rank, None] / self.noise) * self.components[:rank]
+
+    def _filled(self, values: Array) -> Array:
+        gappy = np.flatnonzero(np.isnan(values).any(axis=1))
+        if not len(gappy):
+            return values
+        filled, factors = values.copy(), self._factors()
+        for block in row_blocks(len(gappy), factors.size):
+            part = values[gappy[block]]
+            rows, columns = np.nonzero(~np.isnan(part))
+            scores = expected_scores(
+                rows, factors.T[columns], part[rows, columns] - self.mean[columns], len(part)
+            )
+            filled[gappy[block]] = np.where(np.isnan(part), self.mean + scores @ factors, part)
+        return filled
+
+    def _from_points(self, curves: Curves) -> Array:
+        axis, factors = self.support.axis, self._factors()
+        filled = np.empty((len(curves), len(axis)))
+        typical = len(curves.points.rows) // max(len(curves), 1) if curves.irregular else len(curves.grid)
+        for block in row_blocks(len(curves), (len(factors) + 1) * (len(factors) + typical + 1)):
+            rows, times, values = curves[block].points
+            deviations = values - axis.interpolate(self.mean, times)
+            part = filled[block]
+            scores = expected_scores(rows, axis.interpolate(factors, times).T, deviations, len(part))
+            part[:] = self.mean + scores @ factors
+            if not self.sparse:  # as on the grid itself, what was observed is kept
+                columns = axis.nearest(times)
+                exact = np.abs(axis.points[columns] - times) <= 1e-9 * axis.length
+                part[rows[exact], columns[exact]] = values[exact]
+        return filled
+
+
+def principal_components(
+    centred: Array, weights: Array, divisor: float, most: int | None = None
+) -> tuple[Array, Array]:
+    """Variances (r,) and components (r, m), orthonormal under `weights`, of centred' centred / divisor."""
+    root = np.sqrt(weights)
+    matrix = centred * (root / np.sqrt(divisor))
+    if most is not None and min(matrix.shape) > 10 * most:
+        span = np.random.default_rng(0).normal(size=(len(matrix), 2 * most))
+        for _ in range(3):
+            span = np.linalg.qr(matrix @ (matrix.T @ span))[0]
+        matrix = span.T @ matrix
+    tall = len(matrix) >= matrix.shape[1]
+    variances, vectors = np.linalg.eigh(matrix.T @ matrix if tall else matrix @ matrix.T)
+    kept = np.flatnonzero(variances > 1e-13 * variances[-1])[::-1][:most]
+    variances, vectors = variances[kept], vectors[:, kept].T
+    components = (vectors if tall else vectors @ matrix / np.sqrt(variances)[:, None]) / root
+    # A fixed, lopsided test function settles each sign, whatever the grid.
+    tilt = weights * np.exp(3 * np.cumsum(weights))
+    return variances, components * np.where(components @ tilt < 0, -1, 1)[:, None]
+
+
+def _thinned(sample: _Sample, most: int) -> _Sample:
+    if len(sample) <= most:
+        return sample
+    return sample[np.sort(np.random.default_rng(0).choice(len(sample), most, replace=False))]
+
+
+def _working_support(sample: Curves | Surfaces, name: str | None) -> tuple[Support, float]:
+    """The grid to work on, and the share of it that a typical curve was observed on."""
+    support = support_of(sample, name)
+    if isinstance(sample, Curves) and sample.irregular:
+        counts = np.bincount(np.searchsorted(sample.grid, sample.points.times))
+        n_seen = len(np.unique(sample.points.rows))
+    else:
+        counts, n_seen = np.zeros(support.size, int), 0
+        for block in row_blocks(len(sample), support.size):
+            seen = ~np.isnan(sample.values[block]).reshape(-1, support.size)
+            counts, n_seen = counts + seen.sum(axis=0), n_seen + int(seen.any(axis=1).sum())
+    if not n_seen:
+        raise ValueError(
+            f"{support.name or 'The sample'!r} has no observed value. Remove it, or check how it was read."
+        )
+    per_curve = counts.sum() / n_seen
+    if (per_curve if isinstance(sample, Curves) else support.size) > MAX_POINTS:
+        raise ValueError(f"{support.name!r} has more than {MAX_POINTS:,} points a row. Thin or average them.")
+    if support.is_surface:
+        return support, 1.0
+    points = support.axis.points[counts > 0]
+    share = per_curve / len(points)
+    if share < SPARSE_BELOW and len(points) > (size := int(np.clip(2 * per_curve, 128, 512))):
+        points = np.linspace(points[0], points[-1], size * 3 // 4)
+    axis: Axis = replace(support.axis, points=points)
+    return replace(support, axes=(axis,)), share
+
+
+def _on_support(sample: Curves | Surfaces, support: Support) -> Array:
+    values = sample.values.reshape(len(sample), -1)
+    if isinstance(sample, Surfaces) or support.axis.holds(sample.grid):
+        return values
+    placed = np.full((len(sample), support.size), np.nan)
+    shared = np.isin(sample.grid, support.axis.points)
+    placed[:, support.axis.nearest(sample.grid[shared])] = values[:, shared]
+    return placed
+
+
+def _roughly_filled(values: Array, support: Support) -> Array:
+    """Gaps bridged by straight lines in each curve's distance from the mean, as a start."""
+    seen = ~np.isnan(values)
+    counts = seen.sum(axis=0)
+    mean = np.nansum(values, axis=0, dtype=float) / np.maximum(counts, 1)
+    position = np.arange(support.size) if support.is_surface else support.axis.points
+    mean = np.interp(position, position[counts > 0], mean[counts > 0])
+    deviations = values - mean
+    for row in np.flatnonzero(~seen.all(axis=1)):
+        deviations[row] = np.interp(position, position[seen[row]], deviations[row, seen[row]])
+    return mean + deviations

@@ -1,0 +1,268 @@
+"""The base of every model. It owns checking, encoding, several responses, predicting at any time and saving.
+
+A model implements `_fit`, which turns a `Dataset` into a `Predictor`: plain arrays with a NumPy forward pass.
+"""
+
+import functools
+import os
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar, cast
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.exceptions import NotFittedError
+
+from curvelearn import storage
+from curvelearn._typing import Array
+from curvelearn.data.checks import check_choice, check_count, listing, row_blocks
+from curvelearn.data.inputs import Functions, Inputs, as_inputs, as_response
+from curvelearn.data.sample import Sample
+from curvelearn.data.surfaces import Surfaces
+from curvelearn.models.dataset import Dataset, as_weights
+from curvelearn.models.encoding import Features, InputEncoder
+from curvelearn.models.response import ResponseCode
+from curvelearn.models.scoring import r_squared
+from curvelearn.models.splits import Fold
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+class Predictor(Protocol):
+    """Fitted state: a storable dataclass."""
+
+    def predict(self, features: Features) -> Array:
+        """The standardised response on the working grid: (n, m)."""
+
+
+class Trained(NamedTuple):
+    """A predictor for new rows, and one for each fold that never saw that fold's test rows."""
+
+    predictor: Predictor
+    by_fold: list[Predictor]
+
+
+def predict_in_blocks(predictor: Predictor, features: Features, size: int) -> Array:
+    """`predictor.predict`, a few thousand rows at a time so that its temporary arrays stay small."""
+    parts = [predictor.predict(features[rows]) for rows in row_blocks(len(features), max(8 * size, 1024))]
+    return parts[0] if len(parts) == 1 else np.concatenate([np.empty((0, size), np.float32), *parts])
+
+
+def per_response(method: _Method) -> _Method:
+    """Require a fitted model; with several responses, call the method of each and return a dict.
+
+    An argument that is a dict is then split by response, except the first, which is X.
+    """
+
+    @functools.wraps(method)
+    def dispatch(self: "CurveModel", *args: Any, **kwargs: Any) -> Any:
+        self._check_fitted()
+        if self.responses_ is None:
+            return method(self, *args, **kwargs)
+        names = list(self.responses_)
+        results = {}
+        for name, model in self.responses_.items():
+            own_args = [
+                _share(value, name, names) if position else value for position, value in enumerate(args)
+            ]
+            own_kwargs = {
+                key: value if key == "X" else _share(value, name, names) for key, value in kwargs.items()
+            }
+            results[name] = method(model, *own_args, **own_kwargs)
+        return results
+
+    return cast(_Method, dispatch)
+
+
+def _share(argument: Any, name: str, names: list[str]) -> Any:
+    if isinstance(argument, Sample) and len(names) > 1:
+        raise ValueError(
+            f"The model has the responses {listing(names)}. Pass curves in a dict by those names."
+        )
+    if not isinstance(argument, Mapping):
+        return argument
+    if unknown := [key for key in argument if key not in names]:
+        raise ValueError(f"The model has no response {listing(unknown)}. It has {listing(names)}.")
+    return argument.get(name)
+
+
+class CurveModel(RegressorMixin, BaseEstimator):
+    """Predicts curves or surfaces from curves, surfaces, numbers and categories.
+
+    Attributes
+    ----------
+    responses_ : dict of fitted models by name if `y` was a dict, and otherwise None
+    encoder_, response_, predictor_ : what was learnt of the inputs, the response and their relation
+    """
+
+    takes_surfaces: ClassVar[bool] = False
+    random_state: Any
+    time_ordered: bool
+
+    responses_: dict[str, Self] | None
+    encoder_: InputEncoder
+    response_: ResponseCode
+    predictor_: Any
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's `locals()` unchanged, as scikit-learn requires."""
+        vars(self).update({name: arguments[name] for name in self._get_param_names()})
+
+    def _fit(self, data: Dataset) -> Predictor:
+        """Learn from the data. It may set further attributes that end in an underscore."""
+        raise NotImplementedError
+
+    def _fit_folds(self, data: Dataset, folds: list[Fold]) -> Trained:
+        """Also learn from each fold's training rows alone. A model overrides this if it can share work."""
+        by_fold = [self._fit(data[fold.train]) for fold in folds]
+        return Trained(self._fit(data), by_fold)
+
+    def _check(self, inputs: Inputs, y: Functions) -> None:
+        """Refuse settings or kinds of data that this model cannot take, before any work."""
+        if not self.takes_surfaces and any(
+            isinstance(part, Surfaces) for part in (y, *inputs.columns.values())
+        ):
+            raise ValueError(
+                f"{type(self).__name__} cannot take Surfaces. Use CurveRegressor, 'kernel' or 'ffbnn'."
+            )
+
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : Curves, Surfaces, DataFrame, dict of columns, or (n, p) array of scalars
+        y : Curves, Surfaces, (n, m) array, or a dict of them for several responses
+        groups : (n,) labels, optional
+            Rows with one label, such as a subject's visits, stay in one fold of every validation.
+        sample_weight : (n,) numbers, optional
+        """
+        inputs = as_inputs(X)
+        if not isinstance(y, Mapping):
+            data = self._prepare(inputs, y, groups, sample_weight)
+            fresh = clone(self)  # so that a fit that fails leaves this model as it was
+            return self._become(fresh._adopt(data, fresh._fit(data)))
+        if not y:
+            raise ValueError("y is an empty dict. Give at least one response.")
+        responses = {name: as_response(part, f"Response {name!r}") for name, part in y.items()}
+        for response in responses.values():
+            self._check(inputs, response)
+        fresh = clone(self)
+        fresh.responses_ = {
+            name: clone(self).fit(inputs, response.renamed(response.name or str(name)), groups, sample_weight)
+            for name, response in responses.items()
+        }
+        fresh._name_inputs(next(iter(fresh.responses_.values())).encoder_)
+        return self._become(fresh)
+
+    def _prepare(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Dataset:
+        inputs, response = as_inputs(X), as_response(y)
+        check_choice("time_ordered", self.time_ordered, (False, True))
+        self._check(inputs, response)
+        return Dataset.build(
+            inputs, response, groups, sample_weight, bool(self.time_ordered), as_seed(self.random_state)
+        )
+
+    def _adopt(self, data: Dataset, predictor: Predictor) -> Self:
+        self.responses_, self.response_, self.predictor_ = None, data.response, predictor
+        self._name_inputs(data.encoder)
+        return self
+
+    def _name_inputs(self, encoder: InputEncoder) -> None:
+        self.encoder_, self.n_features_in_ = encoder, len(encoder.codes)
+        if encoder.named:
+            self.feature_names_in_ = np.array(list(encoder.codes), dtype=object)
+
+    def _become(self, fitted: Self) -> Self:
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        vars(self).update({name: value for name, value in vars(fitted).items() if name.endswith("_")})
+        return self
+
+    def _check_fitted(self) -> None:
+        if "responses_" not in vars(self):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def _encode(self, X: Any) -> tuple[Inputs, Features]:
+        inputs = self.encoder_.match(X, type(self).__name__)
+        return inputs, self.encoder_.encode(inputs)
+
+    def _predict(self, features: Features) -> Array:
+        """The response on the working grid, in its own units."""
+        values = self.response_.decode(
+            predict_in_blocks(self.predictor_, features, self.response_.support.size)
+        )
+        if not np.isfinite(values).all():
+            row = np.flatnonzero(~np.isfinite(values).all(axis=1))[0]
+            raise ValueError(f"The inputs of row {row} are too large to predict from. Check their units.")
+        return values
+
+    @per_response
+    def predict(self, X: Any, at: Any = None) -> Any:
+        """Predicted Curves or Surfaces; a dict of them if there are several responses.
+
+        Parameters
+        ----------
+        X : inputs, as in `fit`
+        at : times, or Curves, optional
+            A grid within the domain, or Curves whose observed times say where to predict each row.
+            By default, the response's grid.
+        """
+        inputs, features = self._encode(X)
+        target = self.response_.target(at, inputs)
+        return target.wrap(target.sample(self._predict(features)))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² over all the observed points of `y`, pooled; with several responses, the mean of theirs."""
+        self._check_fitted()
+        if self.responses_ is not None:
+            if not isinstance(y, Mapping) or y.keys() != self.responses_.keys():
+                raise ValueError(f"y must be a dict of the responses {listing(self.responses_)}.")
+            return float(
+                np.mean([model.score(X, y[name], sample_weight) for name, model in self.responses_.items()])
+            )
+        actual = self._as_actual(y)
+        return r_squared(actual, self.predict(X, at=actual), as_weights(sample_weight, len(actual)))
+
+    def _as_actual(self, y: Any, what: str = "y") -> Functions:
+        """New values of the response. A bare array is taken to be on the grid of the predictions."""
+        actual = as_response(y, what)
+        if isinstance(y, Sample | pd.Series | pd.DataFrame):
+            return actual
+        grid = self.response_.grid
+        if actual.shape[1:] != tuple(map(len, grid)):
+            raise ValueError(
+                f"{what} has shape {actual.shape}, but the response has {tuple(map(len, grid))} points a row. "
+                "Use NaN where it was not observed, or pass Curves with their own grid."
+            )
+        return self.response_.support.wrap(actual.values.reshape(len(actual), -1), None, grid)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to one file, atomically. `curvelearn.load` reads it."""
+        self._check_fitted()
+        storage.write(self, path)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "responses_" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output, tags.target_tags.single_output = True, False
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        settings = super().__repr__(N_CHAR_MAX)
+        if not self.__sklearn_is_fitted__():
+            return settings
+        names = self.responses_ or [self.response_.support.name]
+        return f"{settings}: fitted, {listing(names)} from {listing(self.encoder_.codes)}"
+
+
+def as_seed(random_state: Any) -> int:
+    """One whole number from any of the forms that scikit-learn and NumPy take."""
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
+    if random_state is None or isinstance(random_state, np.random.Generator):
+        return int(np.random.default_rng(random_state).integers(2**31))
+    return check_count("random_state", random_state, 0, 2**63 - 1)

@@ -1,0 +1,3 @@
+"""CurveRegressor."""
+
+import curvelearn.models.continuous  # noqa: F401

@@ -1,0 +1,203 @@
+"""A continuous network laid out for one data set: the bases of each layer, and the fitted predictor."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from curvelearn._typing import Array
+from curvelearn.functional.bases import Basis, orthonormal_basis, standard_basis
+from curvelearn.functional.fpca import FPCA
+from curvelearn.functional.penalties import constant_moments, moments, side_by_side
+from curvelearn.functional.support import Axis, unit_axis
+from curvelearn.models.dataset import Dataset
+from curvelearn.models.encoding import Features
+from curvelearn.models.network import Candidate
+from curvelearn.models.tables import input_row, principal_axes, response_job
+from curvelearn.storage import storable
+from curvelearn.training.job import Arrays
+from curvelearn.training.layers import Layers, random_matrix
+
+MAX_GRID = 256  # a direct layer on a finer grid interpolates its weights between this many points
+INPUT_SPREAD = 2.0  # the root of the summed variance of one input curve's features
+NEGLIGIBLE_SPREAD = 1e-3
+DEFAULT_SIZE = 16
+
+
+class Shape(NamedTuple):
+    """One architecture. `sizes` are the basis sizes for b(s), for s and for t; None chooses from the data."""
+
+    neurons: tuple[int, ...]
+    grid_size: int
+    activations: tuple[str, ...]
+    kind: str
+    sizes: tuple[int, int, int] | None
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class LayerBases:
+    """w(s, t) = incoming(t) @ W @ outgoing(s)' and b(s) = intercept(s) @ B, for each neuron.
+
+    `incoming` has a basis for each curve or neuron that feeds the layer.
+    """
+
+    incoming: list[Basis]
+    outgoing: Basis
+    intercept: Basis
+    neurons: int
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class ContinuousPredictor:
+    network: Layers
+    bases: list[LayerBases]
+    fixed: Arrays
+    projections: dict[str, Array]  # for each input curve, (m, D): quadrature times the first layer's basis
+    decoder: Array
+    members: list[Arrays]
+
+    def inputs(self, features: Features) -> Arrays:
+        projected = [features.curves[name] @ matrix for name, matrix in self.projections.items()]
+        return {"x": input_row([*projected, features.scalars])}
+
+    def predict(self, features: Features) -> Array:
+        inputs = self.inputs(features)
+        outputs = [self.network.forward(np, weights, self.fixed, inputs) for weights in self.members]
+        return np.mean(outputs, axis=0, dtype=float) @ self.decoder
+
+
+def lay_out(shape: Shape, data: Dataset, penalised: bool) -> Candidate:
+    """The network of one shape, ready to train."""
+    hidden = unit_axis(shape.grid_size)
+    bases = _bases(shape, data, hidden, penalised)
+    fixed = {}
+    if shape.kind != "grid":
+        for layer, own in enumerate(bases[:-1]):
+            fixed[f"synthesis{layer}"] = own.outgoing(hidden.points).T
+            fixed[f"intercept{layer}"] = own.intercept(hidden.points).T
+            fixed[f"analysis{layer + 1}"] = hidden.weights[:, None] * bases[layer + 1].incoming[0](
+                hidden.points
+            )
+    fixed = {name: matrix.astype(np.float32) for name, matrix in fixed.items()}
+    projections = {
+        name: fpca.support.weights[:, None] * _on_points(basis, fpca.support.axis)
+        for (name, fpca), basis in zip(data.encoder.functions.items(), bases[0].incoming, strict=True)
+    }
+    decoder = _on_points(bases[-1].outgoing, data.response.support.axis).T
+    predictor = ContinuousPredictor(Layers(shape.activations), bases, fixed, projections, decoder, [])
+    inputs = predictor.inputs(data.features)
+    width = inputs["x"].shape[1]
+    if penalised:
+        fixed = fixed | _roughness_moments(bases, width)
+    spreads = np.minimum(inputs["x"][:2000].std(axis=0), 1)
+    sizes = [
+        (sum(basis.size for basis in own.incoming), own.outgoing.size, own.intercept.size) for own in bases
+    ]
+
+    def start(rng: np.random.Generator) -> Arrays:
+        weights = {}
+        for layer, (own, (rows, columns, intercepts)) in enumerate(zip(bases, sizes, strict=True)):
+            hidden = layer < len(bases) - 1
+            matrix = random_matrix(
+                rng, rows if layer else width, own.neurons * columns, 0.5 if hidden else 0.1
+            )
+            if not layer:  # directions in which the inputs hardly vary start near zero, and so stay there
+                matrix *= spreads[:, None] * np.sqrt(width / max(np.sum(spreads**4), 1.0))
+            weights |= {
+                f"w{layer}": matrix,
+                f"b{layer}": random_matrix(rng, 1, own.neurons * intercepts, 0.25 * hidden)[0],
+            }
+        return weights
+
+    job = response_job(predictor.network, inputs, fixed, data, decoder)
+    return Candidate(job, start, lambda members: replace(predictor, members=members), {})
+
+
+def _bases(shape: Shape, data: Dataset, hidden: Axis, penalised: bool) -> list[LayerBases]:
+    direct = shape.kind == "grid"
+    if direct:
+        outgoing = intercept = standard_basis("grid", len(hidden), hidden)
+        between = replace(outgoing, mixing=np.diag(1 / hidden.weights))
+        input_size = output_size = MAX_GRID
+    else:
+        b_size, s_size, t_size = shape.sizes or (DEFAULT_SIZE,) * 3
+        # These scales give every coefficient unit variance, so that one learning rate suits them all.
+        intercept, outgoing, between = (
+            _scaled(orthonormal_basis(shape.kind, size, hidden), power)
+            for size, power in ((b_size, -0.5), (s_size, -0.5), (t_size, 0.5))
+        )
+        input_size, output_size = (t_size, s_size) if shape.sizes else (32, response_basis_size(data))
+    if data.response.fpca.sparse and not shape.sizes:
+        output_size = response_basis_size(data)
+    incoming = [
+        _input_basis(shape.kind, input_size, fpca, penalised) for fpca in data.encoder.functions.values()
+    ]
+    layers = []
+    for neurons in shape.neurons:
+        layers.append(LayerBases(incoming, outgoing, intercept, neurons))
+        incoming = [between] * neurons
+    output = _output_basis(shape.kind, output_size, data.response.fpca)
+    return [*layers, LayerBases(incoming, output, output, 1)]
+
+
+def response_basis_size(data: Dataset) -> int:
+    """A generous size for the response's basis: 16, 32 or 64 functions, or as many as sparse data support."""
+    fpca = data.response.fpca
+    if fpca.sparse:
+        return max(4, len(fpca.variances))
+    axis = fpca.support.axis
+    # Components far above the noise are signal, and the basis must hold nearly all of them.
+    noise = fpca.noise / len(axis) * (1 + np.sqrt(len(axis) / len(data))) ** 2
+    signal = np.maximum(fpca.variances - 2 * noise, 0)
+    for size in (16, 32):
+        functions = _on_points(orthonormal_basis("bspline", size, axis), axis)
+        missed = 1 - ((fpca.components * axis.weights @ functions) ** 2).sum(axis=1)
+        if signal @ missed <= 0.002 * signal.sum() + 2 * fpca.noise * np.count_nonzero(signal) / len(data):
+            return size
+    return 64
+
+
+def _on_points(basis: Basis, axis: Axis) -> Array:
+    return basis(axis.unit(axis.points))
+
+
+def _scaled(basis: Basis, power: float) -> Basis:
+    return _mixed(basis, np.eye(basis.size) * basis.size**power)
+
+
+def _mixed(basis: Basis, mixing: Array) -> Basis:
+    assert basis.mixing is not None
+    return replace(basis, mixing=basis.mixing @ mixing)
+
+
+def _input_basis(kind: str, size: int, fpca: FPCA, keep_all: bool) -> Basis:
+    """The basis turned to the input's principal axes, without those along which it does not vary.
+
+    The axes keep their own spreads: whitening them, even partly, made real data overfit.
+    """
+    basis = orthonormal_basis(kind, size, fpca.support.axis)
+    spreads, axes = principal_axes(fpca, _on_points(basis, fpca.support.axis))
+    kept = len(spreads) if keep_all else max(1, int((spreads > NEGLIGIBLE_SPREAD).sum()))
+    return _mixed(basis, INPUT_SPREAD * axes[:, :kept])
+
+
+def _output_basis(kind: str, size: int, fpca: FPCA) -> Basis:
+    """The basis turned to the response's principal axes, scaled so that the weak ones are learnt slowly."""
+    basis = orthonormal_basis(kind, size, fpca.support.axis)
+    spreads, axes = principal_axes(fpca, _on_points(basis, fpca.support.axis))
+    scales = (spreads + NEGLIGIBLE_SPREAD) ** 0.75
+    return _mixed(basis, axes * scales / np.linalg.norm(scales))
+
+
+def _roughness_moments(bases: list[LayerBases], width: int) -> dict[str, Any]:
+    fixed: dict[str, Any] = {}
+    for layer, own in enumerate(bases):
+        rows = [moments(basis) for basis in own.incoming]
+        if not layer:
+            rows.append(constant_moments(width - sum(len(part.gram) for part in rows)))
+        fixed[f"rows{layer}"] = np.stack(side_by_side(rows))
+        fixed[f"columns{layer}"] = np.stack(side_by_side([moments(own.outgoing)] * own.neurons))
+        fixed[f"bends{layer}"] = side_by_side([moments(own.intercept)] * own.neurons).curvature
+    return fixed

@@ -1,0 +1,205 @@
+"""Inputs as standardised arrays with no gaps, which is all that a model's numerics see."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from curvelearn._typing import Array
+from curvelearn.data.checks import as_numbers, listing, row_blocks
+from curvelearn.data.curves import Curves
+from curvelearn.data.inputs import Column, Inputs, as_categories, as_inputs
+from curvelearn.data.surfaces import Surfaces
+from curvelearn.functional.fpca import FPCA
+from curvelearn.storage import storable
+
+MAX_LEVELS = 1_000
+SINGLE_PRECISION_ABOVE = 2**22  # cells; larger tables are held as float32
+
+
+def table_dtype(n_rows: int, n_columns: int) -> type:
+    return np.float32 if n_rows * n_columns > SINGLE_PRECISION_ABOVE else np.float64
+
+
+@dataclass(frozen=True)
+class Features:
+    """Encoded inputs, one row for each case.
+
+    curves : name -> (n, m); (x(t) - mean(t)) / spread on the input's working grid, flat for surfaces
+    scores : name -> (n, r); the principal component scores of those, with variances that sum to one
+    scalars : (n, p); standardised numbers and centred indicators, laid out by `InputEncoder.blocks`
+    """
+
+    curves: dict[str, Array]
+    scores: dict[str, Array]
+    scalars: Array
+
+    def __len__(self) -> int:
+        return len(self.scalars)
+
+    def __getitem__(self, rows: Array | slice) -> "Features":
+        curves, scores = (
+            {name: part[rows] for name, part in parts.items()} for parts in (self.curves, self.scores)
+        )
+        return Features(curves, scores, self.scalars[rows])
+
+
+@storable
+@dataclass(frozen=True)
+class NumberCode:
+    """A standardised number. A missing one takes the mean, with an indicator if training had any."""
+
+    mean: float
+    spread: float  # 0 for a constant, which is encoded as zero
+    missing_share: float
+
+    @classmethod
+    def fit(cls, column: Array) -> Self:
+        known = column[~np.isnan(column)]
+        if not len(known):
+            return cls(0.0, 0.0, 0.0)
+        varies = np.ptp(known) > 1e-13 * np.abs(known).max()
+        return cls(float(known.mean()), float(known.std()) if varies else 0.0, 1 - len(known) / len(column))
+
+    @property
+    def width(self) -> int:
+        return 2 if self.missing_share else 1
+
+    def encode(self, column: Array, name: str) -> Array:
+        numbers = as_numbers(column, f"Input {name!r}") if column.dtype == object else column
+        missing = np.isnan(numbers)
+        standard = np.where(missing, 0.0, (numbers - self.mean) / (self.spread or np.inf))
+        return np.stack([standard, missing - self.missing_share], axis=1)[:, : self.width]
+
+
+@storable
+@dataclass(frozen=True)
+class CategoryCode:
+    """Centred indicators; two levels share one. A level that training lacked is the average of them all."""
+
+    levels: tuple[str | None, ...]  # None is the level of missing values
+    shares: tuple[float, ...]
+
+    @classmethod
+    def fit(cls, column: Array, name: str) -> Self:
+        codes, labels = pd.factorize(column, sort=True)
+        if len(labels) == len(column) >= 20:
+            warnings.warn(
+                f"Input {name!r} differs in every row, like an id, so it is not used.", stacklevel=6
+            )
+            return cls((), ())
+        if len(labels) > MAX_LEVELS:
+            raise ValueError(
+                f"Input {name!r} has {len(labels):,} categories, and the limit is {MAX_LEVELS:,}. Merge the "
+                "rare ones; or, if it names subjects, pass it as groups instead."
+            )
+        counts = np.bincount(codes % (len(labels) + 1), minlength=len(labels) + 1)
+        levels = [level for level, count in zip([*labels, None], counts, strict=True) if count]
+        return cls(tuple(levels), tuple((counts[counts > 0] / len(column)).tolist()))
+
+    @property
+    def width(self) -> int:
+        return 1 if len(self.levels) <= 2 else len(self.levels)
+
+    def positions(self, column: Array) -> Array:
+        """The position of each value among the levels, or -1."""
+        lookup = {level: position for position, level in enumerate(self.levels)}
+        labels = column if column.dtype == object else as_categories(column)
+        return np.array([lookup.get(label, -1) for label in labels], dtype=int)
+
+    def encode(self, column: Array, name: str) -> Array:
+        if not self.levels:
+            return np.zeros((len(column), 1))
+        positions = self.positions(column)
+        if (unseen := (positions < 0) & pd.notna(column)).any():
+            warnings.warn(
+                f"Input {name!r} has {listing(pd.unique(column[unseen]))}, which training did not have. "
+                f"Such rows are predicted as an average over {listing(self.levels)}.",
+                stacklevel=6,
+            )
+        indicators = (positions[:, None] == np.arange(len(self.levels))) - np.array(self.shares)
+        return (indicators * (positions >= 0)[:, None])[:, -self.width :]
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class InputEncoder:
+    """What was learnt of each input column, in the order in which they were given."""
+
+    codes: dict[str, FPCA | NumberCode | CategoryCode]
+    named: bool
+
+    @classmethod
+    def fit(cls, inputs: Inputs) -> Self:
+        return cls({name: _fit_code(name, column) for name, column in inputs.columns.items()}, inputs.named)
+
+    @cached_property
+    def functions(self) -> dict[str, FPCA]:
+        """The inputs that are curves or surfaces."""
+        return {name: code for name, code in self.codes.items() if isinstance(code, FPCA)}
+
+    @cached_property
+    def scalars(self) -> dict[str, NumberCode | CategoryCode]:
+        """The inputs that are numbers or categories."""
+        return {name: code for name, code in self.codes.items() if not isinstance(code, FPCA)}
+
+    @cached_property
+    def blocks(self) -> dict[str, slice]:
+        """The columns of `Features.scalars` that each number or category takes; a number comes first."""
+        ends = np.cumsum([code.width for code in self.scalars.values()], dtype=int).tolist()
+        return {
+            name: slice(end - code.width, end)
+            for (name, code), end in zip(self.scalars.items(), ends, strict=True)
+        }
+
+    def match(self, X: Any, owner: str = "the model") -> Inputs:
+        """New inputs under the training names: matched by name if both have names, otherwise by position."""
+        inputs = as_inputs(X, self.codes if self.named else None)
+        columns = inputs.columns
+        if columns.keys() >= self.codes.keys() and (inputs.named or len(columns) == len(self.codes)):
+            columns = {name: columns[name] for name in self.codes}
+        elif inputs.named and self.named:
+            raise ValueError(
+                f"X lacks the input {listing(name for name in self.codes if name not in columns)}. "
+                f"The model was fitted on {listing(self.codes, 20)}, and X has {listing(columns, 20)}."
+            )
+        elif len(columns) != len(self.codes):
+            raise ValueError(
+                f"X has {len(columns)} features, but {owner} is expecting {len(self.codes)} features as input: "
+                f"{listing(self.codes, 20)}."
+            )
+        matched = dict(zip(self.codes, columns.values(), strict=True))
+        for name, column in matched.items():
+            code = self.codes[name]
+            expected = (
+                (Surfaces if code.support.is_surface else Curves) if isinstance(code, FPCA) else np.ndarray
+            )
+            if not isinstance(column, expected):
+                kind = "numbers or categories" if expected is np.ndarray else expected.__name__
+                raise ValueError(f"Input {name!r} was {kind} when the model was fitted. Pass {kind} again.")
+        return Inputs(matched, inputs.ids)
+
+    def encode(self, inputs: Inputs) -> Features:
+        columns: dict[str, Any] = inputs.columns
+        n = len(inputs)
+        curves, scores = {}, {}
+        for name, fpca in self.functions.items():
+            size = fpca.support.size
+            curves[name] = np.empty((n, size), table_dtype(n, size))
+            for rows in row_blocks(n, size):
+                part = columns[name] if rows.stop - rows.start == n else columns[name][rows]
+                curves[name][rows] = (fpca.complete(part, f"Input {name!r}") - fpca.mean) / fpca.spread
+            scores[name] = curves[name] @ (fpca.components * fpca.support.weights).T.astype(
+                curves[name].dtype
+            )
+        scalars = [code.encode(columns[name], name) for name, code in self.scalars.items()]
+        return Features(curves, scores, np.hstack([np.empty((n, 0)), *scalars]))
+
+
+def _fit_code(name: str, column: Column) -> FPCA | NumberCode | CategoryCode:
+    if isinstance(column, Curves | Surfaces):
+        return FPCA.fit(column, name)
+    return CategoryCode.fit(column, name) if column.dtype == object else NumberCode.fit(column)

@@ -1,0 +1,178 @@
+"""What every network shares: choosing among candidates, early stopping, and averaging what was trained."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+from sklearn.base import clone
+
+from curvelearn._typing import Array
+from curvelearn.data.checks import check_choice, check_count, check_number
+from curvelearn.data.inputs import Functions, Inputs
+from curvelearn.models.base import CurveModel, Predictor, Trained
+from curvelearn.models.dataset import Dataset
+from curvelearn.models.splits import Fold
+from curvelearn.training.job import Arrays, Job, Member, Outcome, Plan
+
+STOP_STEP: dict[str, Callable[..., Any]] = {
+    "mean": np.mean,
+    "median": np.median,
+    "max": np.max,
+    "min": np.min,
+}
+STOPPING = ("ensemble", "validation", *STOP_STEP, "weights", None)
+NO_ROWS = np.zeros(0, int)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One way to set a network up for a data set.
+
+    job : the network, its table and its fixed arrays, with no members yet
+    start : draws starting weights
+    finish : the predictor that averages networks with the given weights
+    settings : what sets this candidate apart, for `selection_`
+    point_folds : masks of target columns; if given, candidates are compared over these and not over curves
+    """
+
+    job: Job
+    start: Callable[[np.random.Generator], Arrays]
+    finish: Callable[[list[Arrays]], Predictor]
+    settings: dict[str, Any]
+    strengths: tuple[float, float] = (0.0, 0.0)
+    point_folds: Sequence[Array] = ()
+
+
+class NetworkModel(CurveModel):
+    """A model trained by the compiled loop. A subclass supplies `_candidates`.
+
+    Attributes
+    ----------
+    settings_ : dict, the choices that were made
+    selection_ : list of dicts, each candidate's settings and validation `loss`; empty if there was one
+    history_ : list of (checkpoints, 3) arrays, one a network: step, training loss, validation loss
+    """
+
+    default_steps: ClassVar[int] = 1000
+    stopping: str | None
+    validation_fraction: float
+    folds: int
+    repeats: int
+    steps: int | None
+    batch_size: int | None
+    learning_rate: float
+    weight_decay: float
+
+    def _candidates(self, data: Dataset) -> list[Candidate]:
+        raise NotImplementedError
+
+    def _check(self, inputs: Inputs, y: Functions) -> None:
+        super()._check(inputs, y)
+        check_choice("stopping", self.stopping, STOPPING)
+        check_number("validation_fraction", self.validation_fraction, 0, 1, strict=True)
+        check_number("learning_rate", self.learning_rate, strict=True)
+        check_number("weight_decay", self.weight_decay)
+        check_count("folds", self.folds, 2, 1000)
+        check_count("repeats", self.repeats, 1, 1000)
+        for name, most in (("steps", 10**6), ("batch_size", 2048)):
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name), 1, most)
+
+    def _fit(self, data: Dataset) -> Predictor:
+        from curvelearn.training.runner import run_plans
+
+        return run_plans([self._plan(data, data.folds(self.folds))])[0].predictor
+
+    def _fit_folds(self, data: Dataset, folds: list[Fold]) -> Trained:
+        from curvelearn.training.runner import run_plans
+
+        return run_plans([self._plan(data, folds, keep_folds=True)])[0]
+
+    def _schedule(self, n_rows: int) -> tuple[int, int]:
+        """Steps and batch size. Both grow with the data, so that a large sample is seen a few times."""
+        batch = self.batch_size or (32 if n_rows <= 2000 else 64 if n_rows <= 20_000 else 256)
+        return self.steps or int(self.default_steps * max(1.0, n_rows / (30 * batch)) ** 0.7), batch
+
+    def _plan(self, data: Dataset, folds: list[Fold], keep_folds: bool = False) -> Plan[Trained]:
+        candidates = self._candidates(data)
+        chosen, self.selection_ = candidates[0], []
+        by_fold = None
+        if len(candidates) > 1:
+            trials = yield [self._trial(candidate, data, folds) for candidate in candidates]
+            losses = [float(np.mean([outcome.loss for outcome in trial])) for trial in trials]
+            self.selection_ = [
+                c.settings | {"loss": loss} for c, loss in zip(candidates, losses, strict=True)
+            ]
+            chosen = candidates[int(np.argmin(losses))]
+            by_fold = None if chosen.point_folds else trials[int(np.argmin(losses))]
+        if by_fold is None and (keep_folds or self.stopping not in ("validation", None)):
+            (by_fold,) = yield [self._job(chosen, data, folds)]
+        by_fold = _sound(by_fold or [])
+        final = by_fold
+        if self.stopping == "validation":
+            (final,) = yield [self._job(chosen, data, [data.hold_out(self.validation_fraction)])]
+        elif (
+            self.stopping in (*STOP_STEP, None) or data.time_ordered
+        ):  # forward folds never see the last rows
+            stop = (
+                int(STOP_STEP.get(self.stopping or "", np.max)([o.step for o in by_fold]))
+                if self.stopping
+                else None
+            )
+            copies = len(folds) if self.stopping == "ensemble" else 1
+            (final,) = yield [self._job(chosen, data, [Fold(np.arange(len(data)), NO_ROWS)] * copies, stop)]
+        weights = [outcome.weights for outcome in _sound(final)]
+        if self.stopping == "weights":
+            weights = [_averaged(weights[repeat :: self.repeats]) for repeat in range(self.repeats)]
+        self.settings_, self.history_ = chosen.settings, [outcome.history for outcome in final]
+        starts = range(0, len(by_fold) * keep_folds, self.repeats)
+        fold_weights = [[outcome.weights for outcome in by_fold[k : k + self.repeats]] for k in starts]
+        return Trained(chosen.finish(weights), [chosen.finish(part) for part in fold_weights])
+
+    def _trial(self, candidate: Candidate, data: Dataset, folds: list[Fold]) -> Job:
+        if not candidate.point_folds:
+            return self._job(candidate, data, folds)
+        rows = np.arange(len(data))
+        job = self._job(candidate, data, [Fold(rows, rows)])
+        return replace(
+            job, members=[replace(job.members[0], held_points=held) for held in candidate.point_folds]
+        )
+
+    def _job(self, candidate: Candidate, data: Dataset, folds: list[Fold], stop: int | None = None) -> Job:
+        """`repeats` members for each fold."""
+        steps, batch = self._schedule(len(data))
+        # Folds start alike where their weights or their stopping steps are to be pooled.
+        independent = self.stopping == "ensemble"
+        members = []
+        for number, (train, test) in enumerate(folds):
+            for repeat in range(self.repeats):
+                rng = np.random.default_rng([data.seed, number * independent, repeat])
+                member = Member(
+                    candidate.start(rng), train, test, steps, self.learning_rate, self.weight_decay, stop
+                )
+                keep_best, seed = self.stopping is not None, int(rng.integers(2**31))
+                members.append(replace(member, keep_best=keep_best, strengths=candidate.strengths, seed=seed))
+        return replace(candidate.job, members=members, batch_size=batch)
+
+
+_Network = TypeVar("_Network", bound=NetworkModel)
+
+
+def fit_together(model: _Network, problems: Iterable[tuple[Any, Any]]) -> list[_Network]:
+    """Fit a copy of a network to each (X, y), all in one batch. On a GPU, hundreds take the time of one."""
+    from curvelearn.training.runner import run_plans
+
+    pairs = [(copy := clone(model), copy._prepare(X, y)) for X, y in problems]
+    results = run_plans([copy._plan(data, data.folds(copy.folds)) for copy, data in pairs])
+    return [copy._adopt(data, result.predictor) for (copy, data), result in zip(pairs, results, strict=True)]
+
+
+def _sound(outcomes: list[Outcome]) -> list[Outcome]:
+    if any(outcome.diverged for outcome in outcomes):
+        raise ValueError("Training diverged. Lower learning_rate, or check the data for extreme values.")
+    return outcomes
+
+
+def _averaged(weights: list[Arrays]) -> Arrays:
+    return {name: np.mean([part[name] for part in weights], axis=0) for name in weights[0]}

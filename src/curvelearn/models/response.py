@@ -1,0 +1,125 @@
+"""The response as a masked, standardised table on a working grid, and the way back to curves at any time."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from curvelearn._typing import Array
+from curvelearn.data.checks import as_times, row_blocks
+from curvelearn.data.curves import Curves
+from curvelearn.data.inputs import Functions, Inputs, check_paired
+from curvelearn.data.surfaces import Surfaces
+from curvelearn.functional.fpca import FPCA
+from curvelearn.functional.support import Support, support_of
+from curvelearn.models.encoding import table_dtype
+from curvelearn.storage import storable
+
+MAX_DEFAULT_TIMES = 2_000  # irregular responses with more distinct times are predicted on the working grid
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where predictions are wanted: a grid, or the observed points of some curves or surfaces."""
+
+    support: Support
+    ids: Array | None
+    grid: tuple[Array, ...] | None = None
+    pattern: Functions | None = None
+
+    def sample(self, values: Array, smooth: bool = True) -> Array:
+        """Values (n, m) on the working grid, at the target: (n, k) for a grid, flat for a pattern."""
+        if isinstance(self.pattern, Curves):
+            rows, times, _ = self.pattern.points
+            return self.support.axis.interpolate(values, times, smooth, rows)
+        assert self.grid is not None
+        return self.support.resample(values, self.grid, smooth)
+
+    def wrap(self, sampled: Array) -> Functions:
+        """What `sample` gave, as Curves or Surfaces."""
+        if isinstance(self.pattern, Curves):
+            curves = self.pattern.with_values(sampled)
+            curves.ids = self.pattern.ids if self.ids is None else self.ids
+            curves.name = self.support.name
+            return curves
+        if self.pattern is not None:
+            sampled = np.where(np.isnan(self.pattern.values).reshape(sampled.shape), np.nan, sampled)
+        return self.support.wrap(sampled, self.ids, self.grid)
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class ResponseCode:
+    """Models work with (y(t) - mean(t)) / spread on the working grid `support`."""
+
+    fpca: FPCA
+    grid: tuple[Array, ...]  # where predictions are made by default
+
+    @classmethod
+    def fit(cls, y: Functions) -> Self:
+        fpca = FPCA.fit(y, "response")
+        too_many = isinstance(y, Curves) and y.irregular and fpca.sparse and len(y.grid) > MAX_DEFAULT_TIMES
+        return cls(fpca, tuple(axis.points for axis in (fpca.support if too_many else support_of(y)).axes))
+
+    @property
+    def support(self) -> Support:
+        return self.fpca.support
+
+    def encode(self, y: Functions) -> tuple[Array, Array | None]:
+        """Standardised values (n, m), zero where unobserved, and the count of observations behind each.
+
+        The counts are None if they are all one. A time off the working grid goes to the nearest point.
+        """
+        n, size = len(y), self.support.size
+        values = np.empty((n, size), table_dtype(n, size))
+        counts = None
+        on_grid = isinstance(y, Surfaces) or (not y.irregular and self.support.axis.holds(y.grid))
+        for rows in row_blocks(n, size):
+            if isinstance(y, Curves) and not on_grid:
+                deviations, seen = self._binned(y[rows])
+            else:
+                deviations = y.values[rows].reshape(-1, size) - self.fpca.mean
+                seen = ~np.isnan(deviations)
+            values[rows] = np.where(seen, deviations, 0.0) / self.fpca.spread
+            if counts is None and (seen != 1).any():
+                counts = np.ones((n, size), np.float32)
+            if counts is not None:
+                counts[rows] = seen
+        return values, counts
+
+    def _binned(self, y: Curves) -> tuple[Array, Array]:
+        axis, (rows, times, values) = self.support.axis, y.points
+        cells, size = rows * len(axis) + axis.nearest(times), len(y) * len(axis)
+        counts = np.bincount(cells, minlength=size)
+        sums = np.bincount(cells, values - axis.interpolate(self.fpca.mean, times), size)
+        return (sums / np.maximum(counts, 1)).reshape(len(y), -1), counts.reshape(len(y), -1)
+
+    def decode(self, standardised: Array) -> Array:
+        """Standardised values back in the response's units."""
+        return self.fpca.mean + self.fpca.spread * standardised
+
+    def check(self, other: Any, inputs: Inputs, what: str) -> None:
+        """Refuse curves that cannot be set beside the predictions for `inputs`."""
+        kind = Surfaces if self.support.is_surface else Curves
+        if not isinstance(other, kind):
+            raise ValueError(
+                f"{what} must be {kind.__name__}, as the response was, not {type(other).__name__}."
+            )
+        check_paired(inputs, other, f"argument {what}")
+        grid = (np.unique(other.points.times),) if isinstance(other, Curves) else other.grid
+        for axis, times in zip(self.support.axes, grid, strict=True):
+            axis.check_reach(times, what)
+
+    def target(self, at: Any, inputs: Inputs, what: str = "at") -> Target:
+        """Check a user's `at`."""
+        if at is None:
+            return Target(self.support, inputs.ids, self.grid)
+        if isinstance(at, Curves | Surfaces):
+            self.check(at, inputs, what)
+            return Target(self.support, inputs.ids, at.grid if isinstance(at, Surfaces) else None, at)
+        if self.support.is_surface and (not isinstance(at, tuple | list) or len(at) != 2):
+            raise ValueError("For surfaces, at must be a pair (u, v) of coordinate arrays, or Surfaces.")
+        grid = tuple(np.unique(as_times(times, "at")) for times in (at if self.support.is_surface else [at]))
+        for axis, times in zip(self.support.axes, grid, strict=True):
+            axis.check_reach(times, "at")
+        return Target(self.support, inputs.ids, grid)

@@ -1,0 +1,56 @@
+"""Features and responses laid out as the tables that the training loop reads."""
+
+import numpy as np
+
+from curvelearn._typing import Array
+from curvelearn.functional.fpca import FPCA
+from curvelearn.models.dataset import Dataset
+from curvelearn.training.job import Arrays, Job, Network
+
+
+def rounded_width(width: int) -> int:
+    """16, 32, 64, 128, then multiples of 128: few widths mean few compilations."""
+    return max(16, 1 << (width - 1).bit_length()) if width <= 128 else -(-width // 128) * 128
+
+
+def padded(matrix: Array, size: int, axis: int = -1) -> Array:
+    """Zeros added along one axis, up to `size`."""
+    shape = list(matrix.shape)
+    shape[axis] = size - shape[axis]
+    return np.concatenate([matrix, np.zeros(shape, matrix.dtype)], axis=axis)
+
+
+def input_row(parts: list[Array]) -> Array:
+    """Blocks of columns side by side in single precision, padded to a rounded width."""
+    row = np.concatenate(parts, axis=1, dtype=np.float32)
+    return padded(row, rounded_width(row.shape[1]))
+
+
+def principal_axes(fpca: FPCA, functions: Array) -> tuple[Array, Array]:
+    """For orthonormal `functions` (m, k): the spread (k,) of curves along each principal axis, and the axes (k, k)."""
+    loadings = (
+        np.sqrt(fpca.variances)[:, None] / fpca.spread * fpca.components * fpca.support.weights @ functions
+    )
+    _, spreads, axes = np.linalg.svd(np.vstack([loadings, np.zeros(functions.shape[1])]))
+    axes = axes.T * np.where(axes @ np.cos(np.arange(len(axes))) < 0, -1, 1)
+    return padded(spreads[: len(axes)], len(axes)), axes
+
+
+def response_job(network: Network, inputs: Arrays, fixed: Arrays, data: Dataset, decoder: Array) -> Job:
+    """The job of predicting the response as outputs @ decoder (k, m), under the masked integral loss.
+
+    The rows of `decoder` must be orthogonal under the quadrature; zero rows are padding. With no gaps the
+    loss is then the same, up to a constant, on the response's k coefficients, which is much less work.
+    """
+    quadrature = data.response.support.weights
+    if data.counts is None:
+        norms = decoder**2 @ quadrature
+        analysis = (decoder * quadrature).T / np.where(norms > 0, norms, np.inf)
+        table = {"target": data.values @ analysis.astype(data.values.dtype), "weight": data.weights[:, None]}
+        return Job(network, inputs | table, norms, fixed=fixed)
+    size = rounded_width(len(quadrature))
+    weight = data.cell_weights / data.cell_weights.mean()
+    table = {"target": padded(data.values, size), "weight": padded(weight, size)}
+    return Job(
+        network, inputs | table, padded(quadrature, size), fixed=fixed | {"decoder": padded(decoder, size)}
+    )

@@ -1,0 +1,1 @@
+"""Network layers and the one compiled training loop, as pure functions on arrays."""

@@ -1,0 +1,93 @@
+"""Continuous layers, written once for NumPy and JAX.
+
+A layer integrates its incoming neurons against a basis, mixes the coefficients, expands them on its own
+grid and applies the activation there (Rao and Reimherr, eq. 12). With a grid as the basis the first and
+third steps vanish, which gives their direct layer (eq. 8) and, equally, an ordinary dense layer.
+
+Layer `i` has the weights `w{i}` and `b{i}`. If `fixed` has `analysis{i}` (grid, D), `synthesis{i}`
+(C, grid) and `intercept{i}` (B, grid), those are its bases.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from curvelearn.functional.penalties import Moments, curve_roughness, surface_roughness
+from curvelearn.storage import storable
+from curvelearn.training.job import Arrays
+
+
+def _sigmoid(xp: Any, x: Any) -> Any:
+    return 0.5 + 0.5 * xp.tanh(0.5 * x)  # unlike 1 / (1 + exp(-x)), it cannot overflow
+
+
+ACTIVATIONS: dict[str, Callable[[Any, Any], Any]] = {
+    "silu": lambda xp, x: x * _sigmoid(xp, x),
+    "relu": lambda xp, x: xp.maximum(x, 0),
+    "tanh": lambda xp, x: xp.tanh(x),
+    "sigmoid": _sigmoid,
+    "linear": lambda xp, x: x,
+}
+
+
+def _each_neuron(values: Any, matrix: Any) -> Any:
+    """Apply `matrix` (a, b) to each neuron of values (..., neurons * a)."""
+    return (values.reshape(-1, matrix.shape[0]) @ matrix).reshape(*values.shape[:-1], -1)
+
+
+def continuous_layer(weights: Arrays, fixed: Arrays, layer: int, incoming: Any) -> Any:
+    """b(s) + Σ_j ∫ w_j(s, t) H_j(t) dt for each neuron, before the activation: (batch, neurons * grid)."""
+    if (analysis := fixed.get(f"analysis{layer}")) is not None:
+        incoming = _each_neuron(incoming, analysis)
+    mixed, intercept = incoming @ weights[f"w{layer}"], weights[f"b{layer}"]
+    if (synthesis := fixed.get(f"synthesis{layer}")) is not None:
+        mixed = _each_neuron(mixed, synthesis)
+    if (basis := fixed.get(f"intercept{layer}")) is not None:
+        intercept = _each_neuron(intercept, basis)
+    return mixed + intercept
+
+
+@storable
+@dataclass(frozen=True)
+class Layers:
+    """Hidden layers with the given activations, then a linear output layer.
+
+    gated : each hidden unit is activation(a) * b, and a linear path `skip` joins the input to the output
+    local : add `local_term`
+    """
+
+    activations: tuple[str, ...]
+    gated: bool = False
+    local: bool = False
+
+    def forward(self, xp: Any, weights: Arrays, fixed: Arrays, inputs: Arrays) -> Any:
+        hidden = inputs["x"]
+        for layer, activation in enumerate(self.activations):
+            hidden = self._activate(xp, activation, continuous_layer(weights, fixed, layer, hidden))
+        outputs = continuous_layer(weights, fixed, len(self.activations), hidden)
+        if self.gated:
+            outputs = outputs + inputs["x"] @ weights["skip"]
+        return outputs
+
+    def _activate(self, xp: Any, activation: str, values: Any) -> Any:
+        if not self.gated:
+            return ACTIVATIONS[activation](xp, values)
+        half = values.shape[-1] // 2
+        return ACTIVATIONS[activation](xp, values[..., :half]) * values[..., half:]
+
+    def penalty(self, weights: Arrays, fixed: Arrays, outputs: Any, strengths: Any) -> Any:
+        """strengths[0] J_b + strengths[1] J_w (eq. 14 to 16), for the layers whose moments `fixed` holds."""
+        total = 0.0
+        for layer in range(len(self.activations) + 1):
+            if f"rows{layer}" in fixed:
+                rows, columns = Moments(*fixed[f"rows{layer}"]), Moments(*fixed[f"columns{layer}"])
+                total += strengths[0] * curve_roughness(weights[f"b{layer}"], fixed[f"bends{layer}"])
+                total += strengths[1] * surface_roughness(weights[f"w{layer}"], rows, columns)
+        return total
+
+
+def random_matrix(rng: np.random.Generator, rows: int, columns: int, gain: float = 1.0) -> np.ndarray:
+    """Starting weights that carry unit variance in to `gain`² out."""
+    return rng.standard_normal((rows, columns), np.float32) * np.float32(gain / np.sqrt(max(rows, 1)))
