@@ -33,9 +33,7 @@ def blocks(X, X_new):
             old, new = interpolated(column), interpolated(X_new[name])
             curves.append([(part - old.mean(0)) / np.sqrt(old.var(0).sum()) for part in (old, new)])
         elif np.asarray(column).dtype.kind in "fiu":
-            scalars.append(
-                [(np.c_[part] - np.mean(column)) / (np.std(column) or 1) for part in (column, X_new[name])]
-            )
+            scalars.append([(np.c_[part] - np.mean(column)) / (np.std(column) or 1) for part in (column, X_new[name])])
         else:
             scalars.append([1.0 * (np.c_[part] == pd.unique(column)) for part in (column, X_new[name])])
     return curves, scalars
@@ -105,18 +103,12 @@ def lightgbm(X, y, X_new):
     curves, scalars = blocks(X, X_new)
     values = np.asarray(y)
     n, m = values.shape
-    scores = [
-        [PCA(min(6, *old.shape)).fit(old).transform(part) for part in (old, new)] for old, new in curves
-    ]
+    scores = [[PCA(min(6, *old.shape)).fit(old).transform(part) for part in (old, new)] for old, new in curves]
 
     def long(side):
         whole = np.hstack([pair[side] for pair in (*scores, *scalars)])
-        at_time = [
-            pair[side][:, np.linspace(0, pair[side].shape[1] - 1, m).round().astype(int)] for pair in curves
-        ]
-        return np.column_stack(
-            [np.tile(y.grid, len(whole)), *(part.ravel() for part in at_time), whole.repeat(m, 0)]
-        )
+        at_time = [pair[side][:, np.linspace(0, pair[side].shape[1] - 1, m).round().astype(int)] for pair in curves]
+        return np.column_stack([np.tile(y.grid, len(whole)), *(part.ravel() for part in at_time), whole.repeat(m, 0)])
 
     table, target = long(0), values.ravel()
     seen = ~np.isnan(target)

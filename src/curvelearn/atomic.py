@@ -13,9 +13,7 @@ def check_writable(path: str | os.PathLike[str]) -> Path:
     if target.is_dir():
         raise ValueError(f"Cannot write {target}: it is a folder. Give a file name.")
     if not target.parent.is_dir():
-        raise ValueError(
-            f"Cannot write {target}: the folder {target.parent} does not exist. Create it first."
-        )
+        raise ValueError(f"Cannot write {target}: the folder {target.parent} does not exist. Create it first.")
     return target
 
 

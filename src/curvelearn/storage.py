@@ -117,11 +117,7 @@ def _encode(value: Any, arrays: list[Array]) -> Any:
         return None  # only fitting draws from it
     if _CLASSES.get(type(value).__name__) is not type(value):
         raise ValueError(f"A {type(value).__name__} cannot be saved. Use numbers, text, lists or arrays.")
-    names = (
-        [field.name for field in dataclasses.fields(value)]
-        if dataclasses.is_dataclass(value)
-        else vars(value)
-    )
+    names = [field.name for field in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else vars(value)
     state = {name: _encode(getattr(value, name), arrays) for name in names if not name.startswith("_")}
     return {"class": type(value).__name__, "state": state}
 

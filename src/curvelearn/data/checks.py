@@ -30,9 +30,7 @@ def as_numbers(values: Any, what: str) -> Array:
     try:
         array = np.asarray(values)
     except ValueError:
-        raise ValueError(
-            f"{what} has rows of different lengths. Pad them with NaN, or use Curves.from_long."
-        ) from None
+        raise ValueError(f"{what} has rows of different lengths. Pad them with NaN, or use Curves.from_long.") from None
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: split {what} into real and imaginary parts.")
     if array.dtype.kind in "mM":
@@ -59,9 +57,7 @@ def _refuse_infinite(array: Array, source: Any, what: str) -> None:
         infinite = np.isinf(array[rows])
         if infinite.any():
             where = _cell(source, array.shape, rows.start * width + int(infinite.argmax()))
-            raise ValueError(
-                f"{what} holds an infinite value at {where}. Use NaN for a value that was not observed."
-            )
+            raise ValueError(f"{what} holds an infinite value at {where}. Use NaN for a value that was not observed.")
 
 
 def _cell(source: Any, shape: tuple[int, ...], flat_index: int) -> str:
@@ -127,9 +123,7 @@ def check_count(name: str, value: Any, least: int = 1, most: int = 10**9) -> int
     return int(value)
 
 
-def check_number(
-    name: str, value: Any, low: float = 0.0, high: float = np.inf, strict: bool = False
-) -> float:
+def check_number(name: str, value: Any, low: float = 0.0, high: float = np.inf, strict: bool = False) -> float:
     """Refuse a setting that is not a finite number from `low` to `high` (between them if `strict`)."""
     is_number = isinstance(value, int | float | np.integer | np.floating) and np.isfinite(value)
     if not is_number or not (low < value < high if strict else low <= value <= high):

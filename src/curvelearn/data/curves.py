@@ -81,9 +81,7 @@ class Curves(Sample):
         self.grid = times
         self._describe(len(matrix), times, ids, domain, periodic, name, time_name)
 
-    def _describe(
-        self, n: int, times: Array, ids: Any, domain: Any, periodic: bool, name: Any, time_name: Any
-    ) -> None:
+    def _describe(self, n: int, times: Array, ids: Any, domain: Any, periodic: bool, name: Any, time_name: Any) -> None:
         self._length, self.ids = n, as_ids(ids, n)
         self.domain = as_domain(domain, times)
         if periodic and domain is None and len(self.grid) > 1:
@@ -107,17 +105,14 @@ class Curves(Sample):
         empty curve. Values at the same time in one curve are averaged.
         """
         if absent := [column for column in (id, time, value) if column not in frame.columns]:
-            raise ValueError(
-                f"The table has no column {listing(absent)}. It has {listing(frame.columns, 20)}."
-            )
+            raise ValueError(f"The table has no column {listing(absent)}. It has {listing(frame.columns, 20)}.")
         rows, ids = pd.factorize(frame[id])
         times = as_numbers(frame[time], f"Column {time!r}").astype(float)
         values = as_numbers(frame[value], f"Column {value!r}").astype(float)
         for column, lacking in ((id, rows < 0), (time, np.isnan(times) & ~np.isnan(values))):
             if lacking.any():
                 raise ValueError(
-                    f"Column {column!r} is empty in row {listing(frame.index[lacking])}. "
-                    "Fill it in or remove the row."
+                    f"Column {column!r} is empty in row {listing(frame.index[lacking])}. Fill it in or remove the row."
                 )
         timed = ~np.isnan(times)
         points = Points(rows[timed], times[timed], values[timed])
@@ -234,7 +229,7 @@ class Curves(Sample):
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         first = parts[0]
         domain = (min(part.domain[0] for part in parts), max(part.domain[1] for part in parts))
-        description = first._description() | {"domain": domain, "ids": joined_ids(parts)}
+        description: dict[str, Any] = first._description() | {"domain": domain, "ids": joined_ids(parts)}
         if all(not part.irregular and np.array_equal(part.grid, first.grid) for part in parts):
             return cls(np.concatenate([part.values for part in parts]), first.grid, **description)
         starts = np.cumsum([0, *map(len, parts)])
@@ -268,8 +263,4 @@ def _split_wide(frame: pd.DataFrame) -> tuple[pd.DataFrame, Array | None, Array 
             f"The headers are times, except {listing(frame.columns[times.isna()])}. "
             "Make that column the index, or drop it."
         )
-    return (
-        frame,
-        index_ids(frame.index),
-        None if times is None or times.isna().any() else times.to_numpy(float),
-    )
+    return (frame, index_ids(frame.index), None if times is None or times.isna().any() else times.to_numpy(float))

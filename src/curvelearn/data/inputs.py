@@ -74,9 +74,7 @@ def _raw_columns(X: Any) -> tuple[dict[str, Any], Array | None, bool]:
     if isinstance(X, pd.DataFrame | Mapping):
         names = pd.Index([str(name) for name in X], dtype=object)
         if not names.is_unique:
-            raise ValueError(
-                f"X has more than one column called {listing(names[names.duplicated()])}. Rename one."
-            )
+            raise ValueError(f"X has more than one column called {listing(names[names.duplicated()])}. Rename one.")
         ids = index_ids(X.index) if isinstance(X, pd.DataFrame) else None
         return {str(name): column for name, column in X.items()}, ids, True
     table = X if isinstance(X, np.ndarray) else np.asarray(X, dtype=object)
@@ -132,9 +130,7 @@ def _is_numeric(series: pd.Series) -> bool:
 def as_categories(column: Any) -> Array:
     """Labels as text, None where missing; 3 and 3.0 are one label."""
     codes, levels = pd.factorize(column)
-    texts = [
-        str(int(level)) if isinstance(level, float) and level.is_integer() else str(level) for level in levels
-    ]
+    texts = [str(int(level)) if isinstance(level, float) and level.is_integer() else str(level) for level in levels]
     return np.array([*texts, None], dtype=object)[codes]
 
 
@@ -167,11 +163,7 @@ def check_rows_match(columns: Mapping[str, Any]) -> Array | None:
                 f"The {first_name} has {len(first)} rows but the {name} has {len(column)} (shapes {shapes}). "
                 "Give each one row for each case; an array of shape (points, curves) needs transposing."
             )
-    labelled = [
-        (name, part.ids)
-        for name, part in columns.items()
-        if isinstance(part, Sample) and part.ids is not None
-    ]
+    labelled = [(name, part.ids) for name, part in columns.items() if isinstance(part, Sample) and part.ids is not None]
     for name, ids in labelled[1:]:
         reference_name, reference = labelled[0]
         if not np.array_equal(ids, reference) and (differ := ids.astype(str) != reference.astype(str)).any():

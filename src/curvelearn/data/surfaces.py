@@ -88,9 +88,7 @@ class Surfaces(Sample):
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         first = parts[0]
-        if not all(
-            np.array_equal(a, b) for part in parts for a, b in zip(part.grid, first.grid, strict=True)
-        ):
+        if not all(np.array_equal(a, b) for part in parts for a, b in zip(part.grid, first.grid, strict=True)):
             raise ValueError("Surfaces can be joined only if they have the same grid.")
         values = np.concatenate([part.values for part in parts])
         return cls(values, first.grid, ids=joined_ids(parts), name=first.name, axis_names=first.axis_names)

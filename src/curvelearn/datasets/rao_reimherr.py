@@ -49,9 +49,7 @@ def make_rao_reimherr(
     signal = _signal(scenario, x, np.linspace(0, 1, response_points))
     signal *= CALIBRATION[scenario] if scale == "calibrated" else 1.0
     y = signal + noise * rng.standard_normal(signal.shape)
-    return Simulation(
-        Curves(x, name="x", time_name="s"), *(Curves(v, name="y", time_name="t") for v in (y, signal))
-    )
+    return Simulation(Curves(x, name="x", time_name="s"), *(Curves(v, name="y", time_name="t") for v in (y, signal)))
 
 
 def _signal(scenario: str, x: Array, t: Array) -> Array:

@@ -21,11 +21,7 @@ class Simulation(NamedTuple):
         return self._rows(slice(n_train)), self._rows(slice(n_train, None))
 
     def _rows(self, rows: slice) -> "Simulation":
-        X = (
-            {name: column[rows] for name, column in self.X.items()}
-            if isinstance(self.X, dict)
-            else self.X[rows]
-        )
+        X = {name: column[rows] for name, column in self.X.items()} if isinstance(self.X, dict) else self.X[rows]
         return Simulation(X, self.y[rows], self.signal[rows])
 
 

@@ -118,9 +118,7 @@ def _wavelets(basis: Basis, u: Array, derivative: int) -> Array:
     size = len(basis.knots)
     scale = size if basis.periodic else max(size - 4, 1)
     shifts = np.arange(-8, scale + 9)
-    table = scale**derivative * np.interp(
-        scale * (u % 1 if basis.periodic else u)[:, None] - shifts, x, values, 0, 0
-    )
+    table = scale**derivative * np.interp(scale * (u % 1 if basis.periodic else u)[:, None] - shifts, x, values, 0, 0)
     return table @ np.eye(size)[shifts % size] if basis.periodic else table
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from curvelearn._typing import Array
 from curvelearn.data.checks import row_blocks
 from curvelearn.data.curves import Curves
+from curvelearn.data.sample import Sample
 from curvelearn.data.surfaces import Surfaces
 from curvelearn.functional.conditioning import expected_scores
 from curvelearn.functional.sparse import fit_sparse
@@ -21,7 +22,7 @@ MAX_ITERATED_ROWS = 2_000
 SPARSE_BELOW = 0.5  # the observed share of the grid under which the covariance is modelled by splines
 FILLING_RANK, FILLING_ROUNDS = 30, 8
 
-_Sample = TypeVar("_Sample", bound=Curves | Surfaces)
+_Sample = TypeVar("_Sample", bound=Sample)
 
 
 @storable
@@ -82,9 +83,7 @@ class FPCA:
         total = float(np.einsum("ij,ij->j", centred, centred) @ support.weights) / len(values)
         rank = min(FILLING_RANK, len(variances), max(1, support.size * 2 // 3), max(2, len(values) // 4))
         noise = (total - variances[:rank].sum()) * support.size / max(support.size - rank, 1)
-        return cls(
-            support, mean, components, variances, max(float(noise), 1e-8 * total) or 1.0, rank, sparse=False
-        )
+        return cls(support, mean, components, variances, max(float(noise), 1e-8 * total) or 1.0, rank, sparse=False)
 
     @property
     def spread(self) -> float:
@@ -123,9 +122,7 @@ class FPCA:
         for block in row_blocks(len(gappy), factors.size):
             part = values[gappy[block]]
             rows, columns = np.nonzero(~np.isnan(part))
-            scores = expected_scores(
-                rows, factors.T[columns], part[rows, columns] - self.mean[columns], len(part)
-            )
+            scores = expected_scores(rows, factors.T[columns], part[rows, columns] - self.mean[columns], len(part))
             filled[gappy[block]] = np.where(np.isnan(part), self.mean + scores @ factors, part)
         return filled
 

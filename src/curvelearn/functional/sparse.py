@@ -39,9 +39,7 @@ def fit_sparse(points: Points, n_curves: int, axis: Axis) -> SparseFit:
             break
         best = fit
     assert best is not None
-    return SparseFit(
-        centre + spread * best.mean, spread * best.factors, spread**2 * best.noise, best.criterion
-    )
+    return SparseFit(centre + spread * best.mean, spread * best.factors, spread**2 * best.noise, best.criterion)
 
 
 def _fit_size(points: Points, n: int, axis: Axis, size: int, start: SparseFit | None) -> SparseFit:
@@ -66,9 +64,7 @@ def _fit_size(points: Points, n: int, axis: Axis, size: int, start: SparseFit | 
         square = total_square - mean @ (products + gap).sum(0)
         explained = (shifts * gap).sum()
         previous = deviance
-        deviance = (
-            np.linalg.slogdet(precision)[1].sum() + n_points * np.log(noise) + (square - explained) / noise
-        )
+        deviance = np.linalg.slogdet(precision)[1].sum() + n_points * np.log(noise) + (square - explained) / noise
         if abs(previous - deviance) < 0.2:
             break
         left = square - 2 * explained + ((grams @ shifts[..., None])[..., 0] * shifts).sum()

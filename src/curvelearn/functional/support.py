@@ -95,9 +95,7 @@ class Axis:
         weights = np.hstack([np.where(reflected, -weights, weights), 2.0 * reflected])
         return position[np.hstack([around, end])], weights
 
-    def interpolate(
-        self, values: Array, times: Array, smooth: bool = True, rows: Array | None = None
-    ) -> Array:
+    def interpolate(self, values: Array, times: Array, smooth: bool = True, rows: Array | None = None) -> Array:
         """Values (..., m) at `times`. With `rows`, each time is taken from its own row of (n, m) values."""
         if rows is None and self.holds(times):
             return values
@@ -148,9 +146,7 @@ class Support:
             block = axis.interpolate(block.swapaxes(position, -1), times, smooth).swapaxes(position, -1)
         return block.reshape(len(values), int(np.prod(block.shape[1:])))
 
-    def wrap(
-        self, values: Array, ids: Any = None, grid: tuple[Array, ...] | None = None
-    ) -> Curves | Surfaces:
+    def wrap(self, values: Array, ids: Any = None, grid: tuple[Array, ...] | None = None) -> Curves | Surfaces:
         """Flat values as Curves or Surfaces, on `grid` or else on this support."""
         grid = grid or tuple(axis.points for axis in self.axes)
         if self.is_surface:
@@ -160,18 +156,12 @@ class Support:
         axis, (times,) = self.axis, grid
         domain = (min(axis.domain[0], times.min()), max(axis.domain[1], times.max()))
         periodic = axis.periodic and domain == axis.domain
-        return Curves(
-            values, times, ids=ids, domain=domain, periodic=periodic, name=self.name, time_name=axis.name
-        )
+        return Curves(values, times, ids=ids, domain=domain, periodic=periodic, name=self.name, time_name=axis.name)
 
 
 def support_of(sample: Curves | Surfaces, name: str | None = None) -> Support:
     """The support that has exactly the grid of `sample`."""
     if isinstance(sample, Curves):
-        return Support(
-            (Axis(sample.grid, sample.domain, sample.periodic, sample.time_name),), sample.name or name
-        )
+        return Support((Axis(sample.grid, sample.domain, sample.periodic, sample.time_name),), sample.name or name)
     axes = zip(sample.grid, sample.domain, sample.axis_names, strict=True)
-    return Support(
-        tuple(Axis(points, domain, name=label) for points, domain, label in axes), sample.name or name
-    )
+    return Support(tuple(Axis(points, domain, name=label) for points, domain, label in axes), sample.name or name)

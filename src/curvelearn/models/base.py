@@ -62,12 +62,8 @@ def per_response(method: _Method) -> _Method:
         names = list(self.responses_)
         results = {}
         for name, model in self.responses_.items():
-            own_args = [
-                _share(value, name, names) if position else value for position, value in enumerate(args)
-            ]
-            own_kwargs = {
-                key: value if key == "X" else _share(value, name, names) for key, value in kwargs.items()
-            }
+            own_args = [_share(value, name, names) if position else value for position, value in enumerate(args)]
+            own_kwargs = {key: value if key == "X" else _share(value, name, names) for key, value in kwargs.items()}
             results[name] = method(model, *own_args, **own_kwargs)
         return results
 
@@ -76,9 +72,7 @@ def per_response(method: _Method) -> _Method:
 
 def _share(argument: Any, name: str, names: list[str]) -> Any:
     if isinstance(argument, Sample) and len(names) > 1:
-        raise ValueError(
-            f"The model has the responses {listing(names)}. Pass curves in a dict by those names."
-        )
+        raise ValueError(f"The model has the responses {listing(names)}. Pass curves in a dict by those names.")
     if not isinstance(argument, Mapping):
         return argument
     if unknown := [key for key in argument if key not in names]:
@@ -106,7 +100,7 @@ class CurveModel(RegressorMixin, BaseEstimator):
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()` unchanged, as scikit-learn requires."""
-        vars(self).update({name: arguments[name] for name in self._get_param_names()})
+        self.__dict__.update({name: arguments[name] for name in self._get_param_names()})
 
     def _fit(self, data: Dataset) -> Predictor:
         """Learn from the data. It may set further attributes that end in an underscore."""
@@ -119,12 +113,8 @@ class CurveModel(RegressorMixin, BaseEstimator):
 
     def _check(self, inputs: Inputs, y: Functions) -> None:
         """Refuse settings or kinds of data that this model cannot take, before any work."""
-        if not self.takes_surfaces and any(
-            isinstance(part, Surfaces) for part in (y, *inputs.columns.values())
-        ):
-            raise ValueError(
-                f"{type(self).__name__} cannot take Surfaces. Use CurveRegressor, 'kernel' or 'ffbnn'."
-            )
+        if not self.takes_surfaces and any(isinstance(part, Surfaces) for part in (y, *inputs.columns.values())):
+            raise ValueError(f"{type(self).__name__} cannot take Surfaces. Use CurveRegressor, 'kernel' or 'ffbnn'.")
 
     def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """Fit the model.
@@ -176,7 +166,7 @@ class CurveModel(RegressorMixin, BaseEstimator):
     def _become(self, fitted: Self) -> Self:
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
-        vars(self).update({name: value for name, value in vars(fitted).items() if name.endswith("_")})
+        self.__dict__.update({name: value for name, value in vars(fitted).items() if name.endswith("_")})
         return self
 
     def _check_fitted(self) -> None:
@@ -189,9 +179,7 @@ class CurveModel(RegressorMixin, BaseEstimator):
 
     def _predict(self, features: Features) -> Array:
         """The response on the working grid, in its own units."""
-        values = self.response_.decode(
-            predict_in_blocks(self.predictor_, features, self.response_.support.size)
-        )
+        values = self.response_.decode(predict_in_blocks(self.predictor_, features, self.response_.support.size))
         if not np.isfinite(values).all():
             row = np.flatnonzero(~np.isfinite(values).all(axis=1))[0]
             raise ValueError(f"The inputs of row {row} are too large to predict from. Check their units.")
@@ -218,9 +206,7 @@ class CurveModel(RegressorMixin, BaseEstimator):
         if self.responses_ is not None:
             if not isinstance(y, Mapping) or y.keys() != self.responses_.keys():
                 raise ValueError(f"y must be a dict of the responses {listing(self.responses_)}.")
-            return float(
-                np.mean([model.score(X, y[name], sample_weight) for name, model in self.responses_.items()])
-            )
+            return float(np.mean([model.score(X, y[name], sample_weight) for name, model in self.responses_.items()]))
         actual = self._as_actual(y)
         return r_squared(actual, self.predict(X, at=actual), as_weights(sample_weight, len(actual)))
 

@@ -104,13 +104,8 @@ class ContinuousNetwork(NetworkModel):
 
     def _strengths(self) -> list[tuple[float, float]]:
         b_values, w_values = (
-            grid
-            if isinstance(value, str) and value == "cv"
-            else [check_number(f"{name}, unless 'cv',", value)]
-            for name, value, grid in (
-                ("lambda_b", self.lambda_b, LAMBDA_B),
-                ("lambda_w", self.lambda_w, LAMBDA_W),
-            )
+            grid if isinstance(value, str) and value == "cv" else [check_number(f"{name}, unless 'cv',", value)]
+            for name, value, grid in (("lambda_b", self.lambda_b, LAMBDA_B), ("lambda_w", self.lambda_w, LAMBDA_W))
         )
         return list(product(b_values, w_values))
 
@@ -276,7 +271,5 @@ class BasisNetworkRegressor(ContinuousNetwork):
             return self.basis, list(SEARCH_BASIS_SIZES) if self.search else [None]
         sizes = tuple(check_count("basis_size", size, 1, 512) for size in _each(self.basis_size))
         if len(sizes) not in (1, 3):
-            raise ValueError(
-                f"basis_size must be one number, or three for b, s and t, not {self.basis_size!r}."
-            )
+            raise ValueError(f"basis_size must be one number, or three for b, s and t, not {self.basis_size!r}.")
         return self.basis, [(sizes * 3)[:3]]

@@ -77,9 +77,7 @@ def lay_out(shape: Shape, data: Dataset, penalised: bool) -> Candidate:
         for layer, own in enumerate(bases[:-1]):
             fixed[f"synthesis{layer}"] = own.outgoing(hidden.points).T
             fixed[f"intercept{layer}"] = own.intercept(hidden.points).T
-            fixed[f"analysis{layer + 1}"] = hidden.weights[:, None] * bases[layer + 1].incoming[0](
-                hidden.points
-            )
+            fixed[f"analysis{layer + 1}"] = hidden.weights[:, None] * bases[layer + 1].incoming[0](hidden.points)
     fixed = {name: matrix.astype(np.float32) for name, matrix in fixed.items()}
     projections = {
         name: fpca.support.weights[:, None] * _on_points(basis, fpca.support.axis)
@@ -92,17 +90,13 @@ def lay_out(shape: Shape, data: Dataset, penalised: bool) -> Candidate:
     if penalised:
         fixed = fixed | _roughness_moments(bases, width)
     spreads = np.minimum(inputs["x"][:2000].std(axis=0), 1)
-    sizes = [
-        (sum(basis.size for basis in own.incoming), own.outgoing.size, own.intercept.size) for own in bases
-    ]
+    sizes = [(sum(basis.size for basis in own.incoming), own.outgoing.size, own.intercept.size) for own in bases]
 
     def start(rng: np.random.Generator) -> Arrays:
-        weights = {}
+        weights: Arrays = {}
         for layer, (own, (rows, columns, intercepts)) in enumerate(zip(bases, sizes, strict=True)):
             hidden = layer < len(bases) - 1
-            matrix = random_matrix(
-                rng, rows if layer else width, own.neurons * columns, 0.5 if hidden else 0.1
-            )
+            matrix = random_matrix(rng, rows if layer else width, own.neurons * columns, 0.5 if hidden else 0.1)
             if not layer:  # directions in which the inputs hardly vary start near zero, and so stay there
                 matrix *= spreads[:, None] * np.sqrt(width / max(np.sum(spreads**4), 1.0))
             weights |= {
@@ -131,9 +125,7 @@ def _bases(shape: Shape, data: Dataset, hidden: Axis, penalised: bool) -> list[L
         input_size, output_size = (t_size, s_size) if shape.sizes else (32, response_basis_size(data))
     if data.response.fpca.sparse and not shape.sizes:
         output_size = response_basis_size(data)
-    incoming = [
-        _input_basis(shape.kind, input_size, fpca, penalised) for fpca in data.encoder.functions.values()
-    ]
+    incoming = [_input_basis(shape.kind, input_size, fpca, penalised) for fpca in data.encoder.functions.values()]
     layers = []
     for neurons in shape.neurons:
         layers.append(LayerBases(incoming, outgoing, intercept, neurons))

@@ -62,23 +62,12 @@ class Dataset:
         if len(rows) < len(y):
             inputs, y, codes, weights = inputs[rows], y[rows], codes[rows], weights[rows]
         if np.ptp(codes) == 0:
-            raise ValueError(
-                "All rows are in one group, so none can be held out. Give two or more groups, or none."
-            )
+            raise ValueError("All rows are in one group, so none can be held out. Give two or more groups, or none.")
         encoder, response = InputEncoder.fit(inputs), ResponseCode.fit(y)
         values, counts = response.encode(y)
         features = encoder.encode(inputs)
         return cls(
-            encoder,
-            response,
-            features,
-            values,
-            counts,
-            weights / weights.mean(),
-            codes,
-            rows,
-            time_ordered,
-            seed,
+            encoder, response, features, values, counts, weights / weights.mean(), codes, rows, time_ordered, seed
         )
 
     def __len__(self) -> int:
@@ -130,9 +119,7 @@ def as_weights(sample_weight: Any, n_rows: int) -> Array:
             f"sample_weight must have one number for each of the {n_rows} rows; its shape is {weights.shape}."
         )
     if not (weights >= 0).all() or not weights.any():
-        raise ValueError(
-            "sample_weight must hold numbers of zero or more, with none missing and not all zero."
-        )
+        raise ValueError("sample_weight must hold numbers of zero or more, with none missing and not all zero.")
     return weights
 
 

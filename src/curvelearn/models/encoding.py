@@ -41,9 +41,7 @@ class Features:
         return len(self.scalars)
 
     def __getitem__(self, rows: Array | slice) -> "Features":
-        curves, scores = (
-            {name: part[rows] for name, part in parts.items()} for parts in (self.curves, self.scores)
-        )
+        curves, scores = ({name: part[rows] for name, part in parts.items()} for parts in (self.curves, self.scores))
         return Features(curves, scores, self.scalars[rows])
 
 
@@ -87,9 +85,7 @@ class CategoryCode:
     def fit(cls, column: Array, name: str) -> Self:
         codes, labels = pd.factorize(column, sort=True)
         if len(labels) == len(column) >= 20:
-            warnings.warn(
-                f"Input {name!r} differs in every row, like an id, so it is not used.", stacklevel=6
-            )
+            warnings.warn(f"Input {name!r} differs in every row, like an id, so it is not used.", stacklevel=6)
             return cls((), ())
         if len(labels) > MAX_LEVELS:
             raise ValueError(
@@ -151,8 +147,7 @@ class InputEncoder:
         """The columns of `Features.scalars` that each number or category takes; a number comes first."""
         ends = np.cumsum([code.width for code in self.scalars.values()], dtype=int).tolist()
         return {
-            name: slice(end - code.width, end)
-            for (name, code), end in zip(self.scalars.items(), ends, strict=True)
+            name: slice(end - code.width, end) for (name, code), end in zip(self.scalars.items(), ends, strict=True)
         }
 
     def match(self, X: Any, owner: str = "the model") -> Inputs:
@@ -174,9 +169,7 @@ class InputEncoder:
         matched = dict(zip(self.codes, columns.values(), strict=True))
         for name, column in matched.items():
             code = self.codes[name]
-            expected = (
-                (Surfaces if code.support.is_surface else Curves) if isinstance(code, FPCA) else np.ndarray
-            )
+            expected = (Surfaces if code.support.is_surface else Curves) if isinstance(code, FPCA) else np.ndarray
             if not isinstance(column, expected):
                 kind = "numbers or categories" if expected is np.ndarray else expected.__name__
                 raise ValueError(f"Input {name!r} was {kind} when the model was fitted. Pass {kind} again.")
@@ -185,16 +178,15 @@ class InputEncoder:
     def encode(self, inputs: Inputs) -> Features:
         columns: dict[str, Any] = inputs.columns
         n = len(inputs)
-        curves, scores = {}, {}
+        curves: dict[str, Array] = {}
+        scores = {}
         for name, fpca in self.functions.items():
             size = fpca.support.size
             curves[name] = np.empty((n, size), table_dtype(n, size))
             for rows in row_blocks(n, size):
                 part = columns[name] if rows.stop - rows.start == n else columns[name][rows]
                 curves[name][rows] = (fpca.complete(part, f"Input {name!r}") - fpca.mean) / fpca.spread
-            scores[name] = curves[name] @ (fpca.components * fpca.support.weights).T.astype(
-                curves[name].dtype
-            )
+            scores[name] = curves[name] @ (fpca.components * fpca.support.weights).T.astype(curves[name].dtype)
         scalars = [code.encode(columns[name], name) for name, code in self.scalars.items()]
         return Features(curves, scores, np.hstack([np.empty((n, 0)), *scalars]))
 

@@ -15,12 +15,7 @@ from curvelearn.models.dataset import Dataset
 from curvelearn.models.splits import Fold
 from curvelearn.training.job import Arrays, Job, Member, Outcome, Plan
 
-STOP_STEP: dict[str, Callable[..., Any]] = {
-    "mean": np.mean,
-    "median": np.median,
-    "max": np.max,
-    "min": np.min,
-}
+STOP_STEP: dict[str, Callable[..., Any]] = {"mean": np.mean, "median": np.median, "max": np.max, "min": np.min}
 STOPPING = ("ensemble", "validation", *STOP_STEP, "weights", None)
 NO_ROWS = np.zeros(0, int)
 
@@ -101,9 +96,7 @@ class NetworkModel(CurveModel):
         if len(candidates) > 1:
             trials = yield [self._trial(candidate, data, folds) for candidate in candidates]
             losses = [float(np.mean([outcome.loss for outcome in trial])) for trial in trials]
-            self.selection_ = [
-                c.settings | {"loss": loss} for c, loss in zip(candidates, losses, strict=True)
-            ]
+            self.selection_ = [c.settings | {"loss": loss} for c, loss in zip(candidates, losses, strict=True)]
             chosen = candidates[int(np.argmin(losses))]
             by_fold = None if chosen.point_folds else trials[int(np.argmin(losses))]
         if by_fold is None and (keep_folds or self.stopping not in ("validation", None)):
@@ -112,14 +105,8 @@ class NetworkModel(CurveModel):
         final = by_fold
         if self.stopping == "validation":
             (final,) = yield [self._job(chosen, data, [data.hold_out(self.validation_fraction)])]
-        elif (
-            self.stopping in (*STOP_STEP, None) or data.time_ordered
-        ):  # forward folds never see the last rows
-            stop = (
-                int(STOP_STEP.get(self.stopping or "", np.max)([o.step for o in by_fold]))
-                if self.stopping
-                else None
-            )
+        elif self.stopping in (*STOP_STEP, None) or data.time_ordered:  # forward folds never see the last rows
+            stop = int(STOP_STEP.get(self.stopping or "", np.max)([o.step for o in by_fold])) if self.stopping else None
             copies = len(folds) if self.stopping == "ensemble" else 1
             (final,) = yield [self._job(chosen, data, [Fold(np.arange(len(data)), NO_ROWS)] * copies, stop)]
         weights = [outcome.weights for outcome in _sound(final)]
@@ -135,9 +122,7 @@ class NetworkModel(CurveModel):
             return self._job(candidate, data, folds)
         rows = np.arange(len(data))
         job = self._job(candidate, data, [Fold(rows, rows)])
-        return replace(
-            job, members=[replace(job.members[0], held_points=held) for held in candidate.point_folds]
-        )
+        return replace(job, members=[replace(job.members[0], held_points=held) for held in candidate.point_folds])
 
     def _job(self, candidate: Candidate, data: Dataset, folds: list[Fold], stop: int | None = None) -> Job:
         """`repeats` members for each fold."""
@@ -148,9 +133,7 @@ class NetworkModel(CurveModel):
         for number, (train, test) in enumerate(folds):
             for repeat in range(self.repeats):
                 rng = np.random.default_rng([data.seed, number * independent, repeat])
-                member = Member(
-                    candidate.start(rng), train, test, steps, self.learning_rate, self.weight_decay, stop
-                )
+                member = Member(candidate.start(rng), train, test, steps, self.learning_rate, self.weight_decay, stop)
                 keep_best, seed = self.stopping is not None, int(rng.integers(2**31))
                 members.append(replace(member, keep_best=keep_best, strengths=candidate.strengths, seed=seed))
         return replace(candidate.job, members=members, batch_size=batch)

@@ -71,7 +71,7 @@ class ResponseCode:
         The counts are None if they are all one. A time off the working grid goes to the nearest point.
         """
         n, size = len(y), self.support.size
-        values = np.empty((n, size), table_dtype(n, size))
+        values: Array = np.empty((n, size), table_dtype(n, size))
         counts = None
         on_grid = isinstance(y, Surfaces) or (not y.irregular and self.support.axis.holds(y.grid))
         for rows in row_blocks(n, size):
@@ -102,9 +102,7 @@ class ResponseCode:
         """Refuse curves that cannot be set beside the predictions for `inputs`."""
         kind = Surfaces if self.support.is_surface else Curves
         if not isinstance(other, kind):
-            raise ValueError(
-                f"{what} must be {kind.__name__}, as the response was, not {type(other).__name__}."
-            )
+            raise ValueError(f"{what} must be {kind.__name__}, as the response was, not {type(other).__name__}.")
         check_paired(inputs, other, f"argument {what}")
         grid = (np.unique(other.points.times),) if isinstance(other, Curves) else other.grid
         for axis, times in zip(self.support.axes, grid, strict=True):

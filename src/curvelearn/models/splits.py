@@ -18,9 +18,7 @@ def group_codes(groups: Any, n_rows: int) -> Array:
     if groups is None:
         return np.arange(n_rows)
     if np.ndim(groups) != 1 or len(groups) != n_rows:
-        raise ValueError(
-            f"groups must have one label for each of the {n_rows} rows; its shape is {np.shape(groups)}."
-        )
+        raise ValueError(f"groups must have one label for each of the {n_rows} rows; its shape is {np.shape(groups)}.")
     codes = pd.factorize(pd.Series(groups))[0]
     if (codes < 0).any():
         raise ValueError(f"groups is missing in row {(codes < 0).argmax()}. Give every row a group.")

@@ -28,9 +28,7 @@ def input_row(parts: list[Array]) -> Array:
 
 def principal_axes(fpca: FPCA, functions: Array) -> tuple[Array, Array]:
     """For orthonormal `functions` (m, k): the spread (k,) of curves along each principal axis, and the axes (k, k)."""
-    loadings = (
-        np.sqrt(fpca.variances)[:, None] / fpca.spread * fpca.components * fpca.support.weights @ functions
-    )
+    loadings = np.sqrt(fpca.variances)[:, None] / fpca.spread * fpca.components * fpca.support.weights @ functions
     _, spreads, axes = np.linalg.svd(np.vstack([loadings, np.zeros(functions.shape[1])]))
     axes = axes.T * np.where(axes @ np.cos(np.arange(len(axes))) < 0, -1, 1)
     return padded(spreads[: len(axes)], len(axes)), axes
@@ -51,6 +49,4 @@ def response_job(network: Network, inputs: Arrays, fixed: Arrays, data: Dataset,
     size = rounded_width(len(quadrature))
     weight = data.cell_weights / data.cell_weights.mean()
     table = {"target": padded(data.values, size), "weight": padded(weight, size)}
-    return Job(
-        network, inputs | table, padded(quadrature, size), fixed=fixed | {"decoder": padded(decoder, size)}
-    )
+    return Job(network, inputs | table, padded(quadrature, size), fixed=fixed | {"decoder": padded(decoder, size)})

@@ -46,18 +46,14 @@ class State(NamedTuple):
     history: Any
 
 
-def row_losses(
-    network: Network, weights: Arrays, fixed: Arrays, batch: Arrays, points: Any
-) -> tuple[Any, Any]:
+def row_losses(network: Network, weights: Arrays, fixed: Arrays, batch: Arrays, points: Any) -> tuple[Any, Any]:
     """The masked squared error of each row, and the network's outputs."""
     outputs = network.forward(jnp, weights, fixed, batch)
     predicted = outputs @ fixed["decoder"] if "decoder" in fixed else outputs
     return (batch["weight"] * points * (predicted - batch["target"]) ** 2).sum(axis=1), outputs
 
 
-def objective(
-    weights: Arrays, network: Network, fixed: Arrays, batch: Arrays, settings: Settings
-) -> tuple[Any, Any]:
+def objective(weights: Arrays, network: Network, fixed: Arrays, batch: Arrays, settings: Settings) -> tuple[Any, Any]:
     losses, outputs = row_losses(network, weights, fixed, batch, settings.train_points)
     return losses.mean() + network.penalty(weights, fixed, outputs, settings.strengths), losses.mean()
 
@@ -72,9 +68,7 @@ def _batch_rows(step: Any, size: int, settings: Settings) -> Any:
     return settings.train[position * settings.strides[epoch % len(settings.strides)] % settings.n_train]
 
 
-def _step(
-    network: Network, size: int, fixed: Arrays, table: Arrays, settings: Settings, step: Any, carry: Any
-) -> Any:
+def _step(network: Network, size: int, fixed: Arrays, table: Arrays, settings: Settings, step: Any, carry: Any) -> Any:
     weights, moments, total = carry
     batch = _rows(table, _batch_rows(step, size, settings))
     gradient, loss = jax.grad(objective, has_aux=True)(weights, network, fixed, batch, settings)
@@ -102,9 +96,7 @@ def _validation_loss(
     return total / jnp.maximum(settings.n_validate, 1)
 
 
-def train(
-    network: Network, size: int, fixed: Arrays, table: Arrays, settings: Settings, weights: Arrays
-) -> Any:
+def train(network: Network, size: int, fixed: Arrays, table: Arrays, settings: Settings, weights: Arrays) -> Any:
     """Train one member on batches of `size`. Returns the kept weights, their step and loss, and the history."""
     context = (network, size, fixed, table, settings)
 
@@ -117,24 +109,15 @@ def train(
         weights, moments, total = jax.lax.fori_loop(state.step, end, partial(_step, *context), start)
         loss = _validation_loss(*context, weights)
         better = (loss <= state.kept_loss) | ~settings.keep_best
-        kept = jax.tree.map(
+        kept, kept_step, kept_loss = jax.tree.map(
             partial(jnp.where, better), (weights, end, loss), (state.kept, state.kept_step, state.kept_loss)
         )
+        waited = jnp.where(better, 0, state.waited + 1)
         record = jnp.stack([end.astype(jnp.float32), total / (end - state.step), loss])
         history = state.history.at[state.checkpoint].set(record)
-        return State(
-            state.checkpoint + 1,
-            end,
-            weights,
-            moments,
-            *kept,
-            jnp.where(better, 0, state.waited + 1),
-            history,
-        )
+        return State(state.checkpoint + 1, end, weights, moments, kept, kept_step, kept_loss, waited, history)
 
     zero, history = jnp.int32(0), jnp.zeros((CHECKPOINTS, 3), jnp.float32)
-    first = State(
-        zero, zero, weights, _ADAM.init(weights), weights, zero, jnp.float32(jnp.inf), zero, history
-    )
+    first = State(zero, zero, weights, _ADAM.init(weights), weights, zero, jnp.float32(jnp.inf), zero, history)
     last = jax.lax.while_loop(unfinished, advance, first)
     return last.kept, last.kept_step, last.kept_loss, last.history

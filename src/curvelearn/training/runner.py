@@ -67,9 +67,7 @@ def _run_on_cores(jobs: Sequence[Job]) -> list[Outcome]:
     def run(job: Job, shared: tuple[Arrays, Arrays], member: Member) -> Outcome:
         arguments = (*shared, _settings(job, member, len(shared[1]["target"])), _single(member.weights))
         with jax.enable_x64(False):
-            return _outcome(
-                *jax.device_get(_compiled(job.network, job.batch_size, None, arguments)(*arguments))
-            )
+            return _outcome(*jax.device_get(_compiled(job.network, job.batch_size, None, arguments)(*arguments)))
 
     pool, futures = ThreadPoolExecutor(core_count()), []
     try:
@@ -89,9 +87,7 @@ def _run_batched(jobs: Sequence[Job]) -> list[Outcome]:
     alike: dict[Any, list[int]] = defaultdict(list)
     for number, job in enumerate(jobs):
         row_shapes = tuple((name, column.shape[1:]) for name, column in sorted(job.table.items()))
-        alike[job.network, job.batch_size, row_shapes, _shapes((job.fixed, job.members[0].weights))].append(
-            number
-        )
+        alike[job.network, job.batch_size, row_shapes, _shapes((job.fixed, job.members[0].weights))].append(number)
     outcomes: dict[int, list[Outcome]] = defaultdict(list)
     for numbers in alike.values():
         table = jax.device_put(_stacked([jobs[number].table for number in numbers]))
@@ -102,9 +98,7 @@ def _run_batched(jobs: Sequence[Job]) -> list[Outcome]:
             for number, offset in zip(numbers, np.cumsum([0, *sizes]), strict=False)
             for member in jobs[number].members
         ]
-        member_bytes = 4 * (
-            length + sum(map(np.size, jax.tree.leaves((first.fixed, first.members[0].weights))))
-        )
+        member_bytes = 4 * (length + sum(map(np.size, jax.tree.leaves((first.fixed, first.members[0].weights)))))
         width = max(1, MAX_BATCHED_BYTES // member_bytes)
         for start in range(0, len(entries), width):
             chunk = entries[start : start + width]
@@ -130,11 +124,7 @@ def _compile(network: Network, batch_size: int, axis: int | None, shapes: Any) -
     train = partial(loop.train, network, batch_size)
     structure, leaves = shapes
     arguments = jax.tree.unflatten(structure, [jax.ShapeDtypeStruct(*leaf) for leaf in leaves])
-    return (
-        jax.jit(train if axis is None else jax.vmap(train, (axis, None, axis, axis)))
-        .lower(*arguments)
-        .compile()
-    )
+    return jax.jit(train if axis is None else jax.vmap(train, (axis, None, axis, axis))).lower(*arguments).compile()
 
 
 def _shapes(tree: Any) -> Any:
@@ -170,9 +160,7 @@ def _padded(rows: Array, length: int) -> Array:
 @cache
 def _coprime_strides(n_rows: int) -> Array:
     """Strides that visit every row, small enough that position times stride fits 32 bits."""
-    return np.array(
-        [k for k in range(1, min(max(n_rows, 2), 512, 2**31 // n_rows)) if math.gcd(k, n_rows) == 1]
-    )
+    return np.array([k for k in range(1, min(max(n_rows, 2), 512, 2**31 // n_rows)) if math.gcd(k, n_rows) == 1])
 
 
 def _settings(job: Job, member: Member, length: int, offset: int = 0) -> loop.Settings:
@@ -202,8 +190,5 @@ def _outcome(weights: Arrays, step: Array, loss: Array, history: Array) -> Outco
     history = history[history[:, 0] > 0]
     sound = history[-1, 1] < DIVERGED_ABOVE and all(np.isfinite(value).all() for value in weights.values())
     return Outcome(
-        {name: np.array(value) for name, value in weights.items()},
-        int(step),
-        float(loss) if sound else np.inf,
-        history,
+        {name: np.array(value) for name, value in weights.items()}, int(step), float(loss) if sound else np.inf, history
     )
