@@ -3,5 +3,16 @@
 from curvelearn.datasets.bike import bike_hourly_path, load_bike
 from curvelearn.datasets.rao_reimherr import SCENARIOS, make_rao_reimherr
 from curvelearn.datasets.simulation import Simulation
+from curvelearn.datasets.wu_beaulac_cao import DESIGNS, make_moving_peak, make_wu_beaulac_cao, wu_beaulac_cao_truth
 
-__all__ = ["SCENARIOS", "Simulation", "bike_hourly_path", "load_bike", "make_rao_reimherr"]
+__all__ = [
+    "DESIGNS",
+    "SCENARIOS",
+    "Simulation",
+    "bike_hourly_path",
+    "load_bike",
+    "make_moving_peak",
+    "make_rao_reimherr",
+    "make_wu_beaulac_cao",
+    "wu_beaulac_cao_truth",
+]
