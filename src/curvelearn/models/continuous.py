@@ -10,15 +10,21 @@ from curvelearn._typing import Array
 from curvelearn.data.checks import as_times, check_choice, check_count, check_number
 from curvelearn.data.inputs import Functions, Inputs
 from curvelearn.data.sample import Sample
+from curvelearn.data.surfaces import Surfaces
 from curvelearn.functional.support import Axis, unit_axis
-from curvelearn.models.base import per_response
+from curvelearn.models.base import Trained, per_response
 from curvelearn.models.continuous_design import LayerBases, Shape, lay_out
 from curvelearn.models.dataset import Dataset
 from curvelearn.models.network import Candidate, NetworkModel
+from curvelearn.models.splits import Fold
+from curvelearn.models.surface_design import SurfacePredictor, has_surfaces, surface_candidate, surface_schedule
 from curvelearn.storage import storable
-from curvelearn.training.job import Arrays
+from curvelearn.training.job import Arrays, Job
 from curvelearn.training.layers import ACTIVATIONS
+from curvelearn.training.shared_layers import SharedLayers
 
+CURVE_NEURONS, SURFACE_NEURONS = (4, 4), (24,) * 5
+MAX_SURFACE_GRID, MAX_SURFACE_BASIS = 128, 32
 LAMBDA_B = (1e-9, 1e-6)
 LAMBDA_W = (1e-14, 1e-12, 1e-11, 1e-10, 1e-9, 1e-7)
 SEARCH_NEURONS = ((1,), (2,), (4,), (1, 1), (2, 2), (4, 4))
@@ -30,13 +36,15 @@ class ContinuousNetwork(NetworkModel):
     """Each neuron is a curve: H_k(s) = σ(b_k(s) + Σ_j ∫ w_jk(s, t) H_j(t) dt), and the last is linear.
 
     A number or category z adds z γ_k(s) to the first layer. The loss is the integrated squared error.
+    If an input or the response is `Surfaces`, each neuron is a surface and the weights are shared, w(s - t).
+    Such a network takes no `lambda_b`, `lambda_w` or `search`.
 
     Parameters
     ----------
-    neurons : int or sequence of int
-        The number of continuous neurons in each hidden layer.
+    neurons : int or sequence of int, optional
+        The number of continuous neurons in each hidden layer: by default (4, 4), or for surfaces 5 layers of 24.
     grid_size : int
-        The points on which a hidden neuron is evaluated.
+        The points on which a hidden neuron is evaluated; for surfaces, the most along each axis.
     activation : str or sequence of str
         "silu", "relu", "tanh", "sigmoid" or "linear"; one for all hidden layers, or one for each.
     lambda_b, lambda_w : float or "cv"
@@ -63,6 +71,7 @@ class ContinuousNetwork(NetworkModel):
         Makes the fit repeatable.
     """
 
+    takes_surfaces = True
     neurons: Any
     grid_size: int
     activation: Any
@@ -76,17 +85,30 @@ class ContinuousNetwork(NetworkModel):
 
     def _check(self, inputs: Inputs, y: Functions) -> None:
         super()._check(inputs, y)
-        if not any(isinstance(column, Sample) for column in inputs.columns.values()):
+        surfaces = any(isinstance(part, Surfaces) for part in (y, *inputs.columns.values()))
+        if not surfaces and not any(isinstance(column, Sample) for column in inputs.columns.values()):
             raise ValueError(
                 f"{type(self).__name__} needs at least one input curve, but X holds only numbers or categories. "
                 "If its columns are the points of a curve, pass Curves(X); otherwise use 'nnbr' or 'auto'."
             )
-        self._shapes()
-        self._strengths()
+        strengths = self._strengths()
+        if surfaces and (self.search or np.any(strengths)):
+            raise ValueError(
+                "search, lambda_b and lambda_w are for curves, and these data hold Surfaces. Leave them unset; "
+                "weight_decay and early stopping regularise a network on surfaces."
+            )
+        shapes = self._shapes(surfaces)
+        if surfaces:
+            check_count("With Surfaces, grid_size", self.grid_size, 3, MAX_SURFACE_GRID)
+            check_count("With Surfaces, basis_size", max(shapes[0].sizes or [1]), 1, MAX_SURFACE_BASIS)
 
-    def _shapes(self) -> list[Shape]:
+    def _shapes(self, surfaces: bool) -> list[Shape]:
         kind, sizes = self._basis_choices()
-        neurons = tuple(check_count("neurons", count, 1, 256) for count in _each(self.neurons))
+        neurons: tuple[int, ...] = SURFACE_NEURONS if surfaces else CURVE_NEURONS
+        if self.neurons is not None:
+            neurons = tuple(check_count("neurons", count, 1, 256) for count in _each(self.neurons))
+        if surfaces and not neurons:
+            raise ValueError("With Surfaces, neurons must give at least one hidden layer.")
         activations = _each(self.activation)
         for activation in activations:
             check_choice("activation", activation, ACTIVATIONS)
@@ -110,16 +132,31 @@ class ContinuousNetwork(NetworkModel):
         return list(product(b_values, w_values))
 
     def _candidates(self, data: Dataset) -> list[Candidate]:
-        strengths = self._strengths()
+        strengths, surfaces = self._strengths(), has_surfaces(data)
         candidates = []
-        for shape in self._shapes():
-            laid_out = lay_out(shape, data, penalised=bool(np.any(strengths)))
+        for shape in self._shapes(surfaces):
+            laid_out = surface_candidate(data, shape) if surfaces else lay_out(shape, data, bool(np.any(strengths)))
             settings = {"neurons": shape.neurons, "grid_size": shape.grid_size, "basis_size": shape.sizes}
             for b, w in strengths:
                 candidates.append(
                     replace(laid_out, strengths=(b, w), settings=settings | {"lambda_b": b, "lambda_w": w})
                 )
         return candidates
+
+    def _job(self, candidate: Candidate, data: Dataset, folds: list[Fold], stop: int | None = None) -> Job:
+        job = super()._job(candidate, data, folds, stop)
+        if not isinstance(job.network, SharedLayers):
+            return job
+        steps, batch = surface_schedule(len(data), job.network)
+        members = [replace(member, steps=self.steps or steps) for member in job.members]
+        return replace(job, members=members, batch_size=self.batch_size or batch)
+
+    def _fit_folds(self, data: Dataset, folds: list[Fold]) -> Trained:
+        if len(folds) > 1 or data.time_ordered or not has_surfaces(data):
+            return super()._fit_folds(data, folds)
+        # A second network, trained beside the first, learns from the rows that a lone fold holds out.
+        predictor, by_fold = super()._fit_folds(data, [*folds, data.hold_out(0.1)])
+        return Trained(predictor, by_fold[:1])
 
     @per_response
     def intercept_function(self, s: Any, layer: int = 0, neuron: int = 0, member: int = 0) -> Array:
@@ -169,6 +206,11 @@ class ContinuousNetwork(NetworkModel):
         return scale * bases.outgoing(_positions(axis, s, "s")) @ (incoming @ block).T
 
     def _layer(self, layer: int, neuron: int, member: int) -> tuple[int, LayerBases, Arrays, Axis]:
+        if isinstance(self.predictor_, SurfacePredictor):
+            raise ValueError(
+                "b(s) and w(s, t) can be evaluated only for a network on curves, and this one was fitted on "
+                "Surfaces. To see what it learnt, compare its predictions for changed inputs."
+            )
         layers, members = self.predictor_.bases, self.predictor_.members
         layer = check_count("layer", layer, -len(layers), len(layers) - 1) % len(layers)
         check_count("neuron", neuron, 0, layers[layer].neurons - 1)
@@ -200,7 +242,7 @@ class DirectNetworkRegressor(ContinuousNetwork):
     def __init__(
         self,
         *,
-        neurons: Any = (4, 4),
+        neurons: Any = None,
         grid_size: int = 32,
         activation: Any = "silu",
         lambda_b: float | str = 0.0,
@@ -235,7 +277,8 @@ class BasisNetworkRegressor(ContinuousNetwork):
     basis_size : int or (int, int, int), optional
         The number of functions for b(s), and for s and t in w(s, t), each capped by the points of its
         grid. The last layer's b(s) is the mean response plus an expansion in its basis for s. By default
-        the sizes at the inputs and the response follow the data.
+        the sizes at the inputs and the response follow the data. For surfaces the sizes count functions
+        along each axis (by default 4, 7 and 7), and w(s - t) is a Fourier series whatever the `basis`.
     """
 
     basis: str
@@ -244,7 +287,7 @@ class BasisNetworkRegressor(ContinuousNetwork):
     def __init__(
         self,
         *,
-        neurons: Any = (4, 4),
+        neurons: Any = None,
         grid_size: int = 32,
         basis: str = "bspline",
         basis_size: Any = None,
