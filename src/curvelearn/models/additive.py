@@ -1,0 +1,183 @@
+"""The continuously additive model, with smooth effects of numbers."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from curvelearn._typing import Array
+from curvelearn.data.checks import row_blocks
+from curvelearn.data.inputs import Functions, Inputs
+from curvelearn.models.dataset import Dataset
+from curvelearn.models.encoding import Features, NumberCode
+from curvelearn.models.penalised.choices import check_terms, kinds_for
+from curvelearn.models.penalised.evidence import Trait, Traits
+from curvelearn.models.penalised.model import PenalisedModel
+from curvelearn.models.penalised.splines import ValueSplines
+from curvelearn.models.penalised.terms import (
+    ConcurrentTerm,
+    IntegralTerm,
+    LocalTerm,
+    Term,
+    roughness,
+    scalar_terms,
+    size_trait,
+    smooth_functions,
+)
+from curvelearn.storage import storable
+
+BENT_COLUMNS = 320  # shared by the curves; the numbers share as many again
+BENT = Trait(("bent",), -1.0, 2.0)
+VALUE_DECAY = Trait(("decay", "in value"), 4.0, 1.5)
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class BentNumberTerm:
+    """The part of f(z, t) that is not linear in the number z."""
+
+    name: str
+    column: int
+    splines: ValueSplines
+
+    def columns(self, features: Features) -> Array:
+        return self.splines(features.scalars[:, self.column])
+
+    def traits(self) -> Traits:
+        return _bent_traits(self.name, np.arange(self.splines.size))
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class BentCurveTerm:
+    """The part of ∫ f(x(s), s, t) ds that is not linear in x."""
+
+    name: str
+    level: Array  # the input's mean, which encoding took away
+    splines: ValueSplines
+    projection: Array  # (m, A): the basis in s times the quadrature weights
+    orders: Array
+
+    @classmethod
+    def fit(cls, name: str, data: Dataset, most: int) -> Self:
+        support = data.encoder.functions[name].support
+        n_values = int(np.clip(np.sqrt(most / 2), 2, 8))
+        level, splines = _value_splines(name, data, n_values)
+        functions, orders = smooth_functions(support, int(np.clip(most // n_values, 1, 16)))
+        return cls(name, level, splines, functions * support.weights[:, None], orders)
+
+    def columns(self, features: Features) -> Array:
+        curves = features.curves[self.name]
+        columns = np.empty((len(curves), len(self.orders), self.splines.size))
+        for rows in row_blocks(len(curves), 16 * self.splines.size * curves.shape[1]):
+            columns[rows] = self.projection.T @ self.splines(curves[rows] + self.level)
+        return columns.reshape(len(curves), len(self.orders) * self.splines.size)
+
+    def traits(self) -> Traits:
+        in_time, in_value = (part.ravel() for part in np.meshgrid(self.orders, range(self.splines.size), indexing="ij"))
+        return _bent_traits(self.name, in_value) | {
+            Trait(("curves",), 0.0, 2.0): np.ones(len(in_time)),
+            Trait(("decay", "bent"), 2.0, 1.5): roughness(in_time),
+            Trait(("decay", self.name), 0.0, 1.0): roughness(in_time),
+        }
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class BentConcurrentTerm:
+    """The part of f(x(t), t) that is not linear in x."""
+
+    straight: ConcurrentTerm
+    level: Array  # the input's mean at the response's points
+    splines: ValueSplines
+    centre: Array  # (m, A) the features' means, which the intercept could not follow
+
+    @classmethod
+    def fit(cls, straight: ConcurrentTerm, data: Dataset) -> Self:
+        level, splines = _value_splines(straight.name, data, 5)
+        level = straight.axis.interpolate(level, straight.times, smooth=False)
+        sample = data.features[:: 1 + data.values.size // 2**19]
+        return cls(straight, level, splines, cls(straight, level, splines, np.zeros(1)).varying(sample).mean(axis=0))
+
+    @property
+    def orders(self) -> Array:
+        return np.arange(self.splines.size, dtype=float)
+
+    def varying(self, features: Features) -> Array:
+        return self.splines(self.straight.varying(features)[..., 0] + self.level) - self.centre
+
+
+def _value_splines(name: str, data: Dataset, size: int) -> tuple[Array, ValueSplines]:
+    """An input curve's standardised mean, and `size` bent functions of its values."""
+    fpca, curves = data.encoder.functions[name], data.features.curves[name]
+    level = (fpca.mean - fpca.mean.mean()) / fpca.spread
+    values = np.vstack([curves.min(axis=0), curves.max(axis=0), curves[:: 1 + curves.size // 2**17]]) + level
+    return level, ValueSplines.fit(values, size + 2).without_lines()
+
+
+def _bent_traits(name: str, orders: Array) -> Traits:
+    ones = np.ones(len(orders))
+    return {
+        BENT: ones,
+        size_trait(name): ones,
+        size_trait(name, "bent"): ones,
+        VALUE_DECAY: -np.log1p(orders / 1.5),
+        Trait(("decay", "in value", name), 0.0, 1.0): -np.log1p(orders / 1.5),
+    }
+
+
+@storable
+class AdditiveRegressor(PenalisedModel):
+    """y(t) = α(t) + Σ f(z, t) + Σ ∫ f(x(s), s, t) ds, with smooth unknown functions f of numbers z and curves x.
+
+    Each f is a linear part plus a bent part with its own penalty, so the model becomes `LinearRegressor` where the
+    data show no bend. Beyond the training range the bent part continues straight for a quarter of that range,
+    and then stays level.
+
+    Parameters
+    ----------
+    terms : str, list of str, or dict of those by input
+        How a curve enters: "integral" as above, "concurrent" as f(x(t), t), or both in a list.
+    smoothing : float
+        Multiplies the chosen penalties.
+    time_ordered : bool
+        Rows are in time order, so validate forward.
+    random_state : int, optional
+        Has no effect, as the fit is deterministic.
+    """
+
+    terms: Any
+
+    def __init__(
+        self, terms: Any = "integral", *, smoothing: float = 1.0, time_ordered: bool = False, random_state: Any = None
+    ) -> None:
+        self._keep(locals())
+
+    def _check(self, inputs: Inputs, y: Functions) -> None:
+        super()._check(inputs, y)
+        check_terms(self.terms, ("integral", "concurrent"), inputs, y)
+
+    def _terms(self, data: Dataset) -> tuple[list[Term], list[LocalTerm]]:
+        terms, curves = [*scalar_terms(data), *_bent_numbers(data)], data.encoder.functions
+        local: list[LocalTerm] = []
+        for name in curves:
+            kinds, varies = kinds_for(self.terms, name), np.ptp(data.features.curves[name], axis=0).max() > 1e-6
+            if "integral" in kinds:
+                terms.append(IntegralTerm.fit(name, data))
+                terms += [BentCurveTerm.fit(name, data, BENT_COLUMNS // len(curves))] if varies else []
+            if "concurrent" in kinds:
+                local.append(straight := ConcurrentTerm.fit(name, data))
+                local += [BentConcurrentTerm.fit(straight, data)] if varies else []
+        return terms, local
+
+
+def _bent_numbers(data: Dataset) -> list[Term]:
+    numbers = [name for name, code in data.encoder.scalars.items() if isinstance(code, NumberCode)]
+    most = min(int(np.clip(len(data) // 30, 6, 18)), max(2, BENT_COLUMNS // max(len(numbers), 1)))
+    terms: list[Term] = []
+    for name in numbers:
+        column = data.encoder.blocks[name].start
+        values = data.features.scalars[:, column]
+        if (size := min(most + 2, len(np.unique(values)))) > 2:
+            terms.append(BentNumberTerm(name, column, ValueSplines.fit(values, size).without_lines()))
+    return terms

@@ -1,0 +1,165 @@
+"""Single and multiple index models: an unknown smooth function of a few linear summaries of the inputs."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from curvelearn._typing import Array
+from curvelearn.data.checks import check_count
+from curvelearn.data.inputs import Functions, Inputs
+from curvelearn.models.base import Trained, per_response
+from curvelearn.models.dataset import Dataset
+from curvelearn.models.encoding import CategoryCode, Features
+from curvelearn.models.penalised.evidence import Trait, Traits
+from curvelearn.models.penalised.model import PenalisedModel, Regression
+from curvelearn.models.penalised.pursuit import LINK_DECAY, LINK_DEGREES, Link, Rows, pursue, standardised
+from curvelearn.models.penalised.smoothing import working_values
+from curvelearn.models.penalised.solver import project
+from curvelearn.models.penalised.summaries import Summaries
+from curvelearn.models.penalised.terms import LocalTerm, Term, linear_terms
+from curvelearn.models.quadratic import ProductTerm
+from curvelearn.models.splits import Fold, make_folds
+from curvelearn.storage import storable
+
+MAX_SUMMARIES, MAX_COMPONENTS, MAX_SEARCH_ROWS = 96, 6, 5_000
+ROWS_PER_INDEX = 20
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class IndexTerm:
+    """g(u_1, ..., u_P, t), where u = summaries @ directions."""
+
+    summaries: Summaries
+    directions: Array
+    link: Link
+
+    def indices(self, features: Features) -> Array:
+        return self.summaries(features) @ self.directions
+
+    def columns(self, features: Features) -> Array:
+        return self.link(self.indices(features))
+
+    def traits(self) -> Traits:
+        return {Trait(("decay", "link"), LINK_DECAY, 1.5): self.link.roughness}
+
+
+@storable
+class IndexRegressor(PenalisedModel):
+    """y(t) = g(t, u_1, ..., u_P) with a smooth unknown g, where each index is u = Σ ∫ β(s) x(s) ds + Σ b z.
+
+    The search for the β starts from the directions in which a quadratic model changes most, so it also finds
+    an index that has no linear effect.
+
+    Parameters
+    ----------
+    n_indices : int or "auto"
+        P, from 1 to 4. "auto" adds indices for as long as they improve held-out curves.
+    smoothing : float
+        Multiplies the chosen penalties of g.
+    time_ordered : bool
+        Rows are in time order, so validate forward.
+    random_state : int, optional
+        Has no effect, as the fit is deterministic.
+    """
+
+    n_indices: Any
+
+    def __init__(
+        self, n_indices: Any = "auto", *, smoothing: float = 1.0, time_ordered: bool = False, random_state: Any = None
+    ) -> None:
+        self._keep(locals())
+
+    def _check(self, inputs: Inputs, y: Functions) -> None:
+        super()._check(inputs, y)
+        if not (isinstance(self.n_indices, str) and self.n_indices == "auto"):
+            check_count("n_indices, unless 'auto',", self.n_indices, 1, max(LINK_DEGREES))
+
+    def _terms(self, data: Dataset) -> tuple[list[Term], list[LocalTerm]]:
+        sample = data[:: 1 + len(data) // (MAX_SEARCH_ROWS + 1)]
+        summaries = Summaries.fit(sample, MAX_SUMMARIES)
+        if not len(summaries.chosen):
+            return [], []
+        rows, starts = _search_inputs(sample, summaries)
+        count = self._count(sample, summaries, rows, starts.shape[1]) if self.n_indices == "auto" else self.n_indices
+        directions = pursue(rows, starts[:, :count]).directions
+        directions = directions * np.where(summaries.spreads @ directions < 0, -1, 1)
+        return [IndexTerm(summaries, directions, Link.fit(summaries(data.features) @ directions))], []
+
+    def _fit_folds(self, data: Dataset, folds: list[Fold]) -> Trained:
+        """Directions are too flexible to share between folds. Only their number is."""
+        predictor = self._fit(data)
+        count = predictor.terms[0].directions.shape[1] if predictor.terms else 1  # type: ignore[attr-defined]
+        fixed = type(self)(**self.get_params() | {"n_indices": count})
+        return Trained(predictor, [fixed._fit(data[fold.train]) for fold in folds])
+
+    @staticmethod
+    def _count(data: Dataset, summaries: Summaries, rows: Rows, rank: int) -> int:
+        most = min(max(LINK_DEGREES), rank, len(data) // ROWS_PER_INDEX)
+        if most <= 1:
+            return 1
+        folds = make_folds(data.groups, 4, data.time_ordered, np.random.default_rng(0))
+        folds = folds[-int(np.clip(1_000 // len(data), 1, 4)) :]
+        starts = [_search_inputs(data[fold.train], summaries)[1] for fold in folds]
+        best, lowest = 1, np.inf
+        for count in range(1, most + 1):
+            fits = (pursue(rows.take(fold.train), start[:, :count]) for fold, start in zip(folds, starts, strict=True))
+            error = sum(fit.errors(rows.take(fold.test)).sum() for fit, fold in zip(fits, folds, strict=True))
+            if error < 0.97 * lowest:
+                best, lowest = count, error
+            elif count > 2:  # two indices can matter together although neither does alone
+                break
+        return best
+
+    @per_response
+    def indices(self, X: Any) -> Any:
+        """The (n, P) indices of some inputs. In training each has mean zero and variance one."""
+        features = self._encode(X)[1]
+        return np.hstack([np.empty((len(features), 0)), *(term.indices(features) for term in self.predictor_.terms)])
+
+    @per_response
+    def directions(self) -> Any:
+        """Each input's weight in the P indices, in its own units.
+
+        A curve gives Curves β(s), one for each index. A number gives (P,) slopes, and a category a dict of (P,)
+        shifts by level. With several indices, only the space that they span is determined.
+        """
+        found: dict[str, Any] = {}
+        for term in self.predictor_.terms:
+            for name, code in self.encoder_.codes.items():
+                own = np.array(term.summaries.owners, dtype=object) == name
+                weights, positions = term.directions[own].T, term.summaries.positions[own]
+                if name in self.encoder_.functions:
+                    curves = weights @ code.components[positions] / (code.spread * code.support.axis.length)
+                    found[name] = replace(code.support, name=name).wrap(curves)
+                elif isinstance(code, CategoryCode):
+                    shifts = code.encode(np.array(code.levels, dtype=object), name)[:, positions] @ weights.T
+                    found[name] = dict(zip(code.levels, shifts, strict=True))
+                else:
+                    found[name] = weights[:, positions == 0].sum(axis=1) / (code.spread or np.inf)
+        return found
+
+
+def _search_inputs(data: Dataset, summaries: Summaries) -> tuple[Rows, Array]:
+    """The rows to search on, and starting directions: the main axes of a quadratic model's gradients."""
+    pilot = Regression(data, [*linear_terms(data), products := ProductTerm.fit(data, interactions=True)], [])
+    predictor, weights = pilot.predictor(), pilot.design.row_weights
+    fitted = pilot.design.columns @ predictor.weights
+    fitted -= np.average(fitted, axis=0, weights=weights)
+    axes = np.linalg.eigh(fitted.T @ (weights[:, None] * fitted))[1][:, ::-1][:, :MAX_COMPONENTS]
+    targets = project(working_values(pilot.design, pilot.prior), predictor.basis @ axes)
+    rows = Rows(summaries(data.features), targets, weights / weights.mean())
+
+    left, spreads, right = np.linalg.svd(rows.inputs - rows.inputs.mean(axis=0), full_matrices=False)
+    rank = int((spreads > 1e-7 * spreads[0]).sum())
+    whitened, whitening = left[:, :rank] * np.sqrt(len(left)), right[:rank].T / spreads[:rank] * np.sqrt(len(left))
+    # In whitened coordinates w the pilot is b'w + w'Aw, whose mean squared gradient is bb' + 4AA.
+    factors = np.linalg.lstsq(whitened, products.summaries(data.features))[0]
+    second = predictor.weights[len(predictor.weights) - len(products.first) :] @ axes
+    straight = pilot.design.columns[:, : len(predictor.weights) - len(second)]
+    slopes = np.linalg.lstsq(whitened, straight @ predictor.weights[: straight.shape[1]] @ axes)[0]
+    halves = (factors[:, products.first] * second.T[:, None]) @ factors[:, products.second].T
+    bends = halves + halves.mT
+    starts = np.linalg.eigh(slopes @ slopes.T + (bends @ bends).sum(axis=0))[1][:, ::-1]
+    return rows, standardised(rows.inputs, whitening @ starts)

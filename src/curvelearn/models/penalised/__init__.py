@@ -1,0 +1,1 @@
+"""The penalised regression that the linear, additive, quadratic and index models share."""

@@ -1,0 +1,103 @@
+"""The coefficients of a linear term as curves or surfaces in the user's units."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from curvelearn._typing import Array
+from curvelearn.data.checks import listing
+from curvelearn.data.inputs import Functions, as_categories
+from curvelearn.data.surfaces import Surfaces
+from curvelearn.functional.support import Support
+from curvelearn.models.encoding import CategoryCode, InputEncoder
+from curvelearn.models.penalised.model import TermsPredictor
+from curvelearn.models.penalised.terms import ConcurrentTerm, HistoricalTerm, IntegralTerm, ScalarTerm
+from curvelearn.models.response import ResponseCode
+
+MAX_SURFACE_POINTS = 1_000  # along each axis; a finer grid is thinned
+KINDS = {ScalarTerm: "scalar", IntegralTerm: "integral", ConcurrentTerm: "concurrent", HistoricalTerm: "historical"}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One term's coefficient as a linear map of the solver's: left @ coefficients[rows] @ right', masked."""
+
+    is_local: bool
+    rows: slice
+    left: Array
+    right: Array
+    wrap: Callable[[Array], Functions]
+    mask: Array | float = 1.0
+
+    def __call__(self, weights: Array, local: Array) -> Array:
+        """Any leading axes of the coefficients are kept."""
+        return self.left @ (local if self.is_local else weights)[..., self.rows, :] @ self.right.T * self.mask
+
+
+def locate(predictor: TermsPredictor) -> dict[tuple[str, str], tuple[Any, slice]]:
+    """Each term and its rows of coefficients, by the input's name and the kind of term."""
+    found = {}
+    terms: list[Any]
+    for terms in (predictor.terms, predictor.local_terms):
+        start = 0
+        for term in terms:
+            width = term.stop - term.start if isinstance(term, ScalarTerm) else len(term.orders)
+            found[term.name, KINDS[type(term)]] = term, slice(start, start + width)
+            start += width
+    return found
+
+
+def reading(
+    term: Any, rows: slice, predictor: TermsPredictor, encoder: InputEncoder, response: ResponseCode, between: Any
+) -> Reading:
+    code: Any = encoder.codes[term.name]
+    if between is not None and not isinstance(code, CategoryCode):
+        raise ValueError(f"between compares two levels of a category, but {term.name!r} is not a category.")
+    is_local, support = isinstance(term, ConcurrentTerm | HistoricalTerm), response.support
+    right = response.fpca.spread * (predictor.outer if is_local else predictor.basis)
+    if isinstance(term, ScalarTerm | ConcurrentTerm):
+        if isinstance(code, CategoryCode):
+            left, ids = _contrasts(code, term.name, between)
+        else:
+            left, ids = np.eye(1, rows.stop - rows.start) / (code.spread or np.inf), [term.name]
+        return Reading(is_local, rows, left, right, partial(Support(support.axes, term.name).wrap, ids=ids))
+    volume = np.prod([axis.length for axis in code.support.axes])
+    left = term.projection / (code.support.weights[:, None] * code.spread * volume)
+    if code.support.is_surface or support.is_surface:
+        return Reading(is_local, rows, left, right, partial(_stack, code.support, support, term.name))
+    axes = (code.support.axis, support.axis)
+    s, t = (np.linspace(0, len(axis) - 1, min(len(axis), MAX_SURFACE_POINTS)).round().astype(int) for axis in axes)
+    mask = (term.starts[t] <= s[:, None]) & (s[:, None] < term.stops[t]) if is_local else 1.0
+    s_name, t_name = axes[0].name or "s", axes[1].name or "t"
+    names = (s_name, t_name) if s_name != t_name else (f"{s_name} of {term.name}", f"{t_name} of {support.name}")
+
+    def wrap(values: Array) -> Surfaces:
+        return Surfaces(values[None], (axes[0].points[s], axes[1].points[t]), name=term.name, axis_names=names)
+
+    return Reading(is_local, rows, left[s], right[t], wrap, mask)
+
+
+def _stack(source: Support, response: Support, name: str, values: Array) -> Functions:
+    """With surfaces on either side: a function of the input's point for each point of the response."""
+    if source.is_surface:
+        return Support(source.axes, name).wrap(values.T, None if response.is_surface else response.axis.points)
+    return Support(response.axes, name).wrap(values, source.axis.points)
+
+
+def _contrasts(code: CategoryCode, name: str, between: Any) -> tuple[Array, list[str]]:
+    """Each level against the average row, or one level against another."""
+    if not code.levels:
+        return np.zeros((1, 1)), [name]
+    effects = code.encode(np.array(code.levels, dtype=object), name)
+    labels = ["(missing)" if level is None else level for level in code.levels]
+    if between is None:
+        return effects, labels
+    is_pair = isinstance(between, tuple | list) and len(between) == 2
+    positions = code.positions(as_categories(np.array(between, dtype=object))) if is_pair else np.array([-1])
+    if (positions < 0).any():
+        raise ValueError(f"between must be two of the levels of {name!r}, {listing(code.levels, 20)}, not {between!r}.")
+    first, second = positions
+    return effects[[first]] - effects[[second]], [f"{labels[first]} - {labels[second]}"]

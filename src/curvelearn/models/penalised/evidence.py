@@ -1,0 +1,136 @@
+"""Penalties by restricted maximum likelihood (REML).
+
+Component k of the response is Z θ_k plus noise of variance σ_k², and θ_jk has variance σ_k² a_j b_k. The noise
+variances are profiled out and each signal-to-noise ratio b_k is integrated over a grid, so that one
+eigendecomposition serves them all. What is left to search is log a, a linear function of a few traits.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from curvelearn._typing import Array
+from curvelearn.models.penalised.solver import Design
+
+LOG_RATIOS = np.arange(-4.0, 26.0, 0.35)  # of the summed prior signal to the noise
+LOG_RATIO_PRIOR = -0.15 * (LOG_RATIOS - LOG_RATIOS[0])  # with more columns than rows, the data may not decide
+SEARCHED_COMPONENTS = 12
+MAX_STEPS = 25
+
+
+class Trait(NamedTuple):
+    """A property of columns that adds to their log prior variance, with a normal prior on its coefficient."""
+
+    key: tuple[str, ...]
+    mean: float
+    spread: float
+
+
+Traits = dict[Trait, Array]
+
+
+class TraitTable(NamedTuple):
+    """log a = offset + matrix @ e, for standard normal e."""
+
+    offset: Array
+    matrix: Any
+
+    @classmethod
+    def of(cls, blocks: list[Traits]) -> "TraitTable":
+        """Join the traits of consecutive blocks of columns. Equal traits share a coefficient."""
+        from scipy.sparse import csr_array
+
+        numbers: dict[Trait, int] = {}
+        rows, columns, values, start = [], [], [], 0
+        for block in blocks:
+            for trait, own in block.items():
+                rows += range(start, start + len(own))
+                columns += [numbers.setdefault(trait, len(numbers))] * len(own)
+                values += own.tolist()
+            start += len(own)
+        matrix = csr_array((values, (rows, columns)), shape=(start, len(numbers)), dtype=float)
+        means, spreads = (np.array([trait[field] for trait in numbers], float) for field in (1, 2))
+        return cls(matrix @ means, csr_array(matrix * spreads))
+
+
+class Evidence:
+    """The restricted likelihood of (n, K) `targets`, which count as `n_effective` independent rows."""
+
+    def __init__(self, design: Design, targets: Array, n_effective: float) -> None:
+        weights, self.root = design.row_weights, design.root
+        centred = (targets - weights @ targets / weights.sum()) * np.sqrt(weights)[:, None]
+        self.totals = (centred**2).sum(axis=0)
+        self.explained = centred
+        if len(design) > design.columns.shape[1]:
+            weighted = centred * np.sqrt(weights)[:, None]
+            products = design.columns.T @ weighted - np.outer(design.centre, weighted.sum(axis=0))
+            sizes = np.linalg.norm(self.root, axis=0) + 1e-300
+            balanced = self.root / sizes  # its rows are orthogonal
+            self.explained = balanced @ (products / sizes[:, None]) / (balanced**2).sum(axis=1)[:, None]
+        floor = 1e-12 * self.totals + 1e-20 * self.totals.max() + 1e-200
+        self.unexplained = np.maximum(self.totals - (self.explained**2).sum(axis=0), floor)
+        self.freedom = n_effective - 1
+        self.sizes = (self.root**2).sum(axis=0)
+
+    def normalised(self, log_variances: Array) -> Array:
+        """Variances a scaled so that the prior signal sums to one."""
+        variances = np.exp(np.maximum(log_variances - log_variances.max(initial=-np.inf), -60))
+        return variances / (variances @ self.sizes or 1.0)
+
+    def _profile(self, variances: Array, count: int | None = None) -> tuple[Array, ...]:
+        """Log likelihoods (ratios, components) of the first `count` components, and the parts of their gradient."""
+        scaled = self.root * np.sqrt(variances)
+        spectrum, axes = np.linalg.eigh(scaled @ scaled.T)
+        turned = axes.T @ self.explained[:, :count]
+        left = 1 / (1 + np.outer(np.exp(LOG_RATIOS), np.maximum(spectrum, 0)))
+        squares = self.unexplained[:count] + left @ turned**2
+        likelihood = (np.log(left).sum(axis=1)[:, None] - self.freedom * np.log(squares)) / 2
+        return likelihood, scaled, axes, turned, left, squares
+
+    def gains(self, variances: Array) -> Array:
+        """(K,) the log likelihood that the columns add to each component."""
+        likelihood = self._profile(variances)[0]
+        return likelihood.max(axis=0) - likelihood[0]
+
+    def ratios(self, variances: Array) -> Array:
+        """(K,) the ratios b, as posterior means on the log scale."""
+        return np.exp(LOG_RATIOS @ _posterior(self._profile(variances)[0])[1])
+
+    def loss(self, log_variances: Array) -> tuple[float, Array]:
+        """Minus the log evidence, and its gradient. Large components count most, as they do in the error."""
+        variances = self.normalised(log_variances)
+        likelihood, scaled, axes, turned, left, squares = self._profile(variances, SEARCHED_COMPONENTS)
+        importance = np.sqrt(self.totals[:SEARCHED_COMPONENTS] / (self.totals.max() or 1.0))
+        evidence, posterior = _posterior(likelihood)
+        mass, loadings = posterior * importance * np.exp(LOG_RATIOS)[:, None], axes.T @ scaled
+        ratio, component = np.nonzero(posterior > 1e-5)
+        slopes = (left[ratio] * turned.T[component]) @ loadings
+        gradient = mass.sum(axis=1) @ left @ loadings**2 - (self.freedom * mass / squares)[ratio, component] @ slopes**2
+        return -importance @ evidence, (gradient - gradient.sum() * variances * self.sizes) / 2
+
+    def search(self, traits: TraitTable, start: Array) -> Array:
+        """The most probable standardised coefficients of the traits."""
+        from scipy.optimize import minimize
+
+        def objective(point: Array) -> tuple[float, Array]:
+            loss, gradient = self.loss(traits.offset + traits.matrix @ point)
+            return loss + point @ point / 2, gradient @ traits.matrix + point
+
+        def settled(intermediate_result: Any) -> None:
+            losses.append(intermediate_result.fun)
+            if len(losses) > 2 and losses[-3] - losses[-1] < 0.1:
+                raise StopIteration
+
+        if not self.root.size:
+            return start
+        losses: list[float] = []
+        options = {"maxiter": MAX_STEPS, "maxfun": 2 * MAX_STEPS, "maxls": 5, "ftol": 0, "gtol": 0.05}
+        return minimize(objective, start, jac=True, method="L-BFGS-B", callback=settled, options=options).x
+
+
+def _posterior(likelihood: Array) -> tuple[Array, Array]:
+    """Each component's log evidence (K,) and its posterior over the ratios (ratios, K)."""
+    joint = likelihood + LOG_RATIO_PRIOR[:, None]
+    peak = joint.max(axis=0)
+    density = np.exp(joint - peak)
+    return peak + np.log(density.sum(axis=0)), density / density.sum(axis=0)

@@ -1,0 +1,129 @@
+"""From terms to a fitted predictor: the base of the models that share the penalised solver."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from curvelearn._typing import Array
+from curvelearn.data.checks import check_number, row_blocks
+from curvelearn.data.inputs import Functions, Inputs
+from curvelearn.models.base import CurveModel, Trained
+from curvelearn.models.dataset import Dataset
+from curvelearn.models.encoding import Features
+from curvelearn.models.penalised.evidence import TraitTable
+from curvelearn.models.penalised.smoothing import choose_prior
+from curvelearn.models.penalised.solver import Design, Solver, local_part
+from curvelearn.models.penalised.terms import LocalTerm, Term, smooth_functions
+from curvelearn.models.splits import Fold
+from curvelearn.storage import storable
+
+LOCAL_COEFFICIENTS = 1_000  # shared by all the terms that vary along the response
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class TermsPredictor:
+    """intercept + columns @ weights @ basis' + the local terms, whose coefficients are in the basis `outer`."""
+
+    terms: list[Term]
+    local_terms: list[LocalTerm]
+    intercept: Array
+    weights: Array
+    basis: Array
+    local: Array
+    outer: Array
+
+    def predict(self, features: Features) -> Array:
+        curves = self.intercept + _columns(self.terms, features) @ self.weights @ self.basis.T
+        if self.local_terms:
+            curves += local_part(_varying(self.local_terms, features, len(self.outer)), self.outer, self.local)
+        return curves
+
+
+def _columns(terms: list[Term], features: Features) -> Array:
+    return np.hstack([np.empty((len(features), 0)), *(term.columns(features) for term in terms)])
+
+
+def _varying(terms: list[LocalTerm], features: Features, size: int) -> Array:
+    return np.concatenate([np.empty((len(features), size, 0), np.float32), *(t.varying(features) for t in terms)], 2)
+
+
+class Regression:
+    """Terms laid out on the training data, with their penalties chosen and then multiplied by `smoothing`."""
+
+    def __init__(self, data: Dataset, terms: list[Term], local_terms: list[LocalTerm], smoothing: float = 1.0) -> None:
+        self.data, self.terms, self.local_terms = data, terms, local_terms
+        support = data.response.support
+        varying = _varying(local_terms, data.features, support.size)
+        outer, shapes = np.empty((support.size, 0)), []
+        if local_terms:
+            outer, orders = smooth_functions(support, int(np.clip(LOCAL_COEFFICIENTS // varying.shape[2], 4, 16)))
+            shapes = [np.outer(_falling(term.orders), _falling(orders)) for term in local_terms]
+            parts = np.split(varying[:500], np.cumsum([len(shape) for shape in shapes])[:-1], axis=2)
+            shapes = [shape / (np.mean(part[..., 0] ** 2) or 1.0) for shape, part in zip(shapes, parts, strict=True)]
+            shapes = [shape / support.size for shape in shapes]
+        cells = None if data.counts is None else data.cell_weights
+        row_weights = data.weights if cells is None else cells.mean(axis=1)
+        self.design = Design(_columns(terms, data.features), varying, outer, data.values, row_weights, cells)
+        prior = choose_prior(data, self.design, TraitTable.of([term.traits() for term in terms]), shapes)
+        self.prior = prior._replace(components=prior.components / smoothing, local=prior.local / smoothing)
+
+    def predictor(self, rows: Array | None = None) -> TermsPredictor:
+        """The fit to all the rows, or to some of them under the same penalties."""
+        design, basis = self.design if rows is None else self.design[rows], self.prior.basis
+        solution = Solver(design, self.prior).solve()
+        intercept = basis @ solution.intercept
+        if basis.shape[1] < len(basis) and not self.data.response.fpca.sparse:
+            intercept += self._rough_intercept(design, solution)
+        return TermsPredictor(
+            self.terms, self.local_terms, intercept, solution.weights, basis, solution.local, design.outer
+        )
+
+    def _rough_intercept(self, design: Design, solution: Any) -> Array:
+        """The part of the mean that the basis cannot hold, shrunk by the share of it that is noise (James-Stein).
+
+        The response is centred on its pointwise mean, so the result is a correction to that.
+        """
+        basis, fpca = self.prior.basis, self.data.response.fpca
+
+        def rough(curves: Array) -> Array:
+            return curves - curves @ basis @ basis.T
+
+        sums, squares, totals = np.zeros((3, len(basis)))
+        for part in (design[rows] for rows in row_blocks(len(design), 8 * len(basis))):
+            residuals = part.weights * (part.values - part.fitted(solution, basis))
+            sums += residuals.sum(axis=0)
+            squares += np.square(rough(residuals)).sum(axis=0)
+            totals += part.weights.sum(axis=0)
+        totals[totals == 0] = np.inf
+        correction = rough(sums / totals)
+        detail = rough(fpca.mean / fpca.spread) + correction
+        return correction - min(1.0, (squares / totals**2).sum() / (detail @ detail or 1.0)) * detail
+
+
+def _falling(orders: Array) -> Array:
+    return np.hypot(1, orders / 2) ** -3.0
+
+
+class PenalisedModel(CurveModel):
+    """A model that is a sum of terms. A subclass says which."""
+
+    smoothing: float
+
+    def _terms(self, data: Dataset) -> tuple[list[Term], list[LocalTerm]]:
+        raise NotImplementedError
+
+    def _check(self, inputs: Inputs, y: Functions) -> None:
+        super()._check(inputs, y)
+        check_number("smoothing", self.smoothing, 1e-12, 1e12)
+
+    def _regression(self, data: Dataset) -> Regression:
+        return Regression(data, *self._terms(data), self.smoothing)
+
+    def _fit(self, data: Dataset) -> TermsPredictor:
+        return self._regression(data).predictor()
+
+    def _fit_folds(self, data: Dataset, folds: list[Fold]) -> Trained:
+        regression = self._regression(data)
+        return Trained(regression.predictor(), [regression.predictor(fold.train) for fold in folds])

@@ -1,0 +1,256 @@
+"""Penalised least squares for y_i(t) = Σ_j z_ij θ_j(t) + Σ_a u_ia(t) γ_a(t), over the observed points.
+
+The θ_j share one basis and their penalty is a product of a factor for j and one for the basis function.
+With no gaps the normal equations of θ are then a Kronecker product, which two small eigendecompositions
+make diagonal, and the few coefficients of γ are eliminated by a Schur complement. With gaps, that solution
+preconditions conjugate gradients on the exact masked equations.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from curvelearn._typing import Array
+from curvelearn.data.checks import row_blocks
+
+MAX_ITERATIONS = 300
+INTERCEPT_PRIOR_ROWS = 0.1  # where hardly any curve was observed, the intercept falls back to the mean curve
+
+
+class Solution(NamedTuple):
+    """Coefficients: of the intercept (K,) and θ (p, K) in the prior's basis, and of γ (A, L) in `Design.outer`."""
+
+    intercept: Array
+    weights: Array
+    local: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The arrays of one regression.
+
+    columns : (n, p) features z
+    varying : (n, m, A) features u, which change along the response
+    outer : (m, L) the basis of each γ
+    values : (n, m) response
+    row_weights : (n,) each curve's mean cell weight
+    cell_weights : (n, m), or None if every point has its curve's weight
+    """
+
+    columns: Array
+    varying: Array
+    outer: Array
+    values: Array
+    row_weights: Array
+    cell_weights: Array | None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: Array | slice) -> Self:
+        by_row = ("columns", "varying", "values", "row_weights", "cell_weights")
+        return replace(self, **{name: part[rows] for name in by_row if (part := getattr(self, name)) is not None})
+
+    @property
+    def weights(self) -> Array:
+        """Cell weights, in a shape that broadcasts to (n, m)."""
+        return self.row_weights[:, None] if self.cell_weights is None else self.cell_weights
+
+    @property
+    def has_local(self) -> bool:
+        return self.varying.shape[2] > 0
+
+    @cached_property
+    def time_weights(self) -> Array:
+        """(m,) how densely each time was observed, with mean one."""
+        if self.cell_weights is None:
+            return np.ones(self.values.shape[1])
+        return self.cell_weights.sum(axis=0) / self.row_weights.sum()
+
+    @cached_property
+    def centre(self) -> Array:
+        return self.row_weights @ self.columns / self.row_weights.sum()
+
+    @cached_property
+    def root(self) -> Array:
+        """(min(n, p), p) matrix R for which R'R is the weighted Gram matrix of the centred columns."""
+        n, p = self.columns.shape
+        if n <= p:
+            return self.whitened(slice(None))
+        gram = sum(block.T @ block for block in map(self.whitened, row_blocks(n, p)))
+        sizes = np.sqrt(np.diag(gram))
+        sizes = np.maximum(sizes, 1e-9 * sizes.max(initial=1e-9))
+        spectrum, axes = np.linalg.eigh(gram / np.outer(sizes, sizes))
+        kept = spectrum > 1e-12 * spectrum.max(initial=0)
+        return (axes[:, kept] * np.sqrt(spectrum[kept])).T * sizes
+
+    def whitened(self, rows: slice) -> Array:
+        return (self.columns[rows] - self.centre) * np.sqrt(self.row_weights[rows, None])
+
+    def fitted(self, solution: Solution, basis: Array) -> Array:
+        curves = (solution.intercept + self.columns @ solution.weights) @ basis.T
+        return curves + local_part(self.varying, self.outer, solution.local) if self.has_local else curves
+
+
+def local_part(varying: Array, outer: Array, coefficients: Array) -> Array:
+    """Σ_a u_ia(t) γ_a(t): (n, m)."""
+    return np.einsum("nma,ma->nm", varying, outer @ coefficients.T)
+
+
+class Prior(NamedTuple):
+    """Inverse penalties. The coefficient of column j on `basis[:, k]` has columns[j] * components[k]."""
+
+    basis: Array  # (m, K), with orthonormal columns
+    columns: Array  # (p,)
+    components: Array  # (K,)
+    local: Array  # (A, L)
+
+
+class Solver:
+    """One factorisation, which serves every strength of the penalty.
+
+    It works on a flat vector: θ in coordinates that make both its penalty and its Kronecker Hessian diagonal,
+    with the intercept as the first row, and then γ.
+    """
+
+    def __init__(self, design: Design, prior: Prior) -> None:
+        self.design, self.prior = design, prior
+        _, spreads, axes = np.linalg.svd(design.root * np.sqrt(prior.columns), full_matrices=False)
+        self.left, self.spectrum = np.sqrt(prior.columns)[:, None] * axes.T, spreads**2
+        self.right = np.diag(np.sqrt(prior.components))
+        if design.cell_weights is not None:
+            observed = np.sqrt(design.time_weights)[:, None] * prior.basis @ self.right
+            self.right = self.right @ np.linalg.svd(observed, full_matrices=False)[2].T
+        self.curves = prior.basis @ self.right
+        self.diagonal = np.outer([design.row_weights.sum(), *self.spectrum], design.time_weights @ self.curves**2)
+        self.cross, self.local_gram = self._local_blocks()
+        self.target = self._gather(design, design.values)
+        self._eliminated: dict[float, Array] = {}
+
+    def solve(self, strength: float = 1.0, local_strength: Array | float = 1.0, tolerance: float = 1e-6) -> Solution:
+        """The solution with the penalty of θ multiplied by `strength`, and that of γ by `local_strength`."""
+        return self._unpack(self._solve(*self._system(strength, local_strength), tolerance))
+
+    def jackknife(self, parts: list[Array]) -> tuple[Solution, list[Solution]]:
+        """The solution, and how far it moves when each set of rows is left out."""
+        penalty, precondition = self._system(1.0, 1.0)
+        solution = self._solve(penalty, precondition, 1e-6)
+
+        def shift(part: Design) -> Solution:
+            def hessian(vector: Array) -> Array:
+                return self._hessian(vector) + penalty * vector - self._gather(part, self._spread(part, vector))
+
+            pull = self._gather(part, self._spread(part, solution) - part.values)
+            return self._unpack(_conjugate_gradients(hessian, pull, precondition, 0.03))
+
+        return self._unpack(solution), [shift(self.design[rows]) for rows in parts]
+
+    def resolution(self) -> Array:
+        """(p,) the share of each column's coefficient that the data determine, rather than the penalty."""
+        kept = self.spectrum * self.prior.components.max()
+        return self.left**2 @ (kept / (1 + kept)) / self.prior.columns
+
+    def _solve(self, penalty: Array, precondition: Callable[[Array], Array], tolerance: float) -> Array:
+        if self.design.cell_weights is None:
+            return precondition(self.target)
+        return _conjugate_gradients(lambda v: self._hessian(v) + penalty * v, self.target, precondition, tolerance)
+
+    def _system(self, strength: float, local_strength: Array | float) -> tuple[Array, Callable[[Array], Array]]:
+        """The diagonal penalty, and the solver of the equations that have no gaps."""
+        penalty = np.full(self.diagonal.shape, float(strength))
+        rows = 0.0 if self.design.cell_weights is None else INTERCEPT_PRIOR_ROWS * self.design.row_weights.mean()
+        penalty[0] = rows * (self.curves**2).sum(axis=0)
+        diagonal, size = (self.diagonal + penalty).ravel(), penalty.size
+        if not self.design.has_local:
+            return penalty.ravel(), lambda vector: vector / diagonal
+
+        from scipy.linalg import cho_factor, cho_solve
+
+        if strength not in self._eliminated:
+            scaled = self.cross / np.sqrt(diagonal)[:, None]
+            self._eliminated[strength] = self.local_gram - scaled.T @ scaled
+        local_penalty = (local_strength / self.prior.local).ravel() + 1e-10 * (np.trace(self.local_gram) + 1)
+        factor = cho_factor(self._eliminated[strength] + np.diag(local_penalty))
+
+        def precondition(vector: Array) -> Array:
+            local = cho_solve(factor, vector[size:] - (vector[:size] / diagonal) @ self.cross)
+            return np.concatenate([(vector[:size] - self.cross @ local) / diagonal, local])
+
+        return np.concatenate([penalty.ravel(), local_penalty]), precondition
+
+    def _local_blocks(self) -> tuple[Array, Array]:
+        """The blocks θγ and γγ of the Hessian, with a cell's weight taken as its row's times its time's."""
+        design, size = self.design, self.prior.local.size
+        if not design.has_local:
+            return np.zeros((self.diagonal.size, 0)), np.zeros((0, 0))
+        (n, m, width), outer = design.varying.shape, design.outer * design.time_weights[:, None]
+        rows = np.column_stack([np.ones(n), (design.columns - design.centre) @ self.left]) * design.row_weights[:, None]
+        by_time = (rows.T @ design.varying.reshape(n, -1)).reshape(-1, m, width)
+        cross = np.einsum("jma,mk,ml->jkal", by_time, self.curves, outer, optimize=["einsum_path", (1, 2), (0, 1)])
+        slabs = design.varying.swapaxes(0, 1)
+        grams = (slabs * design.row_weights[:, None]).mT @ slabs
+        gram = np.einsum("mab,mk,ml->akbl", grams, outer, design.outer, optimize=["einsum_path", (1, 2), (0, 1)])
+        return cross.reshape(-1, size), gram.reshape(size, size)
+
+    def _hessian(self, vector: Array) -> Array:
+        if self.design.cell_weights is not None:
+            parts = (self.design[rows] for rows in row_blocks(len(self.design), 8 * len(self.curves)))
+            return np.sum([self._gather(part, self._spread(part, vector)) for part in parts], axis=0)
+        main, local = vector[: self.diagonal.size], vector[self.diagonal.size :]
+        return np.concatenate(
+            [self.diagonal.ravel() * main + self.cross @ local, main @ self.cross + self.local_gram @ local]
+        )
+
+    def _unpack(self, vector: Array) -> Solution:
+        main = vector[: self.diagonal.size].reshape(self.diagonal.shape) @ self.right.T
+        weights, local = self.left @ main[1:], vector[self.diagonal.size :].reshape(self.prior.local.shape)
+        return Solution(main[0] - self.design.centre @ weights, weights, local)
+
+    def _spread(self, part: Design, vector: Array) -> Array:
+        """The fitted values of some rows."""
+        return part.fitted(self._unpack(vector), self.prior.basis)
+
+    def _gather(self, part: Design, cells: Array) -> Array:
+        """The transpose of `_spread`, applied to weighted (n, m) values."""
+        if part.cell_weights is None:
+            projected = project(cells, self.curves) * part.weights
+        else:
+            projected = (cells * part.weights) @ self.curves
+        total = projected.sum(axis=0)
+        main = self.left.T @ (part.columns.T @ projected - np.outer(self.design.centre, total))
+        if not part.has_local:
+            return np.concatenate([total, main.ravel()])
+        local = np.einsum("nma,nm->am", part.varying, cells * part.weights) @ part.outer
+        return np.concatenate([total, main.ravel(), local.ravel()])
+
+
+def project(values: Array, basis: Array) -> Array:
+    """values @ basis in double precision, without copying the whole of a single-precision table."""
+    if values.dtype == basis.dtype:
+        return values @ basis
+    return np.concatenate([values[rows] @ basis for rows in row_blocks(*values.shape)])
+
+
+def _conjugate_gradients(
+    multiply: Callable[[Array], Array], target: Array, precondition: Callable[[Array], Array], tolerance: float
+) -> Array:
+    """Stops on the preconditioned residual, which measures the error of the fitted values; SciPy's does not."""
+    solution, residual = np.zeros_like(target), target
+    direction = precondition(residual)
+    energy = residual @ direction
+    goal = tolerance**2 * energy
+    for _ in range(MAX_ITERATIONS):
+        if energy <= goal:
+            break
+        image = multiply(direction)
+        curvature = direction @ image
+        if curvature <= 0:  # only rounding is left
+            break
+        solution, residual = solution + energy / curvature * direction, residual - energy / curvature * image
+        step, previous = precondition(residual), energy
+        energy = residual @ step
+        direction = step + energy / previous * direction
+    return solution

@@ -1,0 +1,180 @@
+"""The linear terms of a model: each turns one input into features for the solver."""
+
+from dataclasses import dataclass
+from functools import reduce
+from typing import Protocol, Self
+
+import numpy as np
+
+from curvelearn._typing import Array
+from curvelearn.functional.bases import orthonormal_basis
+from curvelearn.functional.support import Axis, Support
+from curvelearn.models.dataset import Dataset
+from curvelearn.models.encoding import Features
+from curvelearn.models.penalised.evidence import Trait, Traits
+from curvelearn.storage import storable
+
+CURVE_COLUMNS = 512  # shared by all the input curves
+SIZE_SPREAD = 1.5
+
+
+class Term(Protocol):
+    """Features that each multiply a coefficient curve."""
+
+    def columns(self, features: Features) -> Array:
+        """(n, p)"""
+
+    def traits(self) -> Traits:
+        """What the prior variance of each of the p columns depends on."""
+
+
+class LocalTerm(Protocol):
+    """Features that change along the response."""
+
+    @property
+    def orders(self) -> Array:
+        """(A,) how rough each feature is, from zero."""
+
+    def varying(self, features: Features) -> Array:
+        """(n, m, A)"""
+
+
+def smooth_functions(support: Support, size: int) -> tuple[Array, Array]:
+    """Up to `size` orthonormal splines (m, k) from smooth to rough, and their orders (k,), which act as frequencies."""
+    per_axis = size if not support.is_surface else max(int(1.2 * np.sqrt(size)) + 1, size // min(support.shape))
+    tables = [orthonormal_basis("bspline", per_axis, axis)(axis.unit(axis.points)) for axis in support.axes]
+    orders = reduce(np.hypot.outer, (np.arange(table.shape[1], dtype=float) for table in tables))
+    kept = np.argsort(orders, axis=None, kind="stable")[:size]
+    factors = [table[:, chosen] for table, chosen in zip(tables, np.unravel_index(kept, orders.shape), strict=True)]
+    return reduce(lambda u, v: (u[:, None] * v).reshape(-1, len(kept)), factors), orders.ravel()[kept]
+
+
+def roughness(orders: Array) -> Array:
+    """Minus the log of the frequency, levelled off among the smoothest functions."""
+    return -np.log(np.hypot(1, orders / 3))
+
+
+def size_trait(*key: str) -> Trait:
+    """How strong one input's effect is beside the others'."""
+    return Trait(("size", *key), 0.0, SIZE_SPREAD)
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class ScalarTerm:
+    """z β(t) for a number, or a curve for each level of a category."""
+
+    name: str
+    start: int
+    stop: int
+
+    def columns(self, features: Features) -> Array:
+        return features.scalars[:, self.start : self.stop]
+
+    def traits(self) -> Traits:
+        return {size_trait(self.name): np.ones(self.stop - self.start)}
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class IntegralTerm:
+    """∫ β(s, t) x(s) ds. The prior variance of β falls as a fitted power of the frequency in s."""
+
+    name: str
+    projection: Array  # (m, p): the basis in s times the quadrature weights
+    orders: Array
+
+    @classmethod
+    def fit(cls, name: str, data: Dataset) -> Self:
+        support = data.encoder.functions[name].support
+        size = np.clip(len(data) // 10, 24, 128) * (2 if support.is_surface else 1)
+        functions, orders = smooth_functions(support, min(size, max(4, CURVE_COLUMNS // len(data.encoder.functions))))
+        return cls(name, functions * support.weights[:, None], orders)
+
+    def columns(self, features: Features) -> Array:
+        curves = features.curves[self.name]
+        return curves @ self.projection.astype(curves.dtype, copy=False)
+
+    def traits(self) -> Traits:
+        ones = np.ones(len(self.orders))
+        return {
+            Trait(("curves",), 0.0, 2.0): ones,
+            size_trait(self.name): ones,
+            Trait(("decay",), 1.5, 1.5): roughness(self.orders),
+            Trait(("decay", self.name), 0.0, 1.0): roughness(self.orders),
+        }
+
+
+def scalar_terms(data: Dataset) -> list[Term]:
+    return [ScalarTerm(name, block.start, block.stop) for name, block in data.encoder.blocks.items()]
+
+
+def linear_terms(data: Dataset) -> list[Term]:
+    """A linear term for every input."""
+    return [*scalar_terms(data), *(IntegralTerm.fit(name, data) for name in data.encoder.functions)]
+
+
+def shares_time(source: Axis, response: Axis) -> bool:
+    """Whether most of the response's domain lies in the input's, and is not a mere speck of it."""
+    overlap = min(source.domain[1], response.domain[1]) - max(source.domain[0], response.domain[0])
+    return overlap >= 0.5 * response.length and overlap >= 0.1 * source.length
+
+
+def matching_times(source: Axis, response: Axis) -> Array:
+    """The input's time at each point of the response: the same time, or else the same relative position."""
+    if shares_time(source, response):
+        return response.points
+    return source.domain[0] + source.length * response.unit(response.points)
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class ConcurrentTerm:
+    """β(t) x(t)."""
+
+    name: str
+    axis: Axis
+    times: Array
+
+    @classmethod
+    def fit(cls, name: str, data: Dataset) -> Self:
+        axis = data.encoder.functions[name].support.axis
+        return cls(name, axis, matching_times(axis, data.response.support.axis))
+
+    @property
+    def orders(self) -> Array:
+        return np.zeros(1)
+
+    def varying(self, features: Features) -> Array:
+        return self.axis.interpolate(features.curves[self.name], self.times, smooth=False)[..., None]
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class HistoricalTerm:
+    """∫ β(s, t) x(s) ds over t - window ≤ s ≤ t, as a difference of running sums."""
+
+    name: str
+    projection: Array  # as in IntegralTerm
+    orders: Array
+    starts: Array  # for each point of the response, the input's points in [start, stop) count
+    stops: Array
+
+    @classmethod
+    def fit(cls, name: str, data: Dataset, window: float | None, size: int) -> Self:
+        support = data.encoder.functions[name].support
+        axis = support.axis
+        times, rounding = matching_times(axis, data.response.support.axis), 1e-9 * axis.length
+        starts = np.searchsorted(axis.points, times - (np.inf if window is None else window) - rounding)
+        stops = np.searchsorted(axis.points, times + rounding)
+        functions, orders = smooth_functions(support, size)
+        return cls(name, functions * axis.weights[:, None], orders, starts, stops)
+
+    def varying(self, features: Features) -> Array:
+        curves = features.curves[self.name]
+        result = np.empty((len(curves), len(self.stops), len(self.orders)), curves.dtype)
+        sums = np.zeros((len(curves), curves.shape[1] + 1))
+        for position, function in enumerate(self.projection.T):
+            np.cumsum(curves * function, axis=1, out=sums[:, 1:])
+            result[..., position] = sums[:, self.stops] - sums[:, self.starts]
+        return result
