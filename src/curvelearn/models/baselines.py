@@ -1,0 +1,100 @@
+"""The two neural baselines of Rao and Reimherr: a plain network on grid values, and one on component scores."""
+
+from typing import Any
+
+from curvelearn.data.checks import check_count
+from curvelearn.data.inputs import Functions, Inputs
+from curvelearn.models.coefficient import CoefficientNetwork
+from curvelearn.models.dataset import Dataset
+from curvelearn.models.dense import DenseInputs, DenseNetwork, DensePredictor
+from curvelearn.models.network import Candidate
+from curvelearn.models.tables import padded, rounded_width
+from curvelearn.storage import storable
+from curvelearn.training.job import Job
+
+
+@storable
+class GridNetworkRegressor(DenseNetwork):
+    """NN: a dense network from the inputs' grid values to the response's, blind to the order of the points.
+
+    It takes the parameters of `DenseNetwork`.
+    """
+
+    def __init__(
+        self,
+        *,
+        hidden: Any = (64, 64),
+        activation: Any = "silu",
+        stopping: str | None = "ensemble",
+        validation_fraction: float = 1 / 6,
+        folds: int = 5,
+        repeats: int = 1,
+        steps: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float = 0.01,
+        weight_decay: float = 0.3,
+        time_ordered: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self._keep(locals())
+
+    def _candidates(self, data: Dataset) -> list[Candidate]:
+        network, inputs, support = self._network(), DenseInputs.fit(data, on_grid=True), data.response.support
+        width = rounded_width(support.size)
+        weight = data.weights[:, None]
+        if data.counts is not None:
+            weight = padded(data.cell_weights / data.cell_weights.mean(), width)
+        table = inputs(data.features) | {"target": padded(data.values, width), "weight": weight}
+        job = Job(network, table, padded(support.weights, width))
+        start = self._starter(job, width)
+        return [Candidate(job, start, lambda members: DensePredictor(network, inputs, members, support.size), {})]
+
+
+@storable
+class ScoreNetworkRegressor(CoefficientNetwork):
+    """FNN: a dense network from the inputs' principal component scores to the response's.
+
+    It takes the parameters of `DenseNetwork`, and these.
+
+    Parameters
+    ----------
+    input_size : int, optional
+        The most scores to take from each input curve. By default, all that vary.
+    size : int or float, optional
+        The number of response scores, or the share of its variance to keep. By default it is chosen by
+        cross-validation.
+    """
+
+    input_size: int | None
+
+    def __init__(
+        self,
+        *,
+        input_size: int | None = None,
+        size: float | None = None,
+        hidden: Any = (64, 64),
+        activation: Any = "silu",
+        stopping: str | None = "ensemble",
+        validation_fraction: float = 1 / 6,
+        folds: int = 5,
+        repeats: int = 1,
+        steps: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float = 0.015,
+        weight_decay: float = 0.3,
+        time_ordered: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self._keep(locals())
+
+    def _kind(self) -> str:
+        return "scores"
+
+    def _check(self, inputs: Inputs, y: Functions) -> None:
+        super()._check(inputs, y)
+        if self.input_size is not None:
+            check_count("input_size", self.input_size)
+
+    def _candidates(self, data: Dataset) -> list[Candidate]:
+        inputs = DenseInputs.fit(data, most_scores=self.input_size)
+        return [self._candidate(data, inputs, inputs(data.features), self._expansion(data), gated=False)]

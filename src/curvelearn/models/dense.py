@@ -1,0 +1,163 @@
+"""Dense networks: what the coefficient networks and the two baselines share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from curvelearn._typing import Array
+from curvelearn.data.checks import check_choice, check_count
+from curvelearn.data.inputs import Functions, Inputs
+from curvelearn.functional.fpca import FPCA
+from curvelearn.functional.penalties import curve_roughness
+from curvelearn.models.dataset import Dataset
+from curvelearn.models.encoding import Features
+from curvelearn.models.network import NetworkModel
+from curvelearn.models.tables import input_row
+from curvelearn.storage import storable
+from curvelearn.training.job import Arrays, Job
+from curvelearn.training.layers import ACTIVATIONS, Layers, random_matrix
+
+CURVE_SPREAD = 2.0  # the root of the summed variance of one input curve's columns; a scalar's is 1
+NEGLIGIBLE_VARIANCE = 1e-6  # as a share of a curve's variance
+ORDINARY = 3.0  # standardised values beyond this are compressed
+MARGIN = 1.0  # and none goes further than this beyond those of training
+FIRST_GAIN = 0.25  # small, so that inputs that do not matter start with little effect
+FULL_SCHEDULE_ROWS, LEAST_STEPS = 2000, 500
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class DenseInputs:
+    """The network's input row: each curve's leading scores or its grid values, and then the scalars.
+
+    Values are bounded, since a network, and above all a gated one, is wild far from its training data.
+    """
+
+    n_scores: dict[str, int] | None  # None takes the grid values
+    low: Any = -np.inf
+    high: Any = np.inf
+
+    @classmethod
+    def fit(cls, data: Dataset, on_grid: bool = False, most_scores: int | None = None) -> Self:
+        n_scores = {name: _useful_scores(fpca, most_scores) for name, fpca in data.encoder.functions.items()}
+        unbounded = cls(None if on_grid else n_scores)
+        row = unbounded._standardised(data.features)
+        return replace(unbounded, low=row.min(axis=0) - MARGIN, high=row.max(axis=0) + MARGIN)
+
+    def _curves(self, features: Features) -> list[Array]:
+        if self.n_scores is None:
+            return list(features.curves.values())
+        return [features.scores[name][:, :count] for name, count in self.n_scores.items()]
+
+    def _standardised(self, features: Features) -> Array:
+        row = input_row([part.clip(-1e30, 1e30) for part in (*self._curves(features), features.scalars)])
+        far = np.abs(row) > ORDINARY
+        row[far] = np.sign(row[far]) * (ORDINARY + np.log1p(np.abs(row[far]) - ORDINARY))
+        return row.clip(self.low, self.high, out=row)
+
+    def __call__(self, features: Features) -> Arrays:
+        row, start = self._standardised(features), 0
+        for width in (part.shape[1] for part in self._curves(features)):
+            row[:, start : start + width] *= CURVE_SPREAD / (np.sqrt(width) if self.n_scores is None else 1.0)
+            start += width
+        return {"x": row}
+
+
+def _useful_scores(fpca: FPCA, most: int | None) -> int:
+    return int((fpca.variances[:most] > NEGLIGIBLE_VARIANCE * fpca.spread**2).sum())
+
+
+@storable
+@dataclass(frozen=True)
+class DenseLayers(Layers):
+    """Dense layers whose penalty is on the curves that they output."""
+
+    def penalty(self, weights: Arrays, fixed: Arrays, outputs: Any, strengths: Any) -> Any:
+        """The mean over rows of o' A o + o' b, where `fixed` holds A as `roughness` and b as `tilt`."""
+        if "roughness" not in fixed:
+            return 0.0
+        return (curve_roughness(outputs, fixed["roughness"]) + (outputs @ fixed["tilt"]).sum()) / len(outputs)
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class DensePredictor:
+    """The mean of several networks' first `size` outputs; the rest are padding."""
+
+    network: DenseLayers
+    inputs: DenseInputs
+    members: list[Arrays]
+    size: int
+
+    def predict(self, features: Features) -> Array:
+        inputs = self.inputs(features)
+        each = [self.network.forward(np, weights, {}, inputs) for weights in self.members]
+        return np.mean(each, axis=0, dtype=float)[:, : self.size]
+
+
+class DenseNetwork(NetworkModel):
+    """A feed-forward network. Its parameters from `stopping` on are those of `ContinuousNetwork`.
+
+    Parameters
+    ----------
+    hidden : int or sequence of int
+        The number of units in each hidden layer.
+    activation : str or sequence of str
+        "silu", "relu", "tanh", "sigmoid" or "linear"; one for all hidden layers, or one for each.
+    """
+
+    takes_surfaces: ClassVar[bool] = True
+    default_steps: ClassVar[int] = 4000
+    hidden: Any
+    activation: Any
+
+    def _check(self, inputs: Inputs, y: Functions) -> None:
+        super()._check(inputs, y)
+        self._layers()
+
+    def _schedule(self, n_rows: int) -> tuple[int, int]:
+        """Small samples get fewer steps, or they would overfit before the first checkpoints."""
+        steps, batch = super()._schedule(n_rows)
+        if self.steps is None and n_rows <= FULL_SCHEDULE_ROWS:
+            steps = max(LEAST_STEPS, int(self.default_steps * (n_rows / FULL_SCHEDULE_ROWS) ** 0.6))
+        return steps, batch
+
+    def _layers(self) -> tuple[list[int], tuple[str, ...]]:
+        widths = [check_count("hidden", width, 1, 2048) for width in _each(self.hidden)]
+        activations = _each(self.activation)
+        for activation in activations:
+            check_choice("activation", activation, ACTIVATIONS)
+        if len(activations) not in (1, len(widths)):
+            raise ValueError(
+                f"activation has {len(activations)} entries. Give one name, or one for each of the "
+                f"{len(widths)} hidden layers."
+            )
+        return widths, (activations * len(widths))[: len(widths)]
+
+    def _network(self, gated: bool = False) -> DenseLayers:
+        return DenseLayers(self._layers()[1], gated)
+
+    def _starter(self, job: Job, n_outputs: int, gated: bool = False) -> Callable[[np.random.Generator], Arrays]:
+        """A function that draws starting weights."""
+        spreads = np.minimum(job.table["x"][:2000].std(axis=0), 1)
+        widths = [len(spreads), *self._layers()[0], n_outputs]
+        last = len(widths) - 2
+
+        def start(rng: np.random.Generator) -> Arrays:
+            weights = {"skip": np.zeros((widths[0], n_outputs), np.float32)} if gated else {}
+            for layer, (rows, columns) in enumerate(pairwise(widths)):
+                columns *= 2 if gated and layer < last else 1
+                matrix = random_matrix(rng, rows, columns, 0.1 if layer == last else 1.0 if layer else FIRST_GAIN)
+                if not layer:  # columns that hardly vary start near zero, and so stay there
+                    matrix *= spreads[:, None] * np.sqrt(rows / max(np.sum(spreads**4), 1.0))
+                weights |= {f"w{layer}": matrix, f"b{layer}": random_matrix(rng, 1, columns, 0.25 * (layer < last))[0]}
+            return weights
+
+        return start
+
+
+def _each(setting: Any) -> tuple[Any, ...]:
+    return tuple(setting) if isinstance(setting, list | tuple | np.ndarray) else (setting,)
