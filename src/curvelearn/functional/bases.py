@@ -51,7 +51,9 @@ def standard_basis(kind: str, size: int, axis: Axis) -> Basis:
     periodic = axis.periodic and (kind != "bspline" or size > 3)
     degree = min(3, size - 1)
     count = size if kind != "bspline" else size + 1 if periodic else size - degree + 1
-    knots = np.interp(np.linspace(0, len(u) - 1, count), np.arange(len(u)), u)
+    # With nearly one spline a point, even knots make the splines almost dependent. Wider end pieces avoid that.
+    inset = int(kind == "bspline" and size > 0.75 * len(u) and degree == 3)
+    knots = np.interp(np.linspace(inset, len(u) - 1 - inset, count), np.arange(len(u)), u)
     if kind == "bspline":
         if periodic:
             knots = np.interp(np.linspace(0, len(u), count), np.arange(len(u) + 1), [*u, 1 + u[0]])
