@@ -116,7 +116,7 @@ def test_detail_within_a_patch_is_kept():
         ({"grid_size": 500}, "With Surfaces, grid_size"),
         ({"basis_size": 100}, "With Surfaces, basis_size"),
         ({"neurons": ()}, "at least one hidden layer"),
-        ({"activation": ("relu", "tanh")}, "5 hidden layers"),
+        ({"activation": ("relu", "tanh")}, "4 hidden layers"),
     ],
 )
 def test_settings_that_do_not_suit_surfaces_are_refused(settings, message):

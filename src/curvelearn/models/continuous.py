@@ -23,7 +23,7 @@ from curvelearn.training.job import Arrays, Job
 from curvelearn.training.layers import ACTIVATIONS
 from curvelearn.training.shared_layers import SharedLayers
 
-CURVE_NEURONS, SURFACE_NEURONS = (4, 4), (24,) * 5
+CURVE_NEURONS, SURFACE_NEURONS = (4, 4), (24,) * 4
 MAX_SURFACE_GRID, MAX_SURFACE_BASIS = 128, 32
 LAMBDA_B = (1e-9, 1e-6)
 LAMBDA_W = (1e-14, 1e-12, 1e-11, 1e-10, 1e-9, 1e-7)
@@ -42,7 +42,7 @@ class ContinuousNetwork(NetworkModel):
     Parameters
     ----------
     neurons : int or sequence of int, optional
-        The number of continuous neurons in each hidden layer: by default (4, 4), or for surfaces 5 layers of 24.
+        The number of continuous neurons in each hidden layer: by default (4, 4), or for surfaces 4 layers of 24.
     grid_size : int
         The points on which a hidden neuron is evaluated; for surfaces, the most along each axis.
     activation : str or sequence of str
@@ -147,7 +147,9 @@ class ContinuousNetwork(NetworkModel):
         job = super()._job(candidate, data, folds, stop)
         if not isinstance(job.network, SharedLayers):
             return job
-        steps, batch = surface_schedule(len(data), job.network)
+        # Most ways of stopping carry a step from the folds to one last network, whose schedule must be theirs.
+        n_networks = len(folds) if self.stopping == "ensemble" else self.folds
+        steps, batch = surface_schedule(len(data), n_networks, job.network)
         members = [replace(member, steps=self.steps or steps) for member in job.members]
         return replace(job, members=members, batch_size=self.batch_size or batch)
 

@@ -25,7 +25,6 @@ from curvelearn.training.shared_layers import SharedLayers
 DENSE_UNITS = 32
 INTERCEPT_SIZE, KERNEL_SIZE = 4, 7  # functions along each axis, for b(s) and for w(s - t)
 PERIOD = 1.5  # of the Fourier series, in widths of the surface, so that opposite edges are not neighbours
-SPACINGS = (1, 1, 2, 4, 2)  # in cells, layer by layer
 SURFACE_SCORES = 8  # with more, the dense path learns its training rows by heart
 SURE_ABOVE = 4.0  # squared standard errors, past which a wave in a mean surface is taken to be real
 EPOCHS, BATCH_SIZE = 16, 8
@@ -65,11 +64,12 @@ def has_surfaces(data: Dataset) -> bool:
     return any(fpca.support.is_surface for fpca in (data.response.fpca, *data.encoder.functions.values()))
 
 
-def surface_schedule(n_rows: int, network: SharedLayers) -> tuple[int, int]:
-    """Default steps and batch size. Large samples and fine grids get fewer passes, which bounds the time."""
+def surface_schedule(n_rows: int, n_networks: int, network: SharedLayers) -> tuple[int, int]:
+    """Default steps and batch size. Large samples, fine grids and many networks get fewer passes, to bound the time."""
     batch = BATCH_SIZE if n_rows <= 4000 else 4 * BATCH_SIZE
     rows_seen = EPOCHS * np.sqrt(800 * n_rows) * min(1.0, 256 / prod(network.cells)) ** 0.7
-    return max(200, int(rows_seen / batch)), batch
+    steps = max(200, int(rows_seen / batch))
+    return min(steps, max(600, steps // 2)) if n_networks > 2 else steps, batch
 
 
 def surface_candidate(data: Dataset, shape: Shape) -> Candidate:
@@ -79,7 +79,7 @@ def surface_candidate(data: Dataset, shape: Shape) -> Candidate:
     guide = response.support if response.support.is_surface else max(surfaces.values(), key=lambda own: own.size)
     frame = Patches.covering(guide, shape.grid_size)
     layers, direct = len(shape.neurons), shape.kind == "grid"
-    spacings = (SPACINGS * layers)[:layers]
+    spacings = (1, *np.geomspace(1, max(1, max(frame.cells) / 4), layers - 1).round().astype(int).tolist())
     output_shape = frame.coarse.shape if response.support.is_surface else None
     network = SharedLayers(shape.activations, spacings, frame.cells, frame.patch, output_shape)
 
