@@ -24,6 +24,8 @@ _HOMES = {
     "QuadraticRegressor": "models.quadratic",
     "IndexRegressor": "models.index",
     "fit_together": "models.network",
+    "fit_by": "sites.fitting",
+    "SiteStore": "sites.store",
     "compare": "analysis.compare",
     "cut_periods": "files.periods",
     "read_files": "files.recipe",

@@ -1,0 +1,175 @@
+"""Fit one model for each site, resuming from what a store already holds."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import joblib
+from sklearn.base import clone
+
+from curvelearn import __version__, progress, storage
+from curvelearn._typing import Array
+from curvelearn.data.checks import listing
+from curvelearn.data.inputs import Inputs, as_response, check_paired
+from curvelearn.models.base import CurveModel
+from curvelearn.models.dataset import as_weights
+from curvelearn.models.registry import make_model
+from curvelearn.models.splits import group_codes
+from curvelearn.parallel import run_tasks
+from curvelearn.sites.rows import deal, for_each_response
+from curvelearn.sites.store import INDEX, SiteEntry, SiteIndex, SiteStore, model_path, read_index, site_key
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """The arguments of `fit`."""
+
+    inputs: Inputs
+    y: Any
+    groups: Array
+    weights: Array
+
+    def __getitem__(self, rows: Array) -> Self:
+        y = for_each_response(self.y, lambda response: response[rows])
+        # Groups are numbered afresh, so that other sites' rows cannot change this site's fingerprint.
+        return type(self)(self.inputs[rows], y, group_codes(self.groups[rows], len(rows)), self.weights[rows])
+
+
+def fit_by(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    by: Any,
+    store: str | os.PathLike[str],
+    groups: Any = None,
+    sample_weight: Any = None,
+    n_jobs: int | None = None,
+    scheduler: Any = None,
+    recipe: Any = None,
+) -> SiteStore:
+    """Fit a copy of `model` to the rows of each site, and keep them all in the folder `store`.
+
+    A site is skipped if the store has a model from the same rows, settings and version of curvelearn. A site
+    that fails is named in a warning and in the store's `failures`. If all fail, ValueError is raised.
+
+    Parameters
+    ----------
+    model : an estimator, or a short name such as "auto"
+    X, y, groups, sample_weight : as in `fit`, for all the sites together
+    by : (n,) labels, or the name of the column of X that holds them
+    store : path
+        A new or empty folder, or a store to bring up to date.
+    n_jobs : int, optional
+        The number of local processes, or -1 for one a core.
+    scheduler : str or distributed.Client, optional
+        A Dask cluster. With neither argument, the active Dask client if there is one, and otherwise this process.
+    recipe : optional
+        A record of how the data were read, which comes back as the store's `recipe`.
+    """
+    model = make_model(model) if isinstance(model, str) else model
+    if not isinstance(model, CurveModel):
+        raise ValueError(f"model must be a curvelearn model or its short name, not {type(model).__name__}.")
+    model, folder = clone(model), Path(store)
+    inputs, sites = deal(X, by)
+    data = _checked(model, inputs, y, groups, sample_weight)
+    responses = list(y) if isinstance(y, Mapping) else None
+    settings = joblib.hash((__version__, model, sorted(inputs.columns), responses))
+    shared = joblib.hash((settings, recipe))
+    entries = _other_sites(folder, sites, shared)
+    entries |= {site: SiteEntry(joblib.hash((settings, data[rows])), len(rows)) for site, rows in sites.items()}
+    paths = {site: model_path(folder, site, entries[site].fingerprint) for site in sites}
+    due = [site for site in sites if not _loads(paths[site])]
+
+    failed, notes = {}, []
+    results = run_tasks((partial(_fit_site, model, data[sites[site]]) for site in due), n_jobs, scheduler)
+    for done, finished in enumerate(results, start=len(sites) - len(due) + 1):
+        site = due[finished.position]
+        if finished.error:
+            failed[site] = _explained(finished.error)
+            entries[site] = SiteEntry("", len(sites[site]), failed[site])
+        else:
+            _begin(folder)
+            finished.value.save(paths[site])
+            notes += [f"Site {site!r}: {message}" for message in finished.warnings]
+        progress.report("Fitting sites", done, len(sites))
+
+    first = next((site for site in sites if site in failed), None)
+    if first is not None and len(failed) == len(sites):
+        raise ValueError(f"No site could be fitted. Site {first!r}: {failed[first]}")
+    names = tuple(inputs.columns) if inputs.named else ()
+    storage.write(SiteIndex(entries, shared, names, by if isinstance(by, str) else None, recipe), folder / INDEX)
+    _remove_replaced(folder, {site: path for site, path in paths.items() if site not in failed})
+    if first is not None:
+        notes.append(
+            f"{len(failed):,} of {len(sites):,} sites could not be fitted: {listing(sorted(failed))}. "
+            f"Site {first!r}: {failed[first]}"
+        )
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
+    return SiteStore(folder)
+
+
+def _checked(model: CurveModel, inputs: Inputs, y: Any, groups: Any, sample_weight: Any) -> _Rows:
+    """Refuse here what would fail at every site."""
+    y = for_each_response(y, as_response)
+    for response in y.values() if isinstance(y, Mapping) else [y]:
+        check_paired(inputs, response, "response")
+        model._check(inputs, response)
+    return _Rows(inputs, y, group_codes(groups, len(inputs)), as_weights(sample_weight, len(inputs)))
+
+
+def _other_sites(folder: Path, sites: Mapping[str, Any], settings: str) -> dict[str, SiteEntry]:
+    """The store's models for sites that this run has no rows for. They stay."""
+    if not folder.parent.is_dir():
+        raise ValueError(f"Cannot write {folder}: the folder {folder.parent} does not exist. Create it first.")
+    if not os.access(folder if folder.exists() else folder.parent, os.W_OK):
+        raise ValueError(f"Cannot write {folder}: permission is denied. Choose another folder.")
+    if not (folder / INDEX).exists():
+        if folder.exists() and (not folder.is_dir() or any(folder.glob("[!.]*"))):
+            raise ValueError(f"{folder} exists and is not a store of site models. Give a new or empty folder.")
+        return {}
+    index = read_index(folder)
+    others = {site: entry for site, entry in index.entries.items() if site not in sites and not entry.error}
+    if others and index.settings != settings:
+        raise ValueError(
+            f"{folder} also holds site {listing(others)}, fitted with other settings, other columns or another "
+            "version of curvelearn. Include the rows of those sites, or use a new folder."
+        )
+    return others
+
+
+def _fit_site(model: CurveModel, data: _Rows) -> CurveModel:
+    with progress.watching(None):
+        return clone(model).fit(data.inputs, data.y, data.groups, data.weights)
+
+
+def _loads(path: Path) -> bool:
+    try:
+        storage.load(path)
+    except ValueError:
+        return False
+    return True
+
+
+def _explained(error: BaseException) -> str:
+    return str(error) if type(error) in (ValueError, RuntimeError) and str(error) else repr(error)
+
+
+def _begin(folder: Path) -> None:
+    """Mark a new folder as a store, so that a run that is cut short can resume in it."""
+    if not (folder / INDEX).exists():
+        folder.mkdir(exist_ok=True)
+        storage.write(SiteIndex({}), folder / INDEX)
+
+
+def _remove_replaced(folder: Path, current: dict[str, Path]) -> None:
+    """Delete the earlier models of sites that now have a newer one."""
+    names = {site_key(site): path.name for site, path in current.items()}
+    for path in folder.glob("*-*.model"):
+        if names.get(path.name.partition("-")[0], path.name) != path.name:
+            path.unlink()

@@ -1,0 +1,205 @@
+"""A folder with an index and one ordinary model file for each site."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from curvelearn import storage
+from curvelearn._typing import Array
+from curvelearn.data.checks import listing
+from curvelearn.data.inputs import Inputs, check_paired
+from curvelearn.data.sample import Sample
+from curvelearn.models.base import as_seed
+from curvelearn.models.dataset import as_weights
+from curvelearn.models.scoring import r_squared
+from curvelearn.sites.rows import deal, for_each_response, gather, site_names
+
+INDEX = "sites.index"
+
+
+@storage.storable
+@dataclass(frozen=True)
+class SiteEntry:
+    """A site's model, by the fingerprint of its data and settings; or why it has none."""
+
+    fingerprint: str
+    n_rows: int
+    error: str | None = None
+
+
+@storage.storable
+@dataclass(frozen=True)
+class SiteIndex:
+    entries: dict[str, SiteEntry]
+    settings: str = ""  # the fingerprint of what all the sites share
+    inputs: tuple[str, ...] = ()  # empty if the inputs had no names
+    by: str | None = None
+    recipe: Any = None
+
+
+def site_key(site: str) -> str:
+    """What stands for a site in file names, where the user's text is not safe."""
+    return hashlib.sha256(site.encode(errors="surrogatepass")).hexdigest()[:24]
+
+
+def model_path(folder: Path, site: str, fingerprint: str) -> Path:
+    return folder / f"{site_key(site)}-{fingerprint}.model"
+
+
+def read_index(folder: Path) -> SiteIndex:
+    index = storage.load(folder / INDEX) if (folder / INDEX).is_file() else None
+    if not isinstance(index, SiteIndex):
+        raise ValueError(f"{folder} is not a store of site models. Give a folder that fit_by wrote.")
+    return index
+
+
+class SiteStore:
+    """The models that `fit_by` wrote to the folder `path`. `store[site]` loads one, and iterating gives the sites.
+
+    Each method takes X and `by`, the site of each row or the column of X that holds it; by default, the column
+    that was used in fitting. The other arguments are the model's own. Rows come back in the order of X.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).absolute()
+        self._index = read_index(self.path)
+        if not self._index.entries:
+            raise ValueError(f"The fit that began {path} did not finish. Run it again, and it will resume.")
+
+    @property
+    def failures(self) -> dict[str, str]:
+        """Why each site that has no model could not be fitted."""
+        return {site: entry.error for site, entry in self._index.entries.items() if entry.error}
+
+    @property
+    def recipe(self) -> Any:
+        """What `fit_by` was given to remember of how the data were read."""
+        return self._index.recipe
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each site: its number of training rows, and its model's file or its error."""
+        rows = [
+            (site, own.n_rows, None if own.error else model_path(self.path, site, own.fingerprint).name, own.error)
+            for site, own in self._index.entries.items()
+        ]
+        return pd.DataFrame(rows, columns=["site", "rows", "file", "error"]).set_index("site")
+
+    def __iter__(self) -> Iterator[str]:
+        return (site for site, entry in self._index.entries.items() if not entry.error)
+
+    def __len__(self) -> int:
+        return len(self._index.entries) - len(self.failures)
+
+    def __contains__(self, site: Any) -> bool:
+        entry = self._index.entries.get(site_names([site])[0])
+        return entry is not None and not entry.error
+
+    def __getitem__(self, site: Any) -> Any:
+        (name,) = site_names([site])
+        self._check_sites([name])
+        return storage.load(model_path(self.path, name, self._index.entries[name].fingerprint))
+
+    def __repr__(self) -> str:
+        return f"SiteStore({str(self.path)!r}): {len(self):,} fitted, {len(self.failures):,} failed"
+
+    def predict(self, X: Any, by: Any = None, **options: Any) -> Any:
+        return self._call("predict", X, by, options)
+
+    def predict_band(self, X: Any, by: Any = None, **options: Any) -> Any:
+        return self._call("predict_band", X, by, options)
+
+    def predict_quantiles(self, X: Any, quantiles: Any, by: Any = None, **options: Any) -> Any:
+        return self._call("predict_quantiles", X, by, options | {"quantiles": quantiles})
+
+    def sample(self, X: Any, n_samples: int, by: Any = None, random_state: Any = None, **options: Any) -> Any:
+        # One generator passes from site to site; one seed for each would give them all the same draws.
+        rng = np.random.default_rng(as_seed(random_state))
+        return self._call("sample", X, by, options | {"n_samples": n_samples, "random_state": rng})
+
+    def outside_range(self, X: Any, by: Any = None) -> Any:
+        return self._call("outside_range", X, by, {})
+
+    def score(self, X: Any, y: Any, by: Any = None, sample_weight: Any = None) -> float:
+        """R² over the observed points of all the sites, pooled; with several responses, the mean of theirs."""
+        inputs, sites = self._deal(X, by)
+        responses = y if isinstance(y, Mapping) else {None: y}
+        for response in responses.values():
+            check_paired(inputs, response, "response")
+
+        def beside(model: Any, rows: Array) -> list[tuple[Any, Any]]:
+            models = model.responses_ or {None: model}
+            if models.keys() != responses.keys():
+                raise ValueError("y must hold the responses that were fitted: a dict of them if y was one then.")
+            actual = {name: own._as_actual(_take(responses[name], rows)) for name, own in models.items()}
+            return [(actual[name], own.predict(inputs[rows], at=actual[name])) for name, own in models.items()]
+
+        weights = as_weights(sample_weight, len(inputs))
+        return float(np.mean([r_squared(*pair, weights) for pair in self._each(sites, beside)]))  # type: ignore[call-arg]
+
+    def _call(self, method: str, X: Any, by: Any, options: dict[str, Any]) -> Any:
+        inputs, sites = self._deal(X, by)
+        options = {name: for_each_response(value, _unwrapped) for name, value in options.items()}
+        for name, value in options.items():
+            for part in value.values() if isinstance(value, Mapping) else [value]:
+                if _by_row(part):
+                    check_paired(inputs, part, f"argument {name}")
+
+        def call(model: Any, rows: Array) -> Any:
+            if not hasattr(model, method):
+                raise ValueError(f"{type(model).__name__} has no {method}. Fit the store with CurveRegressor.")
+            own = {
+                name: for_each_response(value, lambda part: _take(part, rows) if _by_row(part) else part)
+                for name, value in options.items()
+            }
+            return getattr(model, method)(inputs[rows], **own)
+
+        return self._each(sites, call)
+
+    def _deal(self, X: Any, by: Any) -> tuple[Inputs, dict[str, Array]]:
+        if by is None and self._index.by is None:
+            raise ValueError("Pass by= with the site of each row.")
+        inputs, sites = deal(X, self._index.by if by is None else by, dict.fromkeys(self._index.inputs) or None)
+        self._check_sites(list(sites))
+        return inputs, sites
+
+    def _each(self, sites: dict[str, Array], call: Callable[[Any, Array], Any]) -> Any:
+        parts = []
+        for site, rows in sites.items():
+            try:
+                parts.append(call(self[site], rows))
+            except ValueError as error:
+                raise ValueError(f"For the rows of site {site!r}: {error}") from None
+        return gather(parts, np.argsort(np.concatenate(list(sites.values()))))
+
+    def _check_sites(self, sites: list[str]) -> None:
+        entries = self._index.entries
+        if unknown := [site for site in sites if site not in entries]:
+            raise ValueError(
+                f"The store has no site {listing(unknown)}. It has {listing(self)}. Fit those sites, or leave "
+                "their rows out."
+            )
+        if failed := [site for site in sites if entries[site].error]:
+            raise ValueError(
+                f"There is no model for site {listing(failed)}, whose fit failed ({entries[failed[0]].error}) "
+                "Fit again, or leave those rows out."
+            )
+
+
+def _unwrapped(value: Any) -> Any:
+    """The curves of a column of curves; anything else as it is."""
+    return getattr(value.array, "sample", value) if isinstance(value, pd.Series) else value
+
+
+def _by_row(value: Any) -> bool:
+    """Whether an argument has a part for each row, as curves do, and not one for all, as a grid does."""
+    return isinstance(value, Sample) or getattr(value, "ndim", 0) > 1
+
+
+def _take(value: Any, rows: Array) -> Any:
+    return value.iloc[rows] if hasattr(value, "iloc") else value[rows] if _by_row(value) else np.asarray(value)[rows]

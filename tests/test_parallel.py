@@ -1,0 +1,60 @@
+import os
+import threading
+import warnings
+from functools import partial
+
+import pytest
+
+from curvelearn.parallel import map_tasks, run_tasks
+
+LOOPBACK = {
+    "host": "127.0.0.1",
+    "protocol": "tcp",
+    "dashboard_address": None,
+    "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},  # without a dashboard, Dask still serves its health
+}
+
+
+@pytest.mark.parametrize("n_jobs", [None, 2])
+def test_values_errors_and_warnings_come_back(n_jobs):
+    tasks = [partial(pow, 2, 3), partial(int, "x"), partial(warnings.warn, "careful")]
+    value, error, warned = sorted(run_tasks(tasks, n_jobs))
+    assert (value.value, type(error.error), warned.warnings) == (8, ValueError, ("careful",))
+    assert list(map_tasks((partial(pow, k, 2) for k in range(20)), n_jobs)) == [k * k for k in range(20)]
+    with pytest.raises(ValueError, match="invalid literal"):
+        list(map_tasks(tasks[1:2], n_jobs))
+
+
+def test_worker_processes_are_reused():
+    processes = {*map_tasks([os.getpid] * 10, 2), *map_tasks([os.getpid] * 10, 2)}
+    assert len(processes) <= 2 and os.getpid() not in processes
+
+
+def test_a_task_that_kills_its_process_fails_alone():
+    tasks = [partial(os._exit, 1) if k == 3 else partial(pow, k, 2) for k in range(30)]
+    finished = sorted(run_tasks(tasks, 2))
+    assert [one.value for one in finished] == [None if k == 3 else k * k for k in range(30)]
+    assert "died" in str(finished[3].error)
+
+
+def test_threads_of_a_dask_worker_keep_their_own_warnings():
+    distributed = pytest.importorskip("distributed")
+
+    def task(text):
+        both = vars(distributed.get_worker()).setdefault("both", threading.Barrier(2))
+        both.wait(30)
+        warnings.warn(text, stacklevel=1)
+        both.wait(30)
+
+    options = {"processes": False, "n_workers": 1, "threads_per_worker": 2}
+    with distributed.Client(**options, **LOOPBACK):
+        finished = sorted(run_tasks([partial(task, "first"), partial(task, "second")]))
+    assert [one.warnings for one in finished] == [("first",), ("second",)]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"), [((0,), "cannot be 0"), ((1.5,), "whole number"), ((2, object()), "not both")]
+)
+def test_bad_arguments_are_refused_at_once(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        run_tasks([], *arguments)
