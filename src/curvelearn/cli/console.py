@@ -1,0 +1,83 @@
+"""What the user sees: plain lines, plain errors and a progress bar."""
+
+import functools
+import re
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TextIO
+
+import typer
+
+from curvelearn import progress
+
+
+def say(text: str = "", file: TextIO | None = None) -> None:
+    """Print text that may come from users' files, and so may hold terminal codes or letters the terminal lacks."""
+    file = file or sys.stdout
+    text = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], text)
+    encoding = file.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), file=file, flush=True)
+
+
+def say_table(rows: Sequence[Sequence[str]], numbers: bool = False) -> None:
+    """Aligned columns; with `numbers`, all but the first to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        aligns = [str.ljust] + [str.rjust if numbers else str.ljust] * (len(row) - 1)
+        say("  " + "  ".join(fit(cell, width) for fit, cell, width in zip(aligns, row, widths, strict=True)).rstrip())
+
+
+def plainly(command: Callable[..., None]) -> Callable[..., None]:
+    """Show a command's warnings once each, and its refusals without a traceback."""
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        shown = set()
+
+        def show(message: Warning | str, *_: Any) -> None:
+            if str(message) not in shown:
+                shown.add(str(message))
+                say(f"Warning: {message}", sys.stderr)
+
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = show  # type: ignore[assignment]
+                return command(**arguments)
+        except BrokenPipeError:
+            raise
+        except ValueError as error:
+            problem = str(error)
+        except OSError as error:
+            problem = f"{error.filename}: {error.strerror}." if error.filename else str(error)
+        except MemoryError:
+            problem = "There is not enough memory for this. Use fewer rows or points, or a larger machine."
+        say(f"Error: {problem}", sys.stderr)
+        raise typer.Exit(1)
+
+    return run
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[None]:
+    """On a terminal, a bar for whatever the work inside reports."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bars:
+        tasks = {title: bars.add_task(title, total=None)}
+
+        def advance(task: str, done: int, total: int) -> None:
+            if task not in tasks:
+                tasks[task] = bars.add_task(task)
+            bars.update(tasks[task], completed=done, total=total)
+            if done >= total and task != title:
+                bars.remove_task(tasks.pop(task))
+
+        with progress.watching(advance):
+            yield

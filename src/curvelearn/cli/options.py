@@ -1,0 +1,113 @@
+"""Options that several commands share, and the checks of their values that need no data."""
+
+import csv
+import functools
+import inspect
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from curvelearn.atomic import check_writable
+
+
+def option(kind: Any, metavar: str, text: str) -> Any:
+    return Annotated[kind, typer.Option(metavar=metavar, help=text, show_default=False)]
+
+
+Files = Annotated[
+    list[str],
+    typer.Argument(metavar="FILE...", help="CSV, TSV, Excel, Parquet or NumPy files. NAME=FILE names a wide file."),
+]
+ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A saved model.")]
+Response = Annotated[list[str], typer.Option(metavar="NAMES", help="The curve to predict, or several.")]
+Seed = Annotated[int, typer.Option(min=0, metavar="N", help="The same seed gives the same result.")]
+Band = Annotated[float | None, typer.Option(metavar="LEVEL", help="Add a band with this coverage, such as 0.9.")]
+Simultaneous = Annotated[bool, typer.Option("--simultaneous", help="The band holds whole curves, not single points.")]
+
+_Names, _Name = list[str] | None, str | None
+
+# How files are saved, which may differ from one command to the next.
+FORMAT = {
+    "id": option(_Name, "NAME", "The column of ids; by default 'id', or else the first. In a log, of its series."),
+    "time": option(_Names, "NAME", "The time column of a long file or a log."),
+    "unmatched": option(_Name, "refuse|drop|keep", "What to do with ids that some file lacks. [default: refuse]"),
+    "timezone": option(_Name, "ZONE", "The local clock of a log, such as Europe/Berlin."),
+    "date_order": option(_Name, "dmy|mdy", "How to read a date such as 01/02/2024."),
+    "decimal": option(_Name, ".|,", "The decimal mark, where 1,234 leaves it in doubt."),
+    "encoding": option(_Name, "NAME", "The encoding of text files, such as cp1250."),
+    "sheet": option(_Names, "NAMES", "The sheets of a workbook to read; by default all."),
+}
+# What the columns are for, which a saved model remembers.
+ROLES = {
+    "period": option(_Name, "day|week|year", "Cut a time-stamped log into curves. Implies --time-ordered."),
+    "lag": option(_Names, "N,...", "Add the response of N periods earlier as an input, as in 1,7."),
+    "inputs": option(_Names, "NAMES", "Use only these inputs."),
+    "ignore": option(_Names, "NAMES", "Leave these out, such as anything not known when predicting."),
+    "categorical": option(_Names, "NAMES", "Columns of numbers that are labels."),
+    "groups": option(_Name, "NAME", "A column, such as the subject, whose rows stay together in validation."),
+    "as_curve": option(_Names, "PREFIXES", "Headers such as cca_1, cca_2, ... are one curve."),
+    "as_scalars": option(_Names, "PREFIXES", "Headers such as x1, x2, ... are separate scalars."),
+    "time_ordered": Annotated[bool, typer.Option("--time-ordered", help="Rows are in time order: validate forward.")],
+}
+
+
+def reads_files(shared: dict[str, Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command the `shared` options. It receives those that were used as one dict, `reading`."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def run(**arguments: Any) -> None:
+            used = {name: value for name in shared if (value := arguments.pop(name))}
+            reading = {name: split(value) if isinstance(value, list) else value for name, value in used.items()}
+            if "lag" in reading:
+                reading["lag"] = [int(lag) if lag.isdecimal() else lag for lag in reading["lag"]]
+            command(**arguments, reading=reading)
+
+        own = inspect.signature(command).parameters
+        added = [
+            inspect.Parameter(
+                name,
+                inspect.Parameter.KEYWORD_ONLY,
+                default=False if kind.__origin__ is bool else None,
+                annotation=kind,
+            )
+            for name, kind in shared.items()
+        ]
+        parameters = [parameter for name, parameter in own.items() if name != "reading"] + added
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return run
+
+    return decorate
+
+
+def split(values: Iterable[str]) -> list[str]:
+    """The names in a repeated or comma-separated option. A name that holds a comma goes in double quotes."""
+    return [name.strip() for row in csv.reader(values, skipinitialspace=True) for name in row if name.strip()]
+
+
+def check_band(level: float | None, simultaneous: bool) -> None:
+    if level is not None and not 0 < level < 1:
+        raise ValueError(f"--band must be above 0 and below 1, such as 0.9 for 90%, not {level:g}.")
+    if simultaneous and level is None:
+        raise ValueError("--simultaneous describes a band. Add its level, as in --band 0.9.")
+
+
+def check_outputs(outputs: Iterable[str | Path | None], inputs: Iterable[str | Path]) -> None:
+    """Refuse, before any work, a path that cannot be written or that would replace a file in use."""
+    from curvelearn.files.formats import named_path
+
+    taken = {named_path(file)[1]: "is one of the input files" for file in inputs}
+    for name in (output for output in outputs if output is not None):
+        path = check_writable(name)
+        if str(name).endswith(("/", os.sep)) or (path.exists() and not path.is_file()):
+            raise ValueError(f"Cannot write {name}: it is not the name of an ordinary file.")
+        if not os.access(path.resolve().parent, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
+            raise ValueError(f"Cannot write {name}: you lack permission. Choose another place.")
+        for other, problem in taken.items():
+            if path.resolve() == other.resolve() or (path.exists() and other.exists() and path.samefile(other)):
+                raise ValueError(f"Cannot write {name}: it {problem}. Choose another name.")
+        taken[path] = "is named for two outputs"

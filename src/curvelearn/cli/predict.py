@@ -1,0 +1,90 @@
+"""`curvelearn predict`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import curvelearn as cl
+from curvelearn.cli import options
+from curvelearn.cli.console import progress_bar, say
+
+if TYPE_CHECKING:
+    from curvelearn.files.recipe import Cases
+
+Given = Annotated[bool, typer.Option("--given", help="Update each curve with the part of its response in the files.")]
+GivenUntil = Annotated[
+    str | None, typer.Option(metavar="TIME", help="As --given, but use the response only up to and including TIME.")
+]
+
+
+@options.reads_files(options.FORMAT)
+def predict(
+    model_file: options.ModelFile,
+    files: options.Files,
+    out: Annotated[str, typer.Option(metavar="FILE", help="Where to write them: CSV, or .tsv, .xlsx or .parquet.")],
+    band: options.Band = None,
+    simultaneous: options.Simultaneous = False,
+    given: Given = False,
+    given_until: GivenUntil = None,
+    at: Annotated[str | None, typer.Option(metavar="TIMES", help="Predict at these times, as in 0,6,12.")] = None,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Predict a curve for each id or period in the files."""
+    options.check_band(band, simultaneous)
+    options.check_outputs([out], [model_file, *files])
+    model = load_model(model_file, needs_blend=band is not None or given or given_until is not None)
+    cases = read_for(model, files, reading, given, given_until)
+    where: dict[str, Any] = {}
+    if given or given_until is not None:
+        where["given"] = as_argument(model, cases.responses)
+    if at is not None:
+        where["at"] = options.split([at])
+    write_predictions(model, cases, out, band, simultaneous, **where)
+
+
+def load_model(path: str, needs_blend: bool) -> Any:
+    import curvelearn.files.recipe  # noqa: F401  or loading would import every kind of model while looking for it
+
+    model = cl.load(path)
+    if needs_blend and not hasattr(model, "predict_band"):
+        raise ValueError(
+            f"{path} holds a {type(model).__name__}, which has no bands and takes no --given. Fit it with "
+            "curvelearn fit, or in Python inside CurveRegressor(models=[...])."
+        )
+    return model
+
+
+def read_for(model: Any, files: list[Any], reading: dict[str, Any], response: bool, until: Any = None) -> "Cases":
+    """New files, read as the model's were."""
+    from curvelearn.files.forecast import with_lags_filled
+    from curvelearn.files.new_data import read_new, recipe_of
+
+    cases = read_new(recipe_of(model).with_settings(**reading), files, response, until)
+    return with_lags_filled(model, cases)
+
+
+def as_argument(model: Any, responses: dict[str, Any]) -> Any:
+    """Responses in the form that the model takes them."""
+    if model.responses_ is None:
+        return next(iter(responses.values()))
+    return {name: responses[str(name)] for name in model.responses_ if str(name) in responses}
+
+
+def write_predictions(
+    model: Any, cases: "Cases", out: str | Path, level: float | None, simultaneous: bool = False, **where: Any
+) -> None:
+    from curvelearn.files.output import prediction_blocks, write_table
+
+    with progress_bar("Predicting"):
+        predicted = model.predict(cases.X, **where)
+        band = None if level is None else model.predict_band(cases.X, level, simultaneous, **where)
+        outside = model.outside_range(cases.X) if hasattr(model, "outside_range") else None
+        n_rows = write_table(prediction_blocks(cases, predicted, band, outside), out)
+    say(f"Wrote {len(cases):,} predicted curve{'s' * (len(cases) > 1)} ({n_rows:,} rows) to {out}.")
+    if cases.recipe.histories:
+        say("Each period is predicted from the responses of earlier periods, never from its own or later ones.")
+    flags = list(outside.values()) if isinstance(outside, dict) else [] if outside is None else [outside]
+    if count := max((int(flag.sum()) for flag in flags), default=0):
+        say(f"The inputs of {count:,} of them are outside the range of training: see the column outside_range.")

@@ -1,0 +1,57 @@
+"""`curvelearn score`."""
+
+import warnings
+from typing import TYPE_CHECKING, Any
+
+from curvelearn.cli import options
+from curvelearn.cli.console import say, say_table
+from curvelearn.cli.predict import load_model, read_for
+
+if TYPE_CHECKING:
+    from curvelearn.files.recipe import Cases
+
+
+@options.reads_files(options.FORMAT)
+def score(
+    model_file: options.ModelFile,
+    files: options.Files,
+    band: options.Band = None,
+    simultaneous: options.Simultaneous = False,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Score a saved model against new actuals."""
+    options.check_band(band, simultaneous)
+    model = load_model(model_file, needs_blend=band is not None)
+    say_scores(model, read_for(model, files, reading, response=True), band, simultaneous)
+
+
+def say_scores(model: Any, cases: "Cases", level: float | None, simultaneous: bool = False) -> None:
+    from curvelearn.data.checks import listing
+    from curvelearn.files.scores import scores
+
+    if (
+        cases.log
+        and (
+            seen := (cases.log.numbers >= cases.log.calendar.first) & (cases.log.numbers <= cases.log.calendar.last)
+        ).any()
+    ):
+        warnings.warn(
+            f"{seen.sum():,} of the {len(cases):,} periods are from the time of training, so the score may flatter.",
+            stacklevel=2,
+        )
+    if absent := [name for name in cases.recipe.responses if name not in cases.responses]:
+        warnings.warn(f"The files lack the response {listing(absent)}, so it is not scored.", stacklevel=2)
+    for name, result in scores(model, cases, level, simultaneous).items():
+        say(f"{name}: {result.n_curves:,} curves, {result.n_points:,} observed points")
+        rows = [
+            ("RMSE", f"{result.rmse:.5g}"),
+            ("RMSE of the mean curve", f"{result.mean_curve_rmse:.5g}"),
+            ("Mean absolute error", f"{result.mean_absolute_error:.5g}"),
+            ("R2", f"{result.r_squared:.3f}"),
+        ]
+        if level is not None:
+            rows.append(
+                (f"{'Curves' if simultaneous else 'Points'} in the {100 * level:g}% band", f"{result.coverage:.1%}")
+            )
+        say_table(rows, numbers=True)

@@ -1,0 +1,125 @@
+"""Where a moment falls in its day, week or year, and the calendar inputs of a period.
+
+All of it is on the local clock, so that 08:00 is the same point of every curve, summer and winter.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from curvelearn._typing import Array
+from curvelearn.files.stamps import DAY, HOUR, MINUTE, SECOND
+from curvelearn.storage import storable
+
+YEAR = 365.2425 * DAY
+LEAP_DAY = 59 * DAY  # 29 February has its own place in every year, so that later dates line up
+_MONDAY = -3 * DAY
+_ROUND_STEPS = np.array(
+    [count * unit for unit in (SECOND, MINUTE) for count in (1, 2, 5, 10, 15, 20, 30)]
+    + [count * HOUR for count in (1, 2, 3, 4, 6, 8, 12, 24)]
+)
+
+
+@storable
+@dataclass(frozen=True)
+class Calendar:
+    """Periods are numbered from 1970.
+
+    step, phase : stamps are rounded to phase + k step, unless the step is 0
+    first, last : the periods that training saw
+    offsets : the UTC offsets that training saw, if its stamps had offsets but no time zone
+    """
+
+    period: str
+    step: int = 0
+    phase: int = 0
+    first: int = 0
+    last: int = 0
+    offsets: tuple[int, ...] = ()
+
+    @classmethod
+    def fit(cls, period: str, clock: Array, step: int, offsets: tuple[int, ...]) -> Self:
+        """Round stamps to their usual step, unless they keep to a few uneven times, such as 08:00 and 13:00."""
+        exact, phase = cls(period), 0
+        if 0 < step <= DAY:
+            phases, counts = np.unique(clock % step, return_counts=True)
+            phase = int(phases[counts.argmax()]) if 2 * counts.max() > len(clock) else 0
+            numbers, positions = exact.locate(np.unique(clock))
+            few_times = len(np.unique(positions)) <= min(2 * np.bincount(numbers - numbers[0]).max(), len(numbers) / 2)
+            step = 0 if few_times and counts.max() < 0.9 * len(clock) else step
+        step = step if step <= DAY else 0
+        numbers = cls(period, step, phase).locate(clock)[0]
+        return cls(period, step, phase, int(numbers.min()), int(numbers.max()), offsets)
+
+    @property
+    def unit(self) -> int:
+        """The unit of time along a curve."""
+        return DAY if self.period == "year" else HOUR
+
+    @property
+    def time_name(self) -> str:
+        return {"day": "hour", "week": "hour of the week", "year": "day of the year"}[self.period]
+
+    def starts(self, numbers: Array) -> Array:
+        if self.period == "year":
+            return numbers.astype("datetime64[Y]").astype("datetime64[ms]").astype(np.int64)
+        return numbers * DAY if self.period == "day" else numbers * 7 * DAY + _MONDAY
+
+    def locate(self, clock: Array) -> tuple[Array, Array]:
+        """The number of each moment's period, and its time within the period."""
+        if self.step:
+            clock = (clock - self.phase + self.step // 2) // self.step * self.step + self.phase
+        if self.period == "year":
+            numbers = clock.astype("datetime64[ms]").astype("datetime64[Y]").astype(np.int64)
+        else:
+            numbers = clock // DAY if self.period == "day" else (clock - _MONDAY) // (7 * DAY)
+        within = clock - self.starts(numbers)
+        return numbers, (within + DAY * (self._lacks_leap_day(numbers) & (within >= LEAP_DAY))) / self.unit
+
+    def moments(self, numbers: Array, times: Array) -> tuple[Array, Array]:
+        """The reverse of `locate`, and whether each moment exists, as 29 February mostly does not."""
+        within = np.round(times * self.unit).astype(np.int64)
+        skipped = self._lacks_leap_day(numbers) & (within >= LEAP_DAY)
+        return self.starts(numbers) + within - DAY * skipped, ~(skipped & (within < LEAP_DAY + DAY))
+
+    def _lacks_leap_day(self, numbers: Array) -> Array:
+        return self.starts(numbers + 1) - self.starts(numbers) == 365 * DAY
+
+    def full_grid(self, times: Array) -> Array:
+        """The distinct times; in a year of daily or finer data, with 29 February even if training had none."""
+        grid = np.unique(times)
+        if self.period == "year" and self.step:
+            grid = np.union1d(grid, (np.round(grid[grid // 1 == LEAP_DAY / DAY - 1] * DAY) + DAY) / DAY)
+        return grid
+
+    @property
+    def has_seasons(self) -> bool:
+        """In less than a year of data the season cannot be told from the trend."""
+        first, end = self.starts(np.array([self.first, self.last + 1]))
+        return self.period != "year" and end - first >= 360 * DAY
+
+    def inputs(self, numbers: Array) -> dict[str, dict[str, Array]]:
+        """The columns of each calendar input."""
+        starts = self.starts(numbers)
+        found: dict[str, dict[str, Array]] = {}
+        if self.period == "day":
+            days = pd.DatetimeIndex(starts.astype("datetime64[ms]"))
+            found["weekday"] = {"weekday": days.day_name().to_numpy(object)}
+            found["weekend"] = {"weekend": np.where(days.day_of_week >= 5, "yes", "no").astype(object)}
+        if self.has_seasons:
+            angle = 2 * np.pi * starts / YEAR
+            found["season"] = {"season_sin": np.sin(angle), "season_cos": np.cos(angle)}
+        return found | {"trend": {"trend": (starts - self.starts(np.array([self.first]))) / YEAR}}
+
+
+def usual_step(clock: Array, series: Array) -> int:
+    """The median gap between the stamps of one series, as a round number if it is near one; 0 if there is none."""
+    order = np.lexsort((clock, series))
+    gaps = np.diff(clock[order])[np.diff(series[order]) == 0]
+    if not gaps.any():
+        return 0
+    gap = np.quantile(gaps[gaps > 0], 0.5, method="lower")
+    nearest = _ROUND_STEPS[np.abs(np.log(_ROUND_STEPS / gap)).argmin()]
+    return int(gap if gap > 1.2 * DAY or (DAY % gap == 0 and abs(gap / nearest - 1) > 0.1) else nearest)

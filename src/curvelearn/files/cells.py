@@ -1,0 +1,136 @@
+"""A column of cells as text, labels or numbers, however they are spelt. The work is done in Arrow's kernels."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from curvelearn._typing import Array
+
+Cells: TypeAlias = Any  # an Arrow array, chunked or not
+
+_NO_LABEL = pa.array(["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N"])
+_NO_NUMBER = r"(?i)^(#?n[./]?a\.?|<na>|#nv|-?nan|nat|null|none|nil|missing|n\.?d\.?|\\N|[-–—]+|\.+|\?)?$"
+_NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?)$"
+_WITH_UNIT = r"^[-+(]?(\p{Sc} ?-?[\d.,]+|[\d.,]+ ?[\pL%°\p{Sc}][\pL/%°]*[23²³]?)\)?$"
+_EITHER_MARK = r"^[-+(−]?[1-9]\d{0,2}[.,]\d{3}[)-]?$"  # 1,234 may be about one or about a thousand
+_THOUSANDS = r"^[+-]?[1-9]\d{0,2}(MARK\d{2,3})*MARK\d{3}(\D\d*)?$"
+_SHOWS_MARK = {
+    ".": r"(?i)^[-+(−]?(([\d, '\x{a0}\x{202f}]*\.\d+)(e[+-]?\d+)?|\d{1,3}(,\d{3}){2,})[)-]?$",
+    ",": r"(?i)^[-+(−]?(([\d. '\x{a0}\x{202f}]*,\d+)(e[+-]?\d+)?|\d{1,3}(\.\d{3}){2,})[)-]?$",
+}
+
+
+class BadCell(Exception):
+    """A cell that cannot be read. The table turns it into a ValueError that says where the cell is."""
+
+    def __init__(self, position: Any, problem: str) -> None:
+        self.position, self.problem = int(position), problem
+
+
+def is_text(cells: Cells) -> bool:
+    return pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
+
+
+def matches(texts: Cells, pattern: str) -> Array:
+    """Which cells match a regular expression; an empty one never does."""
+    return np.asarray(pc.fill_null(pc.match_substring_regex(texts, pattern), False))
+
+
+def as_text(cells: Cells) -> Cells:
+    """Trimmed text, null where empty. Typed cells are written as a CSV file would have them."""
+    if pa.types.is_timestamp(cells.type):
+        return pc.replace_substring_regex(cells.cast(pa.string()), r"( 00:00:00)?(\.0+)?$", "")
+    if pa.types.is_floating(cells.type):
+        cells = pc.if_else(pc.is_nan(cells), None, cells)
+        if pc.all(pc.and_(pc.equal(cells, pc.floor(cells)), pc.less(pc.abs(cells), 2.0**53))).as_py():
+            cells = cells.cast(pa.int64())
+    texts = pc.utf8_trim(cells.cast(pa.string()), " \t\r\n\0\xa0\u200b\u3000\ufeff")
+    if not pc.all(pc.string_is_ascii(texts), min_count=0).as_py():
+        texts = pc.utf8_normalize(texts, "NFC")
+    return pc.if_else(pc.equal(texts, ""), None, texts)
+
+
+def factorized(texts: Cells) -> tuple[Array, Cells]:
+    """The position of each cell among the distinct ones, or -1 if it is null, and the distinct ones."""
+    distinct = pc.unique(texts).drop_null()
+    return np.asarray(pc.fill_null(pc.index_in(texts, distinct), -1)), distinct
+
+
+def as_labels(cells: Cells) -> tuple[Array, list[str]]:
+    """Categories as positions, -1 where missing, among their levels. 3 and 3.0 are one level."""
+    texts = pc.replace_substring_regex(as_text(cells), r"^(-?\d+)[.,]0+$", r"\1")
+    codes, levels = factorized(pc.if_else(pc.is_in(texts, _NO_LABEL), None, texts))
+    return codes, levels.to_pylist()
+
+
+def shown_marks(texts: Cells) -> set[str]:
+    """The decimal marks that some cell shows beyond doubt."""
+    texts = pc.utf8_trim_whitespace(texts)
+    clear = ~matches(texts, _EITHER_MARK)
+    return {mark for mark, pattern in _SHOWS_MARK.items() if (matches(texts, pattern) & clear).any()}
+
+
+def as_numbers(cells: Cells, mark: str | None) -> Array:
+    """Floats, NaN where missing. `mark` is the decimal mark that the rest of the file suggests, if any."""
+    numbers, unread = _parsed(cells, mark)
+    if unread.any():
+        raise BadCell(
+            unread.argmax(),
+            "is not a number. Correct it, or leave the cell empty. If the whole column holds labels or is not "
+            "needed, name it with --categorical or --ignore.",
+        )
+    if np.isinf(numbers).any():
+        raise BadCell(np.isinf(numbers).argmax(), "is infinite. Leave the cell empty if it was not observed.")
+    return numbers
+
+
+def holds_numbers(cells: Cells) -> bool:
+    """Whether a column is meant as numbers. A stray word or a unit must be reported, not made a category."""
+    if not is_text(cells):
+        return pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type) or pa.types.is_decimal(cells.type)
+    texts = as_text(cells.drop_null()[:10_000]).drop_null()
+    texts = texts.filter(pa.array(~matches(texts, _NO_NUMBER)))
+    numeric = matches(pc.replace_substring_regex(_tidied(texts), "[.,]", ""), _NUMBER)
+    numeric = numeric & ~matches(texts, r"^\d\d?\.\d\d?\.\d{4}$")
+    if len(pc.unique(texts)) > 10:
+        numeric |= matches(texts, _WITH_UNIT)
+    return bool(2 * numeric.sum() > len(texts) or not len(texts))
+
+
+def _parsed(cells: Cells, mark: str | None) -> tuple[Array, Array]:
+    """The numbers, and which cells are neither a number nor missing."""
+    if mark == "." or not is_text(cells):
+        try:
+            typed = cells if cells.type == pa.float32() else cells.cast(pa.float64(), safe=False)
+            return np.asarray(typed), np.zeros(1, bool)
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            pass
+    codes, texts = factorized(as_text(cells))
+    missing = matches(texts, _NO_NUMBER)
+    shown = shown_marks(texts)
+    if mark is None or (shown and mark not in shown):
+        mark = shown.pop() if len(shown) == 1 else None
+    if mark is None and (doubtful := matches(texts, _EITHER_MARK)).any():
+        raise BadCell(
+            (codes == doubtful.argmax()).argmax(),
+            "could have a decimal mark or a thousands separator. Give the decimal mark: --decimal . or --decimal ,",
+        )
+    texts, separator = _tidied(texts), "." if mark == "," else ","
+    grouped = pa.array(matches(texts, _THOUSANDS.replace("MARK", f"[{separator}]")))
+    texts = pc.if_else(grouped, pc.replace_substring(texts, separator, ""), texts)
+    if mark != ".":
+        texts = pc.replace_substring(texts, ",", ".")
+    readable = matches(texts, _NUMBER)
+    numbers = np.asarray(pc.if_else(pa.array(readable), texts, None).cast(pa.float64()))
+    return np.append(numbers, np.nan)[codes], np.append(~readable & ~missing, False)[codes]
+
+
+def _tidied(texts: Cells) -> Cells:
+    """Plain digits and a leading minus sign, with no spaces between thousands."""
+    if not pc.all(pc.string_is_ascii(texts), min_count=0).as_py():
+        texts = pc.replace_substring_regex(pc.utf8_normalize(texts, "NFKC"), "^[−–]", "-")
+    texts = pc.replace_substring_regex(texts, r"^\((\d.*)\)$|^(\d.*)-$", r"-\1\2")
+    grouped = pa.array(matches(texts, _THOUSANDS.replace("MARK", "[ '’]")))
+    return pc.if_else(grouped, pc.replace_substring_regex(texts, "[ '’]", ""), texts)

@@ -1,0 +1,156 @@
+"""Read new files as a fitted model's were read, keeping from it the response that it is to predict."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from curvelearn._typing import Array
+from curvelearn.data.checks import listing
+from curvelearn.data.curves import Curves, Points
+from curvelearn.data.inputs import Column
+from curvelearn.files import matching, stamps
+from curvelearn.files.cells import BadCell
+from curvelearn.files.lags import History, lagged
+from curvelearn.files.layouts import DATE_AXIS
+from curvelearn.files.logs import Log
+from curvelearn.files.recipe import Cases, Recipe, open_variables, read_columns
+from curvelearn.files.settings import FileSettings
+from curvelearn.files.variables import Role, Variable
+from curvelearn.functional.fpca import FPCA
+from curvelearn.models.encoding import CategoryCode
+
+UNNAMED_RESPONSE = "response"
+
+
+def single_models(model: Any) -> dict[str, Any]:
+    """The fitted model of each response, by name."""
+    if model.responses_ is not None:
+        return {str(name): part for name, part in model.responses_.items()}
+    return {model.response_.support.name or UNNAMED_RESPONSE: model}
+
+
+def recipe_of(model: Any) -> Recipe:
+    """The recipe that was saved with a model; for one fitted in Python, what its inputs imply."""
+    if recipe := getattr(model, "recipe_", None):
+        return recipe
+
+    def role(code: Any) -> Role:
+        if isinstance(code, FPCA):
+            return Role("surface" if code.support.is_surface else "curve")
+        return Role("category", tuple(filter(None, code.levels))) if isinstance(code, CategoryCode) else Role("number")
+
+    responses = {name: part.response_.fpca for name, part in single_models(model).items()}
+    functions = [*model.encoder_.functions.values(), *responses.values()]
+    times = [code.support.axis.name for code in functions if not code.support.is_surface and code.support.axis.name]
+    inputs = {name: role(code) for name, code in model.encoder_.codes.items()}
+    return Recipe(FileSettings(time=tuple(times[:1])), inputs, {name: role(code) for name, code in responses.items()})
+
+
+def read_new(recipe: Recipe, files: Any, response: bool = False, until: Any = None) -> Cases:
+    """The inputs in new files. Variables that the model does not use are never read.
+
+    Parameters
+    ----------
+    response : bool
+        Also read the response, to score against or to pass as `given`. Otherwise `responses` is empty, and
+        the response is read only for the lags, which take it from earlier periods alone.
+    until : number, time of day or time stamp, optional
+        Read the response, but only up to and including this time along each curve, or this moment of a log.
+    """
+    settings, response = recipe.settings, response or until is not None
+    found, log = open_variables(files, settings, recipe)
+    names = _names_in_files(recipe, found, response)
+    present = {name: role for name, role in recipe.responses.items() if name in names and (response or settings.lag)}
+    variables = {name: matching.sole(found[names[name]]) for name in recipe.inputs | present}
+    if log:
+        ids = log.ids
+    else:
+        ids = matching.common_ids(
+            [variables[name] for name in recipe.inputs], settings, [variables[n] for n in present]
+        )
+    X = read_columns(variables, recipe.inputs, ids, settings)
+    actual: dict[str, Any] = read_columns(variables, present, ids, settings)
+    for name, column in X.items():
+        if isinstance(column, Curves) and (empty := _without_points(column)).any():
+            warnings.warn(
+                f"The input {name!r} has no value for {listing(ids[empty])}, so its average stands in. "
+                "An input that is not known in advance should be left out with fit --ignore.",
+                stacklevel=2,
+            )
+    past = actual
+    if until is not None:
+        actual = {name: _up_to(curves, str(until), log, settings) for name, curves in actual.items()}
+        past = actual if _time_along_curve(str(until)) is None else past
+    if log:
+        X |= recipe.calendar_columns(log)
+        for name, remembered in recipe.histories.items():
+            X |= lagged(log, name, History.of(log, past.get(name), remembered.grid), remembered)
+    return Cases(X, actual if response else {}, ids, recipe, log=log)
+
+
+def _names_in_files(recipe: Recipe, found: Mapping[str, list[Variable]], need_response: bool) -> dict[str, str]:
+    roles = recipe.inputs | recipe.responses
+    names = matching.recognise(roles, found)
+
+    def spare() -> list[str]:
+        return [name for name in found if name not in names.values() and found[name][0].named_by_file]
+
+    lacking = [name for name in recipe.inputs if name not in names]
+    if len(lacking) == len(spare()) == 1 and roles[lacking[0]].is_function:
+        unnamed = list(recipe.inputs) == ["x"] and not recipe.settings.response  # bare Curves, fitted in Python
+        if unnamed or matching.is_anonymous(spare()[0]):
+            names[lacking.pop()] = spare()[0]
+    if lacking:
+        raise ValueError(
+            f"The model needs the input {listing(lacking, 20)}, but the files have {listing(found, 20)}. "
+            "Add what is missing." + " To say which variable a wide file holds, write NAME=FILE." * bool(spare())
+        )
+    if need_response and not names.keys() & recipe.responses.keys():
+        if len(recipe.responses) > 1 or len(spare()) != 1:
+            raise ValueError(
+                f"The files do not have the response {listing(recipe.responses)}; they have {listing(found, 20)}. "
+                "Add it; to say which variable a wide file holds, write NAME=FILE."
+            )
+        names[next(iter(recipe.responses))] = spare()[0]
+    return names
+
+
+def _without_points(curves: Curves) -> Array:
+    if curves.irregular:
+        return np.bincount(curves.points.rows, minlength=len(curves)) == 0
+    return np.isfinite(curves.values).sum(axis=1) == 0
+
+
+def _time_along_curve(text: str) -> float | None:
+    try:
+        return float(text)
+    except ValueError:
+        return stamps.clock_hours(text)
+
+
+def _up_to(curves: Column, until: str, log: Log | None, settings: FileSettings) -> Curves:
+    if not isinstance(curves, Curves):
+        raise ValueError("--given-until applies to curves. For surfaces, use --given with the unknown cells empty.")
+    rows, times, values = curves.points
+    if (limit := _time_along_curve(until)) is not None:
+        known = times <= limit + 1e-9
+    else:
+        dated = bool(log) or curves.time_name == DATE_AXIS
+        try:
+            stamp = stamps.as_stamps(pa.array([until if dated else ""]), settings.date_order)
+        except BadCell:
+            raise ValueError(
+                "--given-until must be a time along the curve, such as 12 or 12:00"
+                f"{', or a time stamp, such as 2024-01-31 12:00' * dated}, not {until!r}."
+            ) from None
+        if log:
+            known = log.calendar.moments(log.numbers[rows], times)[0] <= log.zone.local(stamp)[0]
+        else:
+            known = times <= stamp.clock[0] / stamps.DAY + 1e-9
+    if curves.irregular:
+        points = Points(rows[known], times[known], values[known])
+        return Curves.from_points(points, len(curves), ids=curves.ids, name=curves.name, time_name=curves.time_name)
+    return curves.with_values(np.where(known, values, np.nan))

@@ -1,0 +1,140 @@
+"""A file's table, whatever its format: headers, and columns that are converted only when asked for."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from curvelearn._typing import Array
+from curvelearn.files import cells, stamps
+from curvelearn.files.cells import BadCell, Cells
+from curvelearn.files.settings import FileSettings, find
+
+MAX_COLUMNS = 200_001
+MAX_CELLS = 500_000_000
+SINGLE_PRECISION_ABOVE = 2**25  # cells
+_CELLS_AT_ONCE = 2**23
+
+
+def check_size(source: str, n_rows: int, n_columns: int, most: int = MAX_CELLS) -> None:
+    if n_columns > MAX_COLUMNS or n_rows * n_columns > most:
+        raise ValueError(
+            f"{source} has {n_rows:,} rows and {n_columns:,} columns, and the limits are {MAX_COLUMNS:,} columns "
+            f"and {most:,} cells. Thin or average the data, or split the file."
+        )
+
+
+@dataclass(eq=False)
+class Table:
+    """Columns are named by position, since headers may repeat.
+
+    source : how messages name the table
+    name : what a wide table's variable is called
+    load : gives the columns at some positions
+    rows : the number of each row, as an editor or a spreadsheet shows it
+    likely_mark : the decimal mark to assume when no cell shows it
+    """
+
+    source: str
+    name: str
+    headers: list[str]
+    load: Callable[[Sequence[int]], list[Cells]]
+    rows: Sequence[int] | Array
+    settings: FileSettings
+    likely_mark: str | None = "."
+    typed: bool = False
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def position(self, name: str | None) -> int | None:
+        header = find(name, self.headers)
+        return None if header is None else self.headers.index(header)
+
+    def column(self, position: int) -> Cells:
+        return self.load([position])[0]
+
+    @cached_property
+    def mark(self) -> str | None:
+        """The decimal mark: the one that the first rows show, or else the user's, or else the likely one."""
+        shown = set()
+        if not self.typed:
+            columns = self.load(range(0, len(self.headers), -(-len(self.headers) // 100)))
+            start = [text for column in columns if cells.is_text(column) for text in column[:200].to_pylist()]
+            shown = cells.shown_marks(pa.array([*self.headers[:100], *start], pa.string()))
+        return shown.pop() if len(shown) == 1 else self.settings.decimal or (None if shown else self.likely_mark)
+
+    @contextmanager
+    def blaming(self, position: int) -> Iterator[None]:
+        """Say where a bad cell of this column is."""
+        place = f"column {self.headers[position] or position + 1!r}"
+        try:
+            yield
+        except BadCell as bad:
+            value = self.column(position)[bad.position].as_py()
+            what = "the empty cell" if value is None else repr(str(value)[:60])
+            raise ValueError(f"{self.source}, row {self.rows[bad.position]}, {place}: {what} {bad.problem}") from None
+        except (pa.ArrowNotImplementedError, pa.ArrowInvalid) as error:
+            raise ValueError(f"{self.source}, {place} cannot be read ({error}). Leave it out with --ignore.") from None
+
+    def numbers(self, position: int) -> Array:
+        with self.blaming(position):
+            return cells.as_numbers(self.column(position), self.mark)
+
+    def labels(self, position: int) -> tuple[Array, list[str]]:
+        with self.blaming(position):
+            return cells.as_labels(self.column(position))
+
+    def stamps(self, position: int) -> stamps.Stamps:
+        with self.blaming(position):
+            return stamps.as_stamps(self.column(position), self.settings.date_order)
+
+    def ids(self, position: int) -> tuple[Array, Array]:
+        """The position of each row's id among the distinct ids, and those, which keep their text."""
+        with self.blaming(position):
+            codes, distinct = cells.factorized(cells.as_text(self.column(position)))
+            if (codes < 0).any():
+                raise BadCell((codes < 0).argmax(), "should be an id. Fill it in or remove the row.")
+        return codes, distinct.to_numpy(zero_copy_only=False)
+
+    def times(self, position: int) -> Array:
+        """A column of numbers, or of times of day as hours."""
+        column = self.column(position)
+        with self.blaming(position):
+            if pa.types.is_duration(column.type):
+                return np.asarray(column) / np.timedelta64(1, "h")
+            if not cells.matches(cells.as_text(column.drop_null()[:1]), ":").any():
+                return self.numbers(position).astype(float)
+            codes, texts = cells.factorized(cells.as_text(column))
+            hours = np.array([*map(stamps.clock_hours, texts.to_pylist()), np.nan], float)[codes]
+            if (unread := np.isnan(hours) & (codes >= 0)).any():
+                raise BadCell(unread.argmax(), "is not a time of day. Write it as 08:30.")
+        return hours
+
+    def matrix(self, positions: Sequence[int]) -> Array:
+        """Columns of numbers side by side. A few are held at a time, so memory is little more than the result."""
+        matrix: Any = None
+        step = max(1, _CELLS_AT_ONCE // len(self))
+        for start in range(0, len(positions), step):
+            some, parts = positions[start : start + step], []
+            for position, column in zip(some, self.load(some), strict=True):
+                with self.blaming(position):
+                    parts.append(cells.as_numbers(column, self.mark))
+            block = np.array(parts)
+            if matrix is None:
+                large = len(self) * len(positions) > SINGLE_PRECISION_ABOVE
+                single = block.dtype == np.float32 or (large and _survives_single_precision(block))
+                matrix = np.empty((len(self), len(positions)), np.float32 if single else float)
+            matrix[:, start : start + step] = block.T
+        return matrix
+
+
+def _survives_single_precision(block: Array) -> bool:
+    """Whether rounding is negligible beside the differences between rows."""
+    spread = np.fmax.reduce(block, axis=1) - np.fmin.reduce(block, axis=1)
+    size = np.fmax.reduce(np.abs(block), axis=None)
+    return bool(1e-30 < size < min(1e30, 1e3 * np.fmax.reduce(spread)))

@@ -1,0 +1,253 @@
+"""A variable is a named thing in the files, with a value for each id. It is read only if it is used."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from curvelearn._typing import Array
+from curvelearn.data.checks import listing
+from curvelearn.data.curves import Curves
+from curvelearn.data.inputs import Column
+from curvelearn.files import cells, stamps
+from curvelearn.files.table import Table
+from curvelearn.storage import storable
+
+MAX_STATES = 12
+MAX_REMEMBERED_LEVELS = 1_000
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Role:
+    """How a variable enters a model.
+
+    kind : "curve", "surface", "number", "category", or "states": a category that changes along the curve, and
+        becomes a curve of zeros and ones for each level. An "empty" variable or one of "dates" is not used.
+    levels : of a category, or of states
+    grid : for a log, the times within the period at which training saw the variable
+    """
+
+    kind: str
+    levels: tuple[str, ...] = ()
+    grid: Array | None = None
+
+    @property
+    def is_function(self) -> bool:
+        return self.kind in ("curve", "surface")
+
+
+class Variable(ABC):
+    name: str
+    source: str
+    named_by_file = False
+
+    @property
+    @abstractmethod
+    def ids(self) -> Array:
+        """The distinct ids, in order of first appearance."""
+
+    @abstractmethod
+    def role(self, categorical: bool = False, response: bool = False) -> Role:
+        """The role that the values suggest."""
+
+    @abstractmethod
+    def read(self, name: str, role: Role) -> dict[str, Column]:
+        """The model's columns for this variable, in the order of `ids`."""
+
+
+@dataclass(eq=False)
+class WideVariable(Variable):
+    """Curves or surfaces that are stored a row at a time."""
+
+    name: str
+    source: str
+    read_ids: Callable[[], Array]
+    read_values: Callable[[], Column]
+    kind: str = "curve"
+    named_by_file: bool = True
+    question: str | None = None  # what to ask if the columns could as well be scalars
+
+    @cached_property
+    def ids(self) -> Array:
+        return self.read_ids()
+
+    def role(self, categorical: bool = False, response: bool = False) -> Role:
+        if self.question and not response:
+            raise ValueError(self.question)
+        if categorical:
+            raise ValueError(f"{self.name!r} in {self.source} is a {self.kind}. Remove it from --categorical.")
+        return Role(self.kind)
+
+    def read(self, name: str, role: Role) -> dict[str, Column]:
+        if role.kind != self.kind:
+            raise ValueError(f"{name!r} must be a {role.kind}, but in {self.source} it is a {self.kind}.")
+        values = self.read_values()
+        assert not isinstance(values, np.ndarray)
+        return {name: values.renamed(name)}
+
+
+class Placed(NamedTuple):
+    """A table's rows: the position of the id that each belongs to, and its time. Scalar tables have no times."""
+
+    owners: Array
+    times: Array | None
+
+
+class Layout(Protocol):
+    """Rows that belong to ids, in one table or, for a log, in several."""
+
+    @property
+    def ids(self) -> Array: ...
+
+    def place(self, table: Table) -> Placed: ...
+
+    def curves(self, placed: Placed, values: Array, grid: Array | None) -> Curves: ...
+
+    def grid(self, placed: Placed, values: Array) -> Array | None: ...
+
+
+@dataclass(eq=False)
+class ColumnVariable(Variable):
+    """A column of a scalar table, a long table or a log. It is a curve if it varies within an id."""
+
+    name: str
+    layout: Layout
+    parts: list[tuple[Table, int]]
+    named_by_file: bool = False
+
+    def __post_init__(self) -> None:
+        self.source = " and ".join(table.source for table, _ in self.parts)
+
+    @property
+    def ids(self) -> Array:
+        return self.layout.ids
+
+    @cached_property
+    def _placed(self) -> Placed:
+        owners, times = zip(*(self.layout.place(table) for table, _ in self.parts), strict=True)
+        if len(owners) == 1:
+            return Placed(owners[0], times[0])
+        return Placed(np.concatenate(owners), np.concatenate(times))
+
+    @cached_property
+    def _numbers(self) -> Array:
+        return self._joined([table.numbers(position) for table, position in self.parts])
+
+    @cached_property
+    def _labels(self) -> tuple[Array, list[str]]:
+        """Positions among the sorted levels, as floats with NaN where missing, and the levels."""
+        parts = [table.labels(position) for table, position in self.parts]
+        levels = sorted({level for _, own in parts for level in own})
+        index = pd.Index(levels, dtype=object)
+        return self._joined([np.append(index.get_indexer(own), np.nan)[codes] for codes, own in parts]), levels
+
+    def _joined(self, parts: list[Array]) -> Array:
+        """The values of every file. Files that overlap must agree, or two sites would be averaged."""
+        values = np.concatenate(parts, dtype=float)
+        if len(parts) > 1:
+            file = np.repeat(np.arange(len(parts)), list(map(len, parts)))
+            means = pd.Series(values).groupby([*self._placed, file]).mean().groupby(level=[0, 1])
+            if (clash := means.max() > means.min()).any():
+                raise ValueError(
+                    f"{self.source} give different values of {self.name!r} for the same time, in "
+                    f"{self.ids[clash.idxmax()[0]]!r}. Rename the column in one file, or remove the overlap."
+                )
+        return values
+
+    def _by_id(self, values: Array) -> tuple[Array, Array]:
+        """Each id's value, and whether its rows have several."""
+        owners, known = self._placed.owners, ~np.isnan(values)
+        value = np.full(len(self.ids), np.nan)
+        value[owners[known]] = values[known]
+        return value, np.bincount(owners, known & (values != value[owners]), len(self.ids)) > 0
+
+    def role(self, categorical: bool = False, response: bool = False) -> Role:
+        columns = [table.column(position) for table, position in self.parts]
+        if response and self._placed.times is None:
+            raise ValueError(
+                f"The response {self.name!r} has one value for each id in {self.source}, but it must be a curve: "
+                "a wide file, or a column of a long file or a log, with --time."
+            )
+        if not (response or categorical) and stamps.holds_dates(columns[0]):
+            return Role("dates")
+        empty = all(pa.types.is_null(column.type) for column in columns)
+        if response or empty or (not categorical and all(map(cells.holds_numbers, columns))):
+            if np.isnan(self._numbers).all():
+                return Role("empty")
+            if response or self._by_id(self._numbers)[1].any():
+                return Role("curve", grid=self.layout.grid(self._placed, self._numbers))
+            return Role("number")
+        codes, levels = self._labels
+        if not self._by_id(codes)[1].any():
+            return Role("category", tuple(levels) if len(levels) <= MAX_REMEMBERED_LEVELS else ())
+        if len(levels) > MAX_STATES:
+            raise ValueError(
+                f"{self.name!r} in {self.source} is text that changes along a curve, with {len(levels):,} different "
+                f"values such as {listing(levels, 3)}. The limit is {MAX_STATES}. Merge them, or --ignore the column."
+            )
+        return Role("states", tuple(levels), self.layout.grid(self._placed, codes))
+
+    def read(self, name: str, role: Role) -> dict[str, Column]:
+        if role.kind in ("number", "category"):
+            value, varies = self._by_id(self._numbers if role.kind == "number" else self._labels[0])
+            if varies.any():
+                raise ValueError(
+                    f"{name!r} must have one value for each curve, but in {self.source} it changes within "
+                    f"{listing(self.ids[varies])}. Make it constant there."
+                )
+            return {name: value if role.kind == "number" else self._texts(value, role)}
+        if self._placed.times is None or role.kind == "surface":
+            raise ValueError(f"{name!r} must be a {role.kind}, but {self.source} has one value of it for each id.")
+        if role.kind == "curve":
+            return {name: self.layout.curves(self._placed, self._numbers, role.grid).renamed(name)}
+        texts = self._texts(self._labels[0], role)
+        known = pd.Series(texts, dtype=object).isin(role.levels).to_numpy()
+        if unseen := set(texts[~known]) - {None}:
+            warnings.warn(f"{name!r} has {listing(sorted(unseen))}, which training did not have.", stacklevel=2)
+        states = {f"{name}={level}": level for level in role.levels[len(role.levels) == 2 :]}
+        return {
+            state: self.layout.curves(self._placed, np.where(known, texts == level, np.nan), role.grid).renamed(state)
+            for state, level in states.items()
+        }
+
+    def _texts(self, codes: Array, role: Role) -> Array:
+        levels = _respelt(self._labels[1], role.levels)
+        return np.array([*levels, None], dtype=object)[np.nan_to_num(codes, nan=-1).astype(int)]
+
+
+def _respelt(levels: Iterable[str], known: tuple[str, ...]) -> list[str]:
+    """Levels as training spelt them, where only the case differs: a spreadsheet turns True into TRUE."""
+    by_case, exact = {level.casefold(): level for level in known}, set(known)
+    if len(by_case) < len(known):
+        return list(levels)
+    return [level if level in exact else by_case.get(level.casefold(), level) for level in levels]
+
+
+def check_repeats(table: Table, placed: Placed, others: Iterable[int], remedy: str, expected: int = 0) -> None:
+    """Rows with one id and one time are averaged, unless another column shows that they are different things."""
+    cell = pd.DataFrame({"owner": placed.owners, "time": placed.times}).dropna()
+    repeated = cell.duplicated()
+    if repeated.sum() <= expected:
+        return
+    if repeated.mean() > 0.2:
+        most = cell.value_counts().max()
+        for position in others:
+            codes, levels = table.labels(position)
+            if 1 < len(levels) <= 2 * most and not cell.assign(other=codes[cell.index]).duplicated().any():
+                header = table.headers[position]
+                raise ValueError(
+                    f"{table.source} has several rows for the same time, one for each {header!r} "
+                    f"({listing(levels, 3)}). {remedy.format(header)}, or --ignore it to average those rows."
+                )
+    warnings.warn(
+        f"In {table.source}, {repeated.sum():,} of the rows repeat the time of an earlier row of their curve, first "
+        f"row {table.rows[repeated.idxmax()]}. Values at the same time are averaged.",
+        stacklevel=2,
+    )
