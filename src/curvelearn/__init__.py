@@ -23,6 +23,8 @@ _HOMES = {
     "AdditiveRegressor": "models.additive",
     "QuadraticRegressor": "models.quadratic",
     "IndexRegressor": "models.index",
+    "GatedNetworkRegressor": "models.gated",
+    "OutsideRangeWarning": "models.blend",
     "fit_together": "models.network",
     "fit_by": "sites.fitting",
     "SiteStore": "sites.store",

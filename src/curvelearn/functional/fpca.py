@@ -51,9 +51,10 @@ class FPCA:
     sparse: bool
 
     @classmethod
-    def fit(cls, sample: Curves | Surfaces, name: str | None = None) -> Self:
-        """Estimate the mean and components from the observed points."""
-        support, observed_share = _working_support(sample, name)
+    def fit(cls, sample: Curves | Surfaces, name: str | None = None, support: Support | None = None) -> Self:
+        """Estimate the mean and components from the observed points. `support` sets the working grid."""
+        own_support, observed_share = _working_support(sample, name)
+        support = support or own_support
         if isinstance(sample, Curves) and observed_share < SPARSE_BELOW:
             thinned = _thinned(sample, MAX_ITERATED_ROWS)
             mean, factors, noise, _ = fit_sparse(thinned.points, len(thinned), support.axis)
@@ -103,7 +104,7 @@ class FPCA:
             return self._from_points(sample)
         values = sample.values.reshape(len(sample), own.size)
         if not self._matches(own):
-            values = own.resample(values, tuple(axis.points for axis in self.support.axes), smooth=False)
+            values = own.resample(values, self.support.grid, smooth=False)
         return self._filled(values)
 
     def _matches(self, other: Support) -> bool:

@@ -126,6 +126,10 @@ class Support:
         return len(self.weights)
 
     @property
+    def grid(self) -> tuple[Array, ...]:
+        return tuple(axis.points for axis in self.axes)
+
+    @property
     def is_surface(self) -> bool:
         return len(self.axes) > 1
 
@@ -148,7 +152,7 @@ class Support:
 
     def wrap(self, values: Array, ids: Any = None, grid: tuple[Array, ...] | None = None) -> Curves | Surfaces:
         """Flat values as Curves or Surfaces, on `grid` or else on this support."""
-        grid = grid or tuple(axis.points for axis in self.axes)
+        grid = grid or self.grid
         if self.is_surface:
             u, v = (str(axis.name) for axis in self.axes)
             block = values.reshape(len(values), *map(len, grid))

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
 from curvelearn import storage
@@ -129,21 +129,27 @@ class CurveModel(RegressorMixin, BaseEstimator):
         """
         inputs = as_inputs(X)
         if not isinstance(y, Mapping):
-            data = self._prepare(inputs, y, groups, sample_weight)
-            fresh = clone(self)  # so that a fit that fails leaves this model as it was
-            return self._become(fresh._adopt(data, fresh._fit(data)))
+            # A copy does the work, so that a fit that fails leaves this model as it was.
+            return self._become(self._unfitted()._learn(inputs, as_response(y), groups, sample_weight))
         if not y:
             raise ValueError("y is an empty dict. Give at least one response.")
         responses = {name: as_response(part, f"Response {name!r}") for name, part in y.items()}
         for response in responses.values():
             self._check(inputs, response)
-        fresh = clone(self)
+        fresh = self._unfitted()
         fresh.responses_ = {
-            name: clone(self).fit(inputs, response.renamed(response.name or str(name)), groups, sample_weight)
+            name: self._unfitted()._learn(inputs, response.renamed(response.name or str(name)), groups, sample_weight)
             for name, response in responses.items()
         }
         fresh._name_inputs(next(iter(fresh.responses_.values())).encoder_)
         return self._become(fresh)
+
+    def _unfitted(self) -> Self:
+        return type(self)(**self.get_params(deep=False))
+
+    def _learn(self, inputs: Inputs, y: Functions, groups: Any, sample_weight: Any) -> Self:
+        data = self._prepare(inputs, y, groups, sample_weight)
+        return self._adopt(data, self._fit(data))
 
     def _prepare(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Dataset:
         inputs, response = as_inputs(X), as_response(y)

@@ -85,12 +85,25 @@ class Dataset:
             rows=self.rows[rows],
         )
 
+    def thinned(self, most: int) -> Self:
+        """At most `most` rows, drawn at random and kept in order."""
+        return self if len(self) <= most else self[np.sort(self.rng(3).permutation(len(self))[:most])]
+
     @cached_property
     def cell_weights(self) -> Array:
         """(n, m) sample weight times count. For a complete response it is a view that takes no memory."""
         if self.counts is None:
             return np.broadcast_to(self.weights[:, None], self.values.shape)
         return self.weights[:, None] * self.counts
+
+    @cached_property
+    def filled(self) -> Array:
+        """`values` with each gap set to its expectation given the rest of the curve, for models with no mask."""
+        if self.counts is None:
+            return self.values
+        fpca = self.response.fpca
+        gappy = fpca.support.wrap(np.where(self.counts > 0, self.response.decode(self.values), np.nan))
+        return self.response.standardise(fpca.complete(gappy))
 
     def rng(self, purpose: int = 0) -> np.random.Generator:
         """A fresh generator, the same each time for one `purpose`."""

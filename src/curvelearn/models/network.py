@@ -29,6 +29,7 @@ class Candidate:
     finish : the predictor that averages networks with the given weights
     settings : what sets this candidate apart, for `selection_`
     point_folds : masks of target columns; if given, candidates are compared over these and not over curves
+    rows_per_curve : the consecutive rows of the table that hold one curve
     """
 
     job: Job
@@ -37,6 +38,7 @@ class Candidate:
     settings: dict[str, Any]
     strengths: tuple[float, float] = (0.0, 0.0)
     point_folds: Sequence[Array] = ()
+    rows_per_curve: int = 1
 
 
 class NetworkModel(CurveModel):
@@ -130,7 +132,9 @@ class NetworkModel(CurveModel):
         # Folds start alike where their weights or their stopping steps are to be pooled.
         independent = self.stopping == "ensemble"
         members = []
-        for number, (train, test) in enumerate(folds):
+        parts = np.arange(candidate.rows_per_curve)
+        for number, fold in enumerate(folds):
+            train, test = ((rows[:, None] * len(parts) + parts).ravel() for rows in fold)
             for repeat in range(self.repeats):
                 rng = np.random.default_rng([data.seed, number * independent, repeat])
                 member = Member(candidate.start(rng), train, test, steps, self.learning_rate, self.weight_decay, stop)

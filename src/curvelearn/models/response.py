@@ -7,7 +7,7 @@ import numpy as np
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import as_times, row_blocks
-from curvelearn.data.curves import Curves
+from curvelearn.data.curves import Curves, Points
 from curvelearn.data.inputs import Functions, Inputs, check_paired
 from curvelearn.data.surfaces import Surfaces
 from curvelearn.functional.fpca import FPCA
@@ -59,7 +59,7 @@ class ResponseCode:
     def fit(cls, y: Functions) -> Self:
         fpca = FPCA.fit(y, "response")
         too_many = isinstance(y, Curves) and y.irregular and fpca.sparse and len(y.grid) > MAX_DEFAULT_TIMES
-        return cls(fpca, tuple(axis.points for axis in (fpca.support if too_many else support_of(y)).axes))
+        return cls(fpca, (fpca.support if too_many else support_of(y)).grid)
 
     @property
     def support(self) -> Support:
@@ -76,7 +76,9 @@ class ResponseCode:
         on_grid = isinstance(y, Surfaces) or (not y.irregular and self.support.axis.holds(y.grid))
         for rows in row_blocks(n, size):
             if isinstance(y, Curves) and not on_grid:
-                deviations, seen = self._binned(y[rows])
+                which, times, observed = y[rows].points
+                deviations = observed - self.support.axis.interpolate(self.fpca.mean, times)
+                deviations, seen = self.binned(Points(which, times, deviations), rows.stop - rows.start)
             else:
                 deviations = y.values[rows].reshape(-1, size) - self.fpca.mean
                 seen = ~np.isnan(deviations)
@@ -87,12 +89,16 @@ class ResponseCode:
                 counts[rows] = seen
         return values, counts
 
-    def _binned(self, y: Curves) -> tuple[Array, Array]:
-        axis, (rows, times, values) = self.support.axis, y.points
-        cells, size = rows * len(axis) + axis.nearest(times), len(y) * len(axis)
-        counts = np.bincount(cells, minlength=size)
-        sums = np.bincount(cells, values - axis.interpolate(self.fpca.mean, times), size)
-        return (sums / np.maximum(counts, 1)).reshape(len(y), -1), counts.reshape(len(y), -1)
+    def binned(self, points: Points, n_curves: int) -> tuple[Array, Array]:
+        """The mean and the count of the points nearest to each time of the working grid, both (n, m)."""
+        axis, shape = self.support.axis, (n_curves, self.support.size)
+        cells = points.rows * len(axis) + axis.nearest(points.times)
+        counts = np.bincount(cells, minlength=n_curves * len(axis))
+        means = np.bincount(cells, points.values, len(counts)) / np.maximum(counts, 1)
+        return means.reshape(shape), counts.reshape(shape)
+
+    def standardise(self, values: Array) -> Array:
+        return (values - self.fpca.mean) / self.fpca.spread
 
     def decode(self, standardised: Array) -> Array:
         """Standardised values back in the response's units."""

@@ -18,6 +18,8 @@ from curvelearn.functional.penalties import Moments, curve_roughness, surface_ro
 from curvelearn.storage import storable
 from curvelearn.training.job import Arrays
 
+BOUND = 3.0
+
 
 def _sigmoid(xp: Any, x: Any) -> Any:
     return 0.5 + 0.5 * xp.tanh(0.5 * x)  # unlike 1 / (1 + exp(-x)), it cannot overflow
@@ -49,26 +51,47 @@ def continuous_layer(weights: Arrays, fixed: Arrays, layer: int, incoming: Any) 
     return mixed + intercept
 
 
+def local_term(xp: Any, weights: Arrays, local: Any, hidden: Any) -> Any:
+    """Continuous neurons whose weights are concentrated on s = t, at some points of the response: (batch, points).
+
+    `local` (batch, points, features) holds a basis of time and the inputs at and just before each point.
+    The last hidden layer gives each curve's context.
+    """
+    silu, batch = ACTIVATIONS["silu"], local.shape[:2]
+    flat = local.reshape(-1, local.shape[-1])
+    first = silu(xp, (flat @ weights["local0"]).reshape(*batch, -1) + (hidden @ weights["context"])[:, None])
+    second = silu(xp, first.reshape(len(flat), -1) @ weights["local1"] + weights["b_local1"])
+    return (second @ weights["local2"] + flat @ weights["concurrent"]).reshape(batch)
+
+
 @storable
 @dataclass(frozen=True)
 class Layers:
     """Hidden layers with the given activations, then a linear output layer.
 
     gated : each hidden unit is activation(a) * b, and a linear path `skip` joins the input to the output
-    local : add `local_term`
+    local : add `local_term`, so that the output at t sees the inputs at and just before t
+    bounded : the hidden layers see inputs that grow only logarithmically past BOUND; `skip` sees them whole
     """
 
     activations: tuple[str, ...]
     gated: bool = False
     local: bool = False
+    bounded: bool = False
 
     def forward(self, xp: Any, weights: Arrays, fixed: Arrays, inputs: Arrays) -> Any:
-        hidden = inputs["x"]
+        hidden = BOUND * xp.arcsinh(inputs["x"] / BOUND) if self.bounded else inputs["x"]
         for layer, activation in enumerate(self.activations):
             hidden = self._activate(xp, activation, continuous_layer(weights, fixed, layer, hidden))
         outputs = continuous_layer(weights, fixed, len(self.activations), hidden)
         if self.gated:
             outputs = outputs + inputs["x"] @ weights["skip"]
+        if self.local:
+            points = inputs["points"].astype(int)
+            local = xp.concatenate([fixed["clock"][points], inputs["local"]], axis=-1)
+            outputs = (fixed["loadings"][points] * outputs[:, None]).sum(axis=-1) + local_term(
+                xp, weights, local, hidden
+            )
         return outputs
 
     def _activate(self, xp: Any, activation: str, values: Any) -> Any:
@@ -78,8 +101,12 @@ class Layers:
         return ACTIVATIONS[activation](xp, values[..., :half]) * values[..., half:]
 
     def penalty(self, weights: Arrays, fixed: Arrays, outputs: Any, strengths: Any) -> Any:
-        """strengths[0] J_b + strengths[1] J_w (eq. 14 to 16), for the layers whose moments `fixed` holds."""
-        total = 0.0
+        """strengths[0] J_b + strengths[1] J_w (eq. 14 to 16), for the layers whose moments `fixed` holds.
+
+        With `fixed["lasso"]`, a group lasso on the inputs is added.
+        """
+        # Left free, the context memorises each curve's level before the local term has learnt its part.
+        total = fixed["lasso"] * (((weights["w0"] ** 2).sum(axis=1) + 1e-8) ** 0.5).sum() if "lasso" in fixed else 0.0
         for layer in range(len(self.activations) + 1):
             if f"rows{layer}" in fixed:
                 rows, columns = Moments(*fixed[f"rows{layer}"]), Moments(*fixed[f"columns{layer}"])

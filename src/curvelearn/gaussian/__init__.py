@@ -1,0 +1,1 @@
+"""Gaussian-process regression for many outputs, on plain arrays."""

@@ -1,0 +1,129 @@
+"""One eigendecomposition of the covariance, which then gives every output its own signal-to-noise ratio."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from curvelearn._typing import Array
+from curvelearn.data.checks import row_blocks
+from curvelearn.gaussian.covariance import Covariance
+
+RIDGES = np.logspace(-12, 5, 103)  # noise over signal; the range reaches from a simulator's output to pure noise
+
+
+class Rows(NamedTuple):
+    features: Array  # (n, d)
+    weights: Array  # (n,) the inverse of each row's share of noise
+    groups: Array  # (n,)
+
+    def take(self, chosen: Array) -> "Rows":
+        return Rows(*(part[chosen] for part in self))
+
+    def same_group(self) -> Array | None:
+        """Which pairs of rows are in one group, or None if no group has two."""
+        return None if len(np.unique(self.groups)) == len(self.groups) else self.groups[:, None] == self.groups
+
+
+class Evidence(NamedTuple):
+    """For each output: its best ridge, the signal variance that goes with it, and minus the log likelihood."""
+
+    ridges: Array
+    scales: Array
+    costs: Array
+
+
+def weigh_evidence(spectrum: Array, rotated: Array, n_rows: int, leftover: Array | float = 0.0) -> Evidence:
+    """Maximise each output's marginal likelihood over its ridge.
+
+    `rotated` (r, k) holds the outputs along the eigenvectors, and `leftover` their squares outside them.
+    """
+
+    def profile(ridges: Array, squares: Array) -> tuple[Array, Array]:
+        scales = (squares + leftover / ridges) / n_rows + 1e-300
+        volume = np.log(spectrum[:, None, None] + ridges).sum(axis=0) + (n_rows - len(spectrum)) * np.log(ridges)
+        return scales, 0.5 * (n_rows * np.log(scales) + volume)
+
+    powers = rotated**2
+    _, costs = profile(RIDGES[:, None], (1 / (spectrum + RIDGES[:, None])) @ powers)
+    # A parabola through the best three makes the cost smooth in the covariance, as its optimiser needs.
+    best = np.clip(costs.argmin(axis=0), 1, len(RIDGES) - 2)
+    left, middle, right = (np.take_along_axis(costs, best[None] + shift, axis=0)[0] for shift in (-1, 0, 1))
+    offset = np.clip((left - right) / np.maximum(2 * (left + right - 2 * middle), 1e-12), -1, 1)
+    ridges = RIDGES[best] * (RIDGES[1] / RIDGES[0]) ** offset
+    scales, costs = profile(ridges[None], (powers / (spectrum[:, None] + ridges)).sum(axis=0))
+    return Evidence(ridges, scales[0], costs[0])
+
+
+@dataclass(frozen=True)
+class ExactSpectrum:
+    """The eigendecomposition of the weighted covariance of all the rows."""
+
+    centres: Array
+    spectrum: Array
+    vectors: Array
+    roots: Array
+
+    @classmethod
+    def of(cls, covariance: Covariance, rows: Rows) -> Self:
+        centres, roots = rows.features * covariance.relevance, np.sqrt(rows.weights)[:, None]
+        matrix = covariance(centres, centres)
+        if (same := rows.same_group()) is not None:
+            matrix += covariance.grouped * same
+        spectrum, vectors = np.linalg.eigh(matrix * roots * roots.T)
+        return cls(centres, np.maximum(spectrum, 1e-15 * spectrum[-1]), vectors, roots)
+
+    def solve(self, outputs: Array, ridges: Array | None = None) -> tuple[Array, Evidence]:
+        """Coefficients (n, k) such that k(new, centres) @ coefficients predicts the outputs."""
+        rotated = self.vectors.T @ (self.roots * outputs)
+        evidence = weigh_evidence(self.spectrum, rotated, len(outputs))
+        shrunk = rotated / (self.spectrum[:, None] + (evidence.ridges if ridges is None else ridges))
+        return self.roots * (self.vectors @ shrunk), evidence
+
+    def left_out(self, outputs: Array, coefficients: Array, ridges: Array) -> Array:
+        """Each row's prediction from all the others."""
+        return outputs - coefficients / (self.roots**2 * (self.vectors**2 @ (1 / (self.spectrum[:, None] + ridges))))
+
+
+@dataclass(frozen=True)
+class LowRankSpectrum:
+    """The same through a subset of the rows as centres (Nyström), in memory that does not grow with the rows."""
+
+    covariance: Covariance
+    rows: Rows
+    centres: Array
+    spectrum: Array
+    mapping: Array  # k(rows, centres) @ mapping are the eigenvectors, each times the root of its eigenvalue
+
+    @classmethod
+    def of(cls, covariance: Covariance, rows: Rows, chosen: Array) -> Self:
+        centres = rows.features[chosen] * covariance.relevance
+        values, vectors = np.linalg.eigh(covariance(centres, centres))
+        kept = values > 1e-14 * values[-1]
+        whitening = vectors[:, kept] / np.sqrt(values[kept])
+        gram = np.zeros((kept.sum(), kept.sum()))
+        for block in row_blocks(len(rows.features), len(centres)):
+            features = covariance(rows.features[block] * covariance.relevance, centres) @ whitening
+            features *= np.sqrt(rows.weights[block, None])
+            gram += features.T @ features
+        spectrum, rotation = np.linalg.eigh(gram)
+        return cls(covariance, rows, centres, np.maximum(spectrum, 1e-15 * spectrum[-1]), whitening @ rotation)
+
+    def _to_centres(self, block: slice) -> Array:
+        return self.covariance(self.rows.features[block] * self.covariance.relevance, self.centres)
+
+    def solve(self, outputs: Array, ridges: Array | None = None) -> tuple[Array, Evidence]:
+        weighted = self.rows.weights[:, None] * outputs
+        blocks = row_blocks(len(outputs), len(self.centres))
+        products = self.mapping.T @ sum(self._to_centres(block).T @ weighted[block] for block in blocks)
+        rotated = products / np.sqrt(self.spectrum)[:, None]
+        total = np.einsum("ij,ij->j", weighted, outputs)
+        leftover = np.maximum(total - (rotated**2).sum(axis=0), 1e-14 * total)
+        evidence = weigh_evidence(self.spectrum, rotated, len(outputs), leftover)
+        shrunk = products / (self.spectrum[:, None] + (evidence.ridges if ridges is None else ridges))
+        return self.mapping @ shrunk, evidence
+
+    def left_out(self, outputs: Array, coefficients: Array, ridges: Array) -> Array:
+        """The fitted values: with this many rows, no one row sways its own prediction."""
+        blocks = row_blocks(len(outputs), len(self.centres))
+        return np.concatenate([self._to_centres(block) @ coefficients for block in blocks])

@@ -1,0 +1,89 @@
+"""The last steps of a blended prediction: smoothing along the curve, and the range of the response."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from curvelearn._typing import Array
+from curvelearn.data.checks import row_blocks
+from curvelearn.data.curves import Curves
+from curvelearn.data.inputs import Functions
+from curvelearn.models.dataset import Dataset
+from curvelearn.models.encoding import Features
+from curvelearn.storage import storable
+
+MAX_SMOOTHED_POINTS = 600
+UNBOUNDED = (-np.inf, np.inf)
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Smoothed:
+    """(prediction + centre) @ matrix - centre, and exactly the constant where the response never varied."""
+
+    inner: Any
+    matrix: Array | None
+    centre: Array
+    varies: Array
+
+    def predict(self, features: Features) -> Array:
+        return self.apply(self.inner.predict(features))
+
+    def apply(self, predicted: Array) -> Array:
+        if self.matrix is not None:
+            predicted = (predicted + self.centre) @ self.matrix - self.centre
+        return predicted * self.varies
+
+
+def smoothed(inner: Any, data: Dataset, rows: Array, predicted: Array, allowed: bool) -> Smoothed:
+    """Members copy some noise from the mean curve and the components. Held-out error says how much to smooth."""
+    fpca, size = data.response.fpca, data.response.support.size
+    centre = (fpca.mean - fpca.mean.mean()) / fpca.spread
+    varies = (np.maximum(data.values.max(axis=0), -data.values.min(axis=0)) > 1e-9) | fpca.sparse
+    varies |= (data.cell_weights > 0).sum(axis=0) < min(len(data), 10)
+    if not allowed or fpca.support.is_surface or not 8 <= size <= MAX_SMOOTHED_POINTS:
+        return Smoothed(inner, None, centre, varies)
+    differences = np.diff(np.eye(size), n=3, axis=0)
+    roughness, modes = np.linalg.eigh(differences.T @ differences)
+    rows, predicted = rows[:1000], predicted[:1000]
+    spectra, best, least = (predicted + centre) @ modes, None, data.squared_error(predicted, rows)
+    for strength in np.logspace(-2, 9, 23):
+        gains = 1 / (1 + strength * np.maximum(roughness, 0))
+        error = data.squared_error(spectra * gains @ modes.T - centre, rows)
+        if error < least:
+            best, least = gains, error
+        elif error > 1.05 * least:
+            break
+    return Smoothed(inner, None if best is None else modes * best @ modes.T, centre, varies)
+
+
+def response_bounds(setting: Any, y: Functions) -> tuple[float, float]:
+    """The interval that predictions keep to. "auto" means zero or more for counts and whatever piles up at zero."""
+    if setting is None:
+        return UNBOUNDED
+    values = y.points.values[:, None] if isinstance(y, Curves) and y.irregular else y.values.reshape(len(y), -1)
+    lowest, highest = (
+        np.fmin.reduce(values, axis=None, initial=np.inf),
+        np.fmax.reduce(values, axis=None, initial=-np.inf),
+    )
+    if isinstance(setting, str) and setting == "auto":
+        return (0.0, np.inf) if lowest >= 0 and _meets_zero(values) else UNBOUNDED
+    try:
+        low, high = (default if end is None else float(end) for end, default in zip(setting, UNBOUNDED, strict=True))
+    except (TypeError, ValueError):
+        low = high = np.nan
+    if not low < high:
+        raise ValueError(f"response_range must be 'auto', None or (low, high) with low < high, not {setting!r}.")
+    if lowest > high or highest < low:
+        raise ValueError(
+            f"The response runs from {lowest:g} to {highest:g}, wholly outside response_range={setting!r}. "
+            "Give the range in the response's own units."
+        )
+    return low, high
+
+
+def _meets_zero(values: Array) -> bool:
+    some = values[:: len(list(row_blocks(*values.shape)))]
+    some = some[~np.isnan(some)]
+    return bool(len(some) and ((some == np.round(some)).all() or np.mean(some <= 0.1 * some.std()) >= 0.01))

@@ -1,0 +1,55 @@
+"""Which members the blend tries, in which order, for each level of effort."""
+
+from curvelearn.models.blending.scales import suggested_scale
+from curvelearn.models.blending.stacking import Entry, Stack
+from curvelearn.models.blending.trees import TreesRegressor
+from curvelearn.models.dataset import Dataset
+from curvelearn.models.gated import GatedNetworkRegressor
+from curvelearn.models.kernel import KernelRegressor
+from curvelearn.models.registry import make_model
+from curvelearn.models.splits import Fold
+
+EFFORTS = ("low", "normal", "high")
+ONE_FOLD_ABOVE, ONE_FOLD_OF_SURFACES_ABOVE, MAX_HELD_OUT = 5_000, 500, 4_000
+MIN_NETWORK_ROWS = 40
+CLEARLY_NONLINEAR = 0.8  # the kernel's squared error over the linear model's
+LOCAL_CELLS = 2 * 10**6  # rows times input curves times points that the local term trains on
+
+
+def has_surfaces(data: Dataset) -> bool:
+    return any(fpca.support.is_surface for fpca in (data.response.fpca, *data.encoder.functions.values()))
+
+
+def choose_folds(data: Dataset) -> list[Fold]:
+    """Five folds; or one, where that holds out plenty of rows and training is dear."""
+    if len(data) > (ONE_FOLD_OF_SURFACES_ABOVE if has_surfaces(data) else ONE_FOLD_ABOVE):
+        return [data.hold_out(min(0.15, MAX_HELD_OUT / len(data)))]
+    return data.folds(5)
+
+
+def add_default_members(stack: Stack, effort: str) -> None:
+    """Cheap members come first, and what they show decides which dearer ones are worth trying."""
+    data, high = stack.data, effort == "high"
+    kernel = KernelRegressor(learning_rows=800, evaluations=50, max_centres=3000) if high else KernelRegressor()
+    linear = stack.add(Entry("linear", make_model("linear")))
+    plain = stack.add(Entry("kernel", kernel))
+    if effort == "low":
+        return
+    scale = suggested_scale(data, stack.tested, plain.held_out)
+    if scale and stack.add(Entry(f"kernel ({scale})", kernel, scale)).error > plain.error:
+        scale = None
+    stack.add(Entry("trees", TreesRegressor(trees=80 if high else 24), raced=True, most_rows=20_000))
+    repeats = 3 if high else 2 if len(stack.folds) == 1 else 1
+    if has_surfaces(data):
+        stack.add(Entry("ffbnn", make_model("ffbnn")))
+    if len(data) >= MIN_NETWORK_ROWS and not data.response.support.is_surface:
+        local = GatedNetworkRegressor(
+            layers=1, gated=False, local=True, learning_rate=0.015, weight_decay=0.1, repeats=repeats
+        )
+        most_rows = max(2_000, LOCAL_CELLS // (64 * max(1, len(data.encoder.functions) // 8)))
+        stack.add(Entry(f"local network ({scale})" if scale else "local network", local, scale, True, most_rows))
+    if len(data) >= MIN_NETWORK_ROWS and (high or plain.error < CLEARLY_NONLINEAR * linear.error):
+        stack.add(Entry("gated network", GatedNetworkRegressor(repeats=repeats), raced=True))
+    if high and not has_surfaces(data):
+        for name in ("additive", "quadratic", "ffbnn" if data.encoder.functions else "nnbr"):
+            stack.add(Entry(name, make_model(name), most_rows=50_000))

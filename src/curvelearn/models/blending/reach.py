@@ -1,0 +1,80 @@
+"""The range of inputs that training covered, and how far a new row lies beyond it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from curvelearn._typing import Array
+from curvelearn.models.encoding import Features, InputEncoder, NumberCode
+from curvelearn.storage import storable
+
+FLAG_BEYOND = 0.05  # of the training range; less is the ordinary scatter of new rows
+TRUSTED = 1.15  # members extrapolate by themselves up to this multiple of the farthest training value
+BASELINE = 0.4  # the share of the way back to the centre over which the slope at the edge is measured
+LEADING = 2  # the components of a curve whose scores are watched
+PER_CURVE = LEADING + 3
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Reach:
+    """The lowest and highest training value of some measures of the inputs, which are all zero at their mean.
+
+    The measures are each number, and for each curve its highest and lowest deviation from the mean curve,
+    its distance from it, and its leading scores.
+    """
+
+    numbers: Array  # columns of `Features.scalars`
+    low: Array
+    high: Array
+
+    @classmethod
+    def fit(cls, encoder: InputEncoder, features: Features) -> Self:
+        numbers = [encoder.blocks[name].start for name, code in encoder.scalars.items() if isinstance(code, NumberCode)]
+        columns = np.array(numbers, int)
+        measures = _measures(features, columns)
+        return cls(columns, measures.min(axis=0), measures.max(axis=0))
+
+    def excess(self, features: Features) -> Array:
+        """(n,) how far each row's most extreme measure lies outside its range, as a share of that range."""
+        measures = _measures(features, self.numbers)
+        span = np.maximum(self.high, 0) - np.minimum(self.low, 0)
+        beyond = np.maximum(measures - np.maximum(self.high, 0), np.minimum(self.low, 0) - measures)
+        return (beyond / np.where(span > 1e-9, span, np.inf)).max(axis=1, initial=0)
+
+    def pull_back(self, features: Features) -> tuple[Array, Features, Features, Array]:
+        """The rows beyond what members are trusted with; all rows with those moved to that edge; those rows
+        moved further in; and how many such inward steps each lies beyond the edge.
+        """
+        measures = _measures(features, self.numbers)
+        # A fold's own mean may be far from zero, so the centre is never closer to an end than a quarter range.
+        ends = np.maximum(np.where(measures > 0, self.high, -self.low), (self.high - self.low) / 4)
+        ratios = np.abs(measures) / np.where(ends > 1e-9, TRUSTED * ends, np.inf)
+        overshoot = ratios.max(axis=1, initial=0) - 1
+        rows = np.flatnonzero(overshoot > 0)
+        if not len(rows):
+            return rows, features, features, overshoot[rows]
+        by_curve = ratios[:, len(self.numbers) :].reshape(len(ratios), len(features.curves), PER_CURVE).max(axis=2)
+        ratios = np.maximum(np.hstack([ratios[:, : len(self.numbers)], by_curve]), 1)
+        steps = overshoot[rows] / BASELINE
+        inward = (1 - (ratios[rows] - 1) / steps[:, None]) / ratios[rows]
+        return rows, self._scaled(features, 1 / ratios), self._scaled(features[rows], inward), steps
+
+    def _scaled(self, features: Features, factors: Array) -> Features:
+        scalars = features.scalars.copy()
+        scalars[:, self.numbers] *= factors[:, : len(self.numbers)]
+        by_curve = dict(zip(features.curves, factors.T[len(self.numbers) :, :, None], strict=True))
+        curves, scores = ({k: v * by_curve[k] for k, v in part.items()} for part in (features.curves, features.scores))
+        return Features(curves, scores, scalars)
+
+
+def _measures(features: Features, numbers: Array) -> Array:
+    measures = np.zeros((len(features), len(numbers) + PER_CURVE * len(features.curves)))
+    measures[:, : len(numbers)] = features.scalars[:, numbers]
+    for position, (name, curves) in enumerate(features.curves.items()):
+        own, leading = measures[:, len(numbers) + PER_CURVE * position :], features.scores[name][:, :LEADING]
+        own[:, 0], own[:, 1] = curves.max(axis=1), curves.min(axis=1)
+        own[:, 2] = np.sqrt(np.einsum("ij,ij->i", curves, curves) / curves.shape[1])
+        own[:, 3 : 3 + leading.shape[1]] = leading
+    return measures

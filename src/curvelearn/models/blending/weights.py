@@ -1,0 +1,51 @@
+"""The weights of the blend, from held-out errors alone."""
+
+import numpy as np
+
+from curvelearn._typing import Array
+
+RESAMPLES = 40
+PRIOR_CURVES = 3.0  # the pull towards equal weights, as a number of curves
+LEAST_WEIGHT = 0.02  # a member below this is not worth its time when predicting
+
+
+def error_products(errors: list[Array], cell_weights: Array, groups: Array) -> Array:
+    """(groups, members, members): the weighted inner products of the members' errors within each group."""
+    stacked = np.stack(errors, axis=1) * np.sqrt(cell_weights)[:, None]
+    codes = np.unique(groups, return_inverse=True)[1]
+    products = np.zeros((codes.max() + 1, len(errors), len(errors)))
+    np.add.at(products, codes, stacked @ stacked.mT)
+    return products
+
+
+def blend_weights(products: Array, rng: np.random.Generator) -> Array:
+    """Non-negative weights that sum to one and minimise the squared error, averaged over resampled groups.
+
+    Averaging shrinks the weights as far as the sample leaves them uncertain, and no further.
+    """
+    from scipy.optimize import nnls
+
+    n, size, _ = products.shape
+    if size == 1:
+        return np.ones(1)
+    total = np.zeros(size)
+    for gram in np.tensordot(rng.dirichlet(np.ones(n), RESAMPLES), products, 1):
+        gram /= gram.diagonal().min() or 1.0
+        # The typical disagreement of two members sets the scale on which their weights are pulled together.
+        apart = gram.diagonal() + gram.diagonal()[:, None] - 2 * gram
+        pull = PRIOR_CURVES / n * np.median(apart[np.triu_indices(size, 1)]) + 1e-10 * gram.diagonal().max() + 1e-300
+        root = np.linalg.cholesky(gram + min(pull, 1.0) * np.eye(size) + 1e-12 * np.diag(gram.diagonal())).T
+        weights = nnls(np.vstack([root, np.ones(size)]), np.append(np.zeros(size), 1.0))[0]
+        total += weights / weights.sum()
+    total[total < LEAST_WEIGHT * RESAMPLES] = 0
+    return total / total.sum()
+
+
+def worth_finishing(blend_errors: Array, errors: Array, cell_weights: Array) -> bool:
+    """Whether the weight that a member would earn, plus one standard error, is more than a small one."""
+    change = blend_errors - errors
+    gains, sizes = (cell_weights * change * blend_errors).sum(axis=1), (cell_weights * change**2).sum(axis=1)
+    if not sizes.sum() > 0:
+        return False
+    weight = gains.sum() / sizes.sum()
+    return bool(weight + np.linalg.norm(gains - weight * sizes) / sizes.sum() > 0.15)

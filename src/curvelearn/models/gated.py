@@ -1,0 +1,145 @@
+"""The continuous layers on principal component bases, with gates, a local term and bounded inputs as options."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from curvelearn._typing import Array
+from curvelearn.data.checks import check_choice, check_count
+from curvelearn.data.inputs import Functions, Inputs
+from curvelearn.data.surfaces import Surfaces
+from curvelearn.models.dataset import Dataset
+from curvelearn.models.encoding import Features
+from curvelearn.models.local import LocalLayout
+from curvelearn.models.network import Candidate, NetworkModel
+from curvelearn.models.tables import input_row, padded, response_job
+from curvelearn.models.tempering import Tempering
+from curvelearn.storage import storable
+from curvelearn.training.job import Arrays
+from curvelearn.training.layers import Layers, random_matrix
+
+INPUT_COMPONENTS, OUTPUT_COMPONENTS = 8, 16
+MIN_WIDTH = 64  # of the input row; one width for most data sets means one compilation
+LASSO = 0.008  # times 1 / sqrt(rows)
+CS, SS = 1.0, 0.7
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class GatedPredictor:
+    network: Layers
+    tempering: Tempering
+    local: LocalLayout | None
+    fixed: Arrays
+    decoder: Array
+    weights: Arrays  # each stacked over the members
+
+    def inputs(self, features: Features) -> Arrays:
+        scores = [CS * part[:, :INPUT_COMPONENTS] for part in features.scores.values()]
+        row = input_row([*scores, SS * self.tempering(features.scalars)])
+        return {"x": padded(row, max(MIN_WIDTH, row.shape[1]))} | (self.local.inputs(features) if self.local else {})
+
+    def predict(self, features: Features) -> Array:
+        inputs = self.inputs(features)
+        members = ({name: stack[k] for name, stack in self.weights.items()} for k in range(len(self.weights["w0"])))
+        outputs = [self.network.forward(np, weights, self.fixed, inputs) for weights in members]
+        return np.mean(outputs, axis=0, dtype=float) @ self.decoder
+
+
+@storable
+class GatedNetworkRegressor(NetworkModel):
+    """A direct network between the principal components of the inputs and of the response.
+
+    Parameters
+    ----------
+    layers, width : int
+        The number of hidden layers, and of units in each.
+    gated : bool
+        Each unit is silu(a) b, and a linear path joins the input to the output. It learns products quickly.
+    local : bool
+        The output at t also sees each input curve at t and its recent averages, which is what thresholds
+        and lags need. Time is real where the two domains largely overlap, and relative otherwise.
+    bounded : bool
+        The hidden layers see far inputs only logarithmically; the linear paths still see them whole.
+
+    The other parameters are those of `DirectNetworkRegressor`.
+    """
+
+    takes_surfaces = True
+    default_steps = 800
+    layers: int
+    width: int
+    gated: bool
+    local: bool
+    bounded: bool
+
+    def __init__(
+        self,
+        *,
+        layers: int = 2,
+        width: int = 64,
+        gated: bool = True,
+        local: bool = False,
+        bounded: bool = False,
+        stopping: str | None = "ensemble",
+        validation_fraction: float = 1 / 6,
+        folds: int = 5,
+        repeats: int = 1,
+        steps: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float = 0.01,
+        weight_decay: float = 0.2,
+        time_ordered: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self._keep(locals())
+
+    def _check(self, inputs: Inputs, y: Functions) -> None:
+        super()._check(inputs, y)
+        check_count("layers", self.layers, 1, 16)
+        check_count("width", self.width, 1, 2048)
+        for name in ("gated", "local", "bounded"):
+            check_choice(name, getattr(self, name), (False, True))
+        if self.local and isinstance(y, Surfaces):
+            raise ValueError("The local term needs a response that is a curve. For Surfaces, use 'ffbnn'.")
+
+    def _schedule(self, n_rows: int) -> tuple[int, int]:
+        steps, batch = super()._schedule(n_rows)
+        return steps, self.batch_size or batch * (2 if self.local else 1)  # a local row holds part of a curve
+
+    def _candidates(self, data: Dataset) -> list[Candidate]:
+        network = Layers(("silu",) * self.layers, bool(self.gated), bool(self.local), bool(self.bounded))
+        fpca = data.response.fpca
+        scales = (fpca.variances[:OUTPUT_COMPONENTS] / fpca.spread**2) ** 0.375  # weak components learn slowly
+        decoder = fpca.components[:OUTPUT_COMPONENTS] * (scales / np.linalg.norm(scales))[:, None]
+        decoder = padded(decoder, OUTPUT_COMPONENTS, axis=0)
+        predictor = GatedPredictor(network, Tempering.fit(data.features.scalars), None, {}, decoder, {})
+        row = predictor.inputs(data.features[:2000])["x"]
+        if self.local:
+            local = LocalLayout.of(data)
+            fixed = local.fixed(decoder) | {"lasso": np.array(LASSO / np.sqrt(len(data)))}
+            predictor = replace(predictor, local=local, fixed=fixed, decoder=local.decoder())
+            job = local.job(network, predictor.inputs(data.features), fixed, data)
+        else:
+            job = response_job(network, predictor.inputs(data.features), {}, data, decoder)
+
+        def start(rng: np.random.Generator) -> Arrays:
+            weights = self._start(rng, np.minimum(row.std(axis=0), 1))
+            return weights | (predictor.local.start(rng, self.width) if predictor.local else {})
+
+        def finish(members: list[Arrays]) -> GatedPredictor:
+            return replace(predictor, weights={name: np.stack([m[name] for m in members]) for name in members[0]})
+
+        return [Candidate(job, start, finish, {}, rows_per_curve=len(job.table["x"]) // len(data))]
+
+    def _start(self, rng: np.random.Generator, spreads: Array) -> Arrays:
+        units = self.width * (2 if self.gated else 1)
+        weights: Arrays = {}
+        for layer in range(self.layers):
+            weights[f"w{layer}"] = random_matrix(rng, self.width if layer else len(spreads), units, 0.5)
+            weights[f"b{layer}"] = random_matrix(rng, 1, units, 0.25)[0]
+        weights["w0"] *= spreads[:, None] * np.sqrt(len(spreads) / max(np.sum(spreads**4), 1.0))
+        weights[f"w{self.layers}"] = random_matrix(rng, self.width, OUTPUT_COMPONENTS, 0.1)
+        weights[f"b{self.layers}"] = np.zeros(OUTPUT_COMPONENTS)
+        return weights | ({"skip": np.zeros((len(spreads), OUTPUT_COMPONENTS))} if self.gated else {})

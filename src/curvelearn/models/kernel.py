@@ -1,0 +1,148 @@
+"""Gaussian-process regression from curves, surfaces and scalars to the components of the response."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from curvelearn._typing import Array
+from curvelearn.data.checks import check_count
+from curvelearn.data.inputs import Functions, Inputs
+from curvelearn.functional.fpca import FPCA, principal_components
+from curvelearn.gaussian.covariance import Covariance
+from curvelearn.gaussian.learning import learn_covariance
+from curvelearn.gaussian.spectrum import ExactSpectrum, LowRankSpectrum, Rows
+from curvelearn.models.base import CurveModel, Predictor, Trained
+from curvelearn.models.dataset import Dataset
+from curvelearn.models.encoding import Features
+from curvelearn.models.splits import Fold
+from curvelearn.models.tempering import Tempering
+from curvelearn.storage import storable
+
+LEARNING_OUTPUTS = 12  # the leading components of the response that the covariance is learnt on
+MAX_OUTPUTS = 512
+MAX_ROWS = 200_000  # with a fixed number of centres, more rows than this change nothing
+RELEARN_BELOW = 150  # rows; a covariance learnt on so few would flatter the folds, so each learns its own
+REFILL_ABOVE, REFILL_ROUNDS = 0.1, 4
+
+
+def _table(features: Features, tempering: Tempering) -> Array:
+    return np.concatenate([*features.scores.values(), tempering(features.scalars)], axis=1, dtype=float)
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class KernelPredictor:
+    tempering: Tempering
+    covariance: Covariance
+    centres: Array
+    coefficients: Array
+    components: Array
+    mean: Array
+
+    def predict(self, features: Features) -> Array:
+        rows = _table(features, self.tempering) * self.covariance.relevance
+        return self.mean + self.covariance(rows, self.centres) @ self.coefficients @ self.components
+
+
+@storable
+class KernelRegressor(CurveModel):
+    """A Gaussian process on the inputs' principal component scores and scalars.
+
+    Marginal likelihood sets the relevance of each input and of each score, the mix of a smooth, a rough
+    and a linear covariance, and a signal-to-noise ratio for every component of the response. No component
+    is cut and no noise is assumed, so on a simulator's output the error keeps falling with more data.
+
+    A saved model holds the encoded inputs of up to `max_centres` training rows.
+
+    Parameters
+    ----------
+    max_centres : int
+        With more rows than this, the model takes a low-rank form on this many of them.
+    learning_rows : int
+        The covariance is learnt on at most this many rows.
+    evaluations : int
+        About how many times the likelihood is evaluated while learning.
+    time_ordered : bool
+        Rows are in time order.
+    random_state : int, optional
+        Picks the rows for the two limits above.
+
+    Attributes
+    ----------
+    relevance_ : dict
+        For each input, how far one standard deviation of it moves a row, in length scales.
+    """
+
+    takes_surfaces = True
+    max_centres: int
+    learning_rows: int
+    evaluations: int
+
+    def __init__(
+        self,
+        *,
+        max_centres: int = 1500,
+        learning_rows: int = 300,
+        evaluations: int = 25,
+        time_ordered: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self._keep(locals())
+
+    def _check(self, inputs: Inputs, y: Functions) -> None:
+        super()._check(inputs, y)
+        check_count("max_centres", self.max_centres, 2, 10_000)
+        check_count("learning_rows", self.learning_rows, 4, 5_000)
+        check_count("evaluations", self.evaluations, 1, 10_000)
+
+    def _fit(self, data: Dataset) -> KernelPredictor:
+        tempering = Tempering.fit(data.features.scalars)
+        return self._solve(data, tempering, self._learn(data, tempering))
+
+    def _fit_folds(self, data: Dataset, folds: list[Fold]) -> Trained:
+        if len(data) < RELEARN_BELOW:
+            return super()._fit_folds(data, folds)
+        whole = self._fit(data)
+        by_fold: list[Predictor] = [self._solve(data[train], whole.tempering, whole.covariance) for train, _ in folds]
+        return Trained(whole, by_fold)
+
+    def _learn(self, data: Dataset, tempering: Tempering) -> Covariance:
+        data = data.thinned(self.learning_rows)
+        mean, components = _components(data, LEARNING_OUTPUTS)
+        widths = {name: scores.shape[1] for name, scores in data.features.scores.items()}
+        widths |= {name: code.width for name, code in data.encoder.scalars.items()}
+        owners = np.repeat(np.arange(len(widths)), list(widths.values()))
+        rows = Rows(_table(data.features, tempering), data.weights, data.groups)
+        covariance = learn_covariance(rows, (data.filled - mean) @ components.T, owners, self.evaluations)
+        moves = np.bincount(owners, rows.features.var(axis=0) * covariance.relevance**2, len(widths))
+        self.relevance_ = dict(zip(widths, np.sqrt(moves).tolist(), strict=True))
+        return covariance
+
+    def _solve(self, data: Dataset, tempering: Tempering, covariance: Covariance) -> KernelPredictor:
+        data = data.thinned(MAX_ROWS)
+        rows = Rows(_table(data.features, tempering), data.weights, data.groups)
+        spectrum: ExactSpectrum | LowRankSpectrum
+        if len(data) <= self.max_centres:
+            spectrum = ExactSpectrum.of(covariance, rows)
+        else:
+            spectrum = LowRankSpectrum.of(covariance, rows, data.rng(4).permutation(len(data))[: self.max_centres])
+        mean, components = _components(data, MAX_OUTPUTS)
+        outputs = (data.filled - mean) @ components.T
+        coefficients, (ridges, _, _) = spectrum.solve(outputs)
+        if data.counts is not None and (data.counts == 0).mean() > REFILL_ABOVE and len(components):
+            # Gaps filled from each curve alone are shrunk to the mean. Filling around the prediction is not.
+            support, residuals = data.response.support, None
+            for _ in range(REFILL_ROUNDS):
+                predicted = mean + spectrum.left_out(outputs, coefficients, ridges) @ components
+                gappy = support.wrap(np.where(data.counts > 0, data.values - predicted, np.nan))
+                residuals = residuals or FPCA.fit(gappy, support=support)
+                outputs = (predicted + residuals.complete(gappy) - mean) @ components.T
+                coefficients, _ = spectrum.solve(outputs, ridges)
+        return KernelPredictor(tempering, covariance, spectrum.centres, coefficients, components, mean)
+
+
+def _components(data: Dataset, most: int) -> tuple[Array, Array]:
+    """The response's mean and principal components on these rows, with every point counting alike."""
+    mean = np.average(data.filled, axis=0, weights=data.weights)
+    return mean, principal_components(data.filled - mean, np.ones(len(mean)), len(data), most)[1]

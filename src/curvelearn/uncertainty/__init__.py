@@ -1,0 +1,1 @@
+"""Bands, quantiles, samples and updates, all from one model of the held-out residuals."""

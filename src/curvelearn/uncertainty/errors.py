@@ -1,0 +1,100 @@
+"""The model of a blend's errors: their expected size for any row, times a library of standardised errors."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from curvelearn._typing import Array
+from curvelearn.models.dataset import Dataset
+from curvelearn.models.encoding import Features
+from curvelearn.storage import storable
+from curvelearn.uncertainty.library import ErrorLibrary, Outlook
+from curvelearn.uncertainty.spread import Spread
+
+MAX_TRAITS = 24
+LEADING = 3
+
+
+def _all_traits(features: Features, predicted: Array) -> Array:
+    """Numbers that might say how hard a row is: its inputs, their sizes, and how odd its curves are."""
+    leading = [scores[:, :LEADING] for scores in features.scores.values()]
+    oddness = [np.log(np.square(s[:, LEADING:]).sum(axis=1) + 1e-6)[:, None] for s in features.scores.values()]
+    plain = np.hstack([predicted.mean(axis=1, keepdims=True), *leading, features.scalars])
+    return np.hstack([plain, np.abs(plain), *oddness])
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class SpreadOfRows:
+    """`Spread`, with the traits that it was fitted on."""
+
+    spread: Spread
+    columns: Array
+    means: Array
+    scales: Array
+
+    @classmethod
+    def fit(cls, data: Dataset, traits: Array, predicted: Array, errors: Array, counted: Array) -> Self:
+        sizes = np.where(counted, np.abs(errors), 0)
+        means, scales = traits.mean(axis=0), np.where(traits.std(axis=0) > 1e-9, traits.std(axis=0), np.inf)
+        standard = np.clip((traits - means) / scales, -3, 3)
+        columns = np.arange(len(means))
+        if len(columns) > MAX_TRAITS:
+            hardness = np.log((sizes.sum(axis=1) + 1e-12) / (counted.sum(axis=1) + 1e-12) + 0.1 * sizes.mean())
+            columns = np.sort(
+                np.argsort(-np.abs((hardness - hardness.mean()) @ standard).round(8), kind="stable")[:MAX_TRAITS]
+            )
+        fpca, support = data.response.fpca, data.response.support
+        pooling = None if support.is_surface else support.axis.unit(support.axis.points)
+        centre = (fpca.mean - fpca.mean.mean()) / fpca.spread
+        spread = Spread.fit(predicted, standard[:, columns], sizes, counted, centre, pooling)
+        return cls(spread, columns, means[columns], scales[columns])
+
+    def __call__(self, traits: Array, predicted: Array) -> Array:
+        return self.spread(predicted, np.clip((traits[:, self.columns] - self.means) / self.scales, -3, 3))
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class ErrorModel:
+    """error(t) = spread(row, t) z(t), where z is like a curve of the library. All in standardised units."""
+
+    spread: SpreadOfRows
+    library: ErrorLibrary
+    varies: Array
+
+    @classmethod
+    def fit(cls, data: Dataset, predicted: Array, fold_of: Array, varies: Array) -> tuple[Self, Array]:
+        """Fit to held-out predictions for all of `data`. Also returns each row's spread, fitted without its fold."""
+        seen = data.cell_weights > 0
+        counted = seen & varies if varies.any() else seen
+        errors, traits = data.values - predicted, _all_traits(data.features, predicted)
+
+        def fitted(rows: Array) -> SpreadOfRows:
+            rows = rows if counted[rows].any() else np.ones_like(rows)
+            return SpreadOfRows.fit(data, traits[rows], predicted[rows], errors[rows], counted[rows])
+
+        parts = fold_of if fold_of.any() else np.unique(data.groups, return_inverse=True)[1] % 3
+        spreads = np.empty(errors.shape)
+        for part in np.unique(parts):
+            own = parts == part
+            spreads[own] = fitted(~own)(traits[own], predicted[own])
+        standardised = np.where(seen, errors / spreads, np.nan)
+        n_units = len(np.unique(data.groups))
+        library = ErrorLibrary.of(standardised, counted, data.response.support, n_units, data.rng(7))
+        return cls(fitted(np.ones(len(data), bool)), library, varies), spreads * varies
+
+    def spreads(self, features: Features, predicted: Array) -> Array:
+        return self.spread(_all_traits(features, predicted), predicted)
+
+    def outlooks(self, given: Array) -> Iterator[tuple[Array, Array, Outlook]]:
+        """For each distinct row of the mask `given` (n, m): the rows that have it, the mask, and their outlook."""
+        if not given.any():
+            yield np.arange(len(given)), np.zeros(given.shape[1], bool), self.library.outlook(given[:0].any(axis=0))
+            return
+        _, firsts, codes = np.unique(np.packbits(given, axis=1), axis=0, return_index=True, return_inverse=True)
+        order = np.argsort(codes.ravel(), kind="stable")
+        for first, rows in zip(firsts, np.split(order, np.cumsum(np.bincount(codes.ravel()))[:-1]), strict=True):
+            yield rows, given[first], self.library.outlook(given[first])

@@ -1,0 +1,88 @@
+"""The predictive distribution of some new rows, given whatever part of their responses has been seen."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from curvelearn._typing import Array
+from curvelearn.data.curves import Curves
+from curvelearn.data.inputs import Functions
+from curvelearn.models.response import ResponseCode, Target
+from curvelearn.uncertainty.errors import ErrorModel
+from curvelearn.uncertainty.library import Calibration, Outlook
+
+WIDENING = 3.0  # a row one whole training range outside gets a band 1 + WIDENING times as wide
+
+
+class Band(NamedTuple):
+    """The lower and upper curves of a prediction band."""
+
+    lower: Functions
+    upper: Functions
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """Means, quantiles and draws, all on the working grid until `target` takes them to the times asked for.
+
+    predicted, spreads : (n, m) in the response's units, before anything is given
+    excess : (n,) how far each row's inputs lie outside the training range
+    """
+
+    errors: ErrorModel
+    response: ResponseCode
+    bounds: tuple[float, float]
+    target: Target
+    predicted: Array
+    spreads: Array
+    excess: Array
+    given: Functions | None
+
+    def mean(self) -> Functions:
+        means = self.predicted.copy()
+        for rows, mean, _, _ in self._by_pattern():
+            means[rows] = mean
+        return self._finish(self.target.sample(means))
+
+    def quantiles(self, multiples: Callable[[Calibration], Sequence[float]], count: int) -> list[Functions]:
+        """The curves that lie `count` multiples of the spread from the mean."""
+        means, offsets = self.predicted.copy(), np.empty((count, *self.predicted.shape))
+        for rows, mean, spread, outlook in self._by_pattern():
+            means[rows], offsets[:, rows] = mean, np.multiply.outer(multiples(outlook.calibration), spread)
+        middle = self.target.sample(means)
+        return [self._finish(middle + self.target.sample(offset, smooth=False)) for offset in offsets]
+
+    def draws(self, count: int, rng: np.random.Generator) -> list[Functions]:
+        drawn = np.empty((count, *self.predicted.shape))
+        for rows, mean, spread, outlook in self._by_pattern():
+            drawn[:, rows] = mean + spread * outlook.draw(count * len(rows), rng).reshape(count, *mean.shape)
+        return [self._finish(self.target.sample(draw)) for draw in drawn]
+
+    def _finish(self, sampled: Array) -> Functions:
+        return self.target.wrap(np.clip(sampled, *self.bounds))
+
+    def _by_pattern(self) -> Iterator[tuple[Array, Array, Array, Outlook]]:
+        """Rows with the same given points, their updated means and spreads, and their outlook."""
+        surprises, seen = self._surprises()
+        widths = self.spreads * self.errors.varies * (1 + WIDENING * self.excess[:, None])
+        for rows, mask, outlook in self.errors.outlooks(seen):
+            shift = (surprises[rows] / self.spreads[rows])[:, mask] @ outlook.gain
+            shift *= self.errors.varies | mask
+            yield rows, self.predicted[rows] + self.spreads[rows] * shift, widths[rows] * outlook.scale, outlook
+
+    def _surprises(self) -> tuple[Array, Array]:
+        """What was seen minus what was predicted, on the working grid, and where anything was seen."""
+        support = self.response.support
+        if self.given is None:
+            return np.zeros(self.predicted.shape), np.zeros(self.predicted.shape, bool)
+        if isinstance(self.given, Curves):
+            points = self.given.points
+            gaps = points.values - support.axis.interpolate(self.predicted, points.times, rows=points.rows)
+            surprises, counts = self.response.binned(points._replace(values=gaps), len(self.given))
+            return surprises, counts > 0
+        if not all(axis.holds(times) for axis, times in zip(support.axes, self.given.grid, strict=True)):
+            raise ValueError("given must be on the grid of the response's surfaces, with NaN where nothing was seen.")
+        gaps = self.given.values.reshape(self.predicted.shape) - self.predicted
+        return np.nan_to_num(gaps), ~np.isnan(gaps)
