@@ -93,6 +93,12 @@ def test_two_surfaces_to_a_curve_with_gaps():
     assert share_left(fitted("ffbnn", X, cl.Curves(with_gaps(rng, truth))), X, truth) < 0.5
 
 
+def test_a_constant_response_is_predicted_exactly(local):
+    _, X, truth = local
+    model = fitted("ffbnn", X, np.full_like(truth, 1e-3), steps=25)
+    np.testing.assert_allclose(model.predict(X).values, 1e-3, rtol=1e-6)
+
+
 def test_a_curve_and_a_number_to_a_surface():
     rng = np.random.default_rng(103)
     (a, b), u = rng.uniform(0.2, 0.8, (2, N + 30)), np.linspace(0, 1, 8)

@@ -20,14 +20,14 @@ from curvelearn.models.tables import input_row, padded, response_job, rounded_wi
 from curvelearn.storage import storable
 from curvelearn.training.job import Arrays, Job
 from curvelearn.training.layers import random_matrix
-from curvelearn.training.shared_layers import SharedLayers
+from curvelearn.training.shared_layers import NEAR_GAIN, SharedLayers
 
 DENSE_UNITS = 32
 INTERCEPT_SIZE, KERNEL_SIZE = 4, 7  # functions along each axis, for b(s) and for w(s - t)
 PERIOD = 1.5  # of the Fourier series, in widths of the surface, so that opposite edges are not neighbours
 SURFACE_SCORES = 8  # with more, the dense path learns its training rows by heart
 SURE_ABOVE = 4.0  # squared standard errors, past which a wave in a mean surface is taken to be real
-EPOCHS, BATCH_SIZE = 16, 8
+EPOCHS, BATCH_SIZE = 20, 8
 
 
 @storable
@@ -156,20 +156,19 @@ def _starting_weights(
     for layer, count in enumerate(neurons):
         weights |= {f"b{layer}": np.zeros(count), f"shift{layer}": np.zeros((summary, count))}
         if layer:
-            weights[f"near{layer}"] = random_matrix(rng, 9 * neurons[layer - 1], count, 0.7)
+            weights[f"near{layer}"] = random_matrix(rng, 9 * neurons[layer - 1], count, 0.7 / NEAR_GAIN)
         if layer and "waves" in fixed:
             far = random_matrix(rng, len(fixed["waves"]) * neurons[layer - 1], count)
             weights[f"far{layer}"] = far.reshape(-1, 2 * neurons[layer - 1], count)
     if sizes := [prod(patches.patch) for patches in predictor.patches.values()]:
         # The points of a patch start alike, so that the first layer begins by seeing its mean.
         alike = np.repeat(random_matrix(rng, 9 * len(sizes), neurons[0]).reshape(9, len(sizes), -1), sizes, axis=1)
-        weights["near0"] = (alike / np.repeat(sizes, sizes)[:, None]).reshape(-1, neurons[0])
+        weights["near0"] = (alike / NEAR_GAIN / np.repeat(sizes, sizes)[:, None]).reshape(-1, neurons[0])
         if "waves" in fixed:
             weights["far0"] = np.zeros((len(fixed["waves"]) // 2, 2 * sum(sizes), neurons[0]))
     if "pooling" in fixed:
-        return weights | {"output": random_matrix(rng, len(fixed["pooling"]) * neurons[-1], n_components, 0.1)}
-    size = prod(predictor.network.patch)
-    return weights | {"output": random_matrix(rng, neurons[-1], 1, 0.1).repeat(size, axis=1), "b_output": np.zeros(1)}
+        return weights | {"output": np.zeros((len(fixed["pooling"]) * neurons[-1], n_components))}
+    return weights | {"output": np.zeros((neurons[-1], prod(predictor.network.patch))), "b_output": np.zeros(1)}
 
 
 def _scaled_components(fpca: FPCA) -> Array:

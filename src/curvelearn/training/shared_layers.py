@@ -11,6 +11,8 @@ from curvelearn.storage import storable
 from curvelearn.training.job import Arrays
 from curvelearn.training.layers import ACTIVATIONS
 
+NEAR_GAIN = 2.0  # Adam moves all weights alike, so this makes the near ones learn faster
+
 
 def _over_neurons(values: Any, matrix: Any) -> Any:
     """(..., a) times (a, b), as one product of two matrices."""
@@ -86,7 +88,7 @@ class SharedLayers:
             if not layer:
                 total = total + (fixed["intercept"] @ weights["b_place"]).reshape(*self.cells, 1, -1)
             if hidden is not None:
-                total = total + near_convolution(xp, hidden, weights[f"near{layer}"], spacing)
+                total = total + near_convolution(xp, hidden, NEAR_GAIN * weights[f"near{layer}"], spacing)
             if f"far{layer}" in weights:
                 total = total + fourier_convolution(xp, hidden, weights[f"far{layer}"], fixed["waves"])
             values = ACTIVATIONS[activation](xp, total)
