@@ -108,24 +108,26 @@ class SiteStore:
     def __repr__(self) -> str:
         return f"SiteStore({str(self.path)!r}): {len(self):,} fitted, {len(self.failures):,} failed"
 
-    def predict(self, X: Any, by: Any = None, **options: Any) -> Any:
-        return self._call("predict", X, by, options)
+    def predict(self, X: Any, at: Any = None, *, by: Any = None, **options: Any) -> Any:
+        return self._call("predict", X, by, options | {"at": at})
 
-    def predict_band(self, X: Any, by: Any = None, **options: Any) -> Any:
-        return self._call("predict_band", X, by, options)
+    def predict_band(
+        self, X: Any, level: float = 0.9, simultaneous: bool = False, *, by: Any = None, **options: Any
+    ) -> Any:
+        return self._call("predict_band", X, by, options | {"level": level, "simultaneous": simultaneous})
 
-    def predict_quantiles(self, X: Any, quantiles: Any, by: Any = None, **options: Any) -> Any:
+    def predict_quantiles(self, X: Any, quantiles: Any, *, by: Any = None, **options: Any) -> Any:
         return self._call("predict_quantiles", X, by, options | {"quantiles": quantiles})
 
-    def sample(self, X: Any, n_samples: int, by: Any = None, random_state: Any = None, **options: Any) -> Any:
+    def sample(self, X: Any, n_samples: int, *, by: Any = None, random_state: Any = None, **options: Any) -> Any:
         # One generator passes from site to site; one seed for each would give them all the same draws.
         rng = np.random.default_rng(as_seed(random_state))
         return self._call("sample", X, by, options | {"n_samples": n_samples, "random_state": rng})
 
-    def outside_range(self, X: Any, by: Any = None) -> Any:
+    def outside_range(self, X: Any, *, by: Any = None) -> Any:
         return self._call("outside_range", X, by, {})
 
-    def score(self, X: Any, y: Any, by: Any = None, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, by: Any = None) -> float:
         """R² over the observed points of all the sites, pooled; with several responses, the mean of theirs."""
         inputs, sites = self._deal(X, by)
         responses = y if isinstance(y, Mapping) else {None: y}
