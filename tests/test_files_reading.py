@@ -104,12 +104,17 @@ def test_large_tables_are_single_precision_only_if_nothing_is_lost(tmp_path, mon
     monkeypatch.setattr(table, "SINGLE_PRECISION_ABOVE", 10)
     values = np.random.default_rng(100).normal(size=(6, 3))
     for name, part in (("load", values), ("clock", 1e9 + values)):
-        pd.DataFrame(part, pd.RangeIndex(1, 7, name="id"), ["0", "1", "2"]).reset_index().to_parquet(
-            tmp_path / f"{name}.parquet"
-        )
+        pd.DataFrame(part, pd.RangeIndex(1, 7, name="id"), ["0", "1", "2"]).to_parquet(tmp_path / f"{name}.parquet")
     cases = cl.read_files(sorted(tmp_path.iterdir()), "load")
     assert_array_equal(cases.y.values, values.astype(np.float32), strict=True)
     assert_array_equal(cases.X["clock"].values, 1e9 + values, strict=True)
+
+
+def test_parquet_files_that_all_lack_ids_match_by_position(tmp_path):
+    for name, start in (("load", 0), ("heat", 10)):
+        pd.DataFrame(start + np.eye(2), columns=["0", "1"]).to_parquet(tmp_path / f"{name}.parquet")
+    cases = cl.read_files(sorted(tmp_path.iterdir()), "load")
+    assert (list(cases.ids), cases.X["heat"].values.tolist()) == (["0", "1"], [[11, 10], [10, 11]])
 
 
 def test_lists_in_parquet_and_numpy_arrays(tmp_path):

@@ -42,14 +42,14 @@ class Calendar:
     @classmethod
     def fit(cls, period: str, clock: Array, step: int, offsets: tuple[int, ...]) -> Self:
         """Round stamps to their usual step, unless they keep to a few uneven times, such as 08:00 and 13:00."""
-        exact, phase = cls(period), 0
-        if 0 < step <= DAY:
+        step, phase = step if step <= DAY else 0, 0
+        if step:
             phases, counts = np.unique(clock % step, return_counts=True)
             phase = int(phases[counts.argmax()]) if 2 * counts.max() > len(clock) else 0
-            numbers, positions = exact.locate(np.unique(clock))
-            few_times = len(np.unique(positions)) <= min(2 * np.bincount(numbers - numbers[0]).max(), len(numbers) / 2)
-            step = 0 if few_times and counts.max() < 0.9 * len(clock) else step
-        step = step if step <= DAY else 0
+            if counts.max() < 0.9 * len(clock):
+                numbers, times = cls(period).locate(np.unique(clock))
+                if len(np.unique(times)) <= min(2 * np.bincount(numbers - numbers[0]).max(), len(numbers) / 2):
+                    step = phase = 0
         numbers = cls(period, step, phase).locate(clock)[0]
         return cls(period, step, phase, int(numbers.min()), int(numbers.max()), offsets)
 

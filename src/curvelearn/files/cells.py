@@ -101,9 +101,10 @@ def holds_numbers(cells: Cells) -> bool:
 
 def _parsed(cells: Cells, mark: str | None) -> tuple[Array, Array]:
     """The numbers, and which cells are neither a number nor missing."""
-    if mark == "." or not is_text(cells):
+    if mark == "." or not is_text(cells) or not pc.any(pc.match_substring(cells, ".")).as_py():
+        plain = pc.replace_substring(cells, ",", ".") if mark == "," and is_text(cells) else cells
         try:
-            typed = cells if cells.type == pa.float32() else cells.cast(pa.float64(), safe=False)
+            typed = plain if plain.type == pa.float32() else plain.cast(pa.float64(), safe=False)
             return np.asarray(typed), np.zeros(1, bool)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             pass

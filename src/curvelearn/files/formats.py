@@ -220,23 +220,32 @@ def _parquet_table(path: Path, name: str, settings: FileSettings) -> Table:
         return ValueError(f"{path} is damaged, or is not a Parquet file ({error}). Write it again.")
 
     def load(positions: Sequence[int]) -> list[Cells]:
+        wanted = [names[j] for j in positions]
         try:
-            table = file.read([names[j] for j in positions], use_threads=False)
+            table = file.read([column for column in wanted if column not in ranges], use_threads=False)
         except (pa.ArrowException, OSError) as error:
             raise damaged(error) from None
-        return [_plain(table[names[j]]) for j in positions]
+        return [pa.array(ranges[column]) if column in ranges else _plain(table[column]) for column in wanted]
 
     try:
         file = pyarrow.parquet.ParquetFile(path)
     except (pa.ArrowException, OSError) as error:
         raise damaged(error) from None
-    names, n_rows = file.schema_arrow.names, file.metadata.num_rows
+    # pandas writes its index last, and keeps one that is a range in the metadata alone.
+    index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+    ranges = {
+        part["name"]: range(part["start"], part["stop"], part["step"])
+        for part in index
+        if isinstance(part, dict) and part["name"] and part["name"] not in file.schema_arrow.names
+    }
+    n_rows = file.metadata.num_rows
+    ranges = {column: numbers for column, numbers in ranges.items() if len(numbers) == n_rows}
+    names = [*ranges, *sorted(file.schema_arrow.names, key=lambda column: column not in index)]
     if not n_rows:
         raise ValueError(f"{path} has a header but no rows of data.")
     if len(set(names)) < len(names):
         raise ValueError(f"{path} has two columns with one name. Rename one.")
     check_size(str(path), n_rows, len(names))
-    names.sort(key=lambda column: not column.startswith("__index_level_"))  # pandas writes its index last
     headers = ["" if column.startswith("__index_level_") else tidy_header(column) for column in names]
     return Table(str(path), name, headers, load, range(1, n_rows + 1), settings, typed=True)
 

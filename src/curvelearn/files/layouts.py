@@ -34,7 +34,12 @@ def table_variables(tables: Sequence[Table], curves: Collection[str], scalars: C
     shapes = [TableLayout(table, curves, scalars, alone=len(tables) == 1) for table in tables]
     # A wide file shows what the id column is called, which a scalar table may not.
     id_names = [shape.table.headers[0] for shape in shapes if shape.timed and 0 not in shape.timed]
-    return [variable for shape in shapes for variable in shape.variables(id_names)]
+    variables = [variable for shape in shapes for variable in shape.variables(id_names)]
+    # Parquet files may all do without ids. In text, that more likely means that the header is missing.
+    if all(shape.id is None and shape.table.typed for shape in shapes):
+        for shape in shapes:
+            shape.alone = True
+    return variables
 
 
 class TableLayout:
