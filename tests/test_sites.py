@@ -90,6 +90,8 @@ def test_bands_quantiles_and_samples_are_each_sites_own(tmp_path):
         quantiles[0.1][own].values, store["b"].predict_quantiles(take(X, own), [0.1])[0.1].values
     )
     assert store.outside_range({"z": [0.0, 50.0, 0.0], "site": ["b", "a", "b"]}).tolist() == [False, True, False]
+    with pytest.warns(UserWarning, match="site 'a': 1 of 1 rows have inputs outside"):
+        store.predict({"z": [0.0, 50.0], "site": ["b", "a"]})
     draws = np.array([one.values[:, 0] for one in store.sample({"z": [0, 0], "site": ["a", "b"]}, 200, random_state=0)])
     assert abs(np.corrcoef(draws.T)[0, 1]) < 0.3
 

@@ -1,6 +1,5 @@
 """Rows dealt out to their sites, and the sites' results gathered back into the order of the rows."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -51,10 +50,5 @@ def gather(parts: list[Any], order: Array) -> Any:
         return np.concatenate(parts)[order]
     if isinstance(first, Mapping):
         return {key: gather([part[key] for part in parts], order) for key in first}
-    if isinstance(first, list | tuple):
-        items = [gather(list(alike), order) for alike in zip(*parts, strict=True)]
-        return getattr(first, "_make", type(first))(items)
-    if dataclasses.is_dataclass(first) and not isinstance(first, type):
-        names = [field.name for field in dataclasses.fields(first)]
-        return dataclasses.replace(first, **{name: gather([getattr(p, name) for p in parts], order) for name in names})
-    return first  # a setting that all the sites share, such as a band's level
+    items = [gather(list(alike), order) for alike in zip(*parts, strict=True)]
+    return getattr(first, "_make", list)(items)  # a band is a named tuple

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -116,10 +117,12 @@ class SiteStore:
     ) -> Any:
         return self._call("predict_band", X, by, options | {"level": level, "simultaneous": simultaneous})
 
-    def predict_quantiles(self, X: Any, quantiles: Any, *, by: Any = None, **options: Any) -> Any:
+    def predict_quantiles(self, X: Any, quantiles: Any = (0.05, 0.5, 0.95), *, by: Any = None, **options: Any) -> Any:
         return self._call("predict_quantiles", X, by, options | {"quantiles": quantiles})
 
-    def sample(self, X: Any, n_samples: int, *, by: Any = None, random_state: Any = None, **options: Any) -> Any:
+    def sample(self, X: Any, n_samples: int = 100, *, by: Any = None, random_state: Any = None, **options: Any) -> Any:
+        if random_state is None:
+            random_state = self[next(iter(self))].random_state
         # One generator passes from site to site; one seed for each would give them all the same draws.
         rng = np.random.default_rng(as_seed(random_state))
         return self._call("sample", X, by, options | {"n_samples": n_samples, "random_state": rng})
@@ -174,9 +177,12 @@ class SiteStore:
         parts = []
         for site, rows in sites.items():
             try:
-                parts.append(call(self[site], rows))
+                with warnings.catch_warnings(record=True, action="always") as caught:
+                    parts.append(call(self[site], rows))
             except ValueError as error:
                 raise ValueError(f"For the rows of site {site!r}: {error}") from None
+            for warning in caught:  # a model counts rows within its site
+                warnings.warn(f"For the rows of site {site!r}: {warning.message}", warning.category, stacklevel=4)
         return gather(parts, np.argsort(np.concatenate(list(sites.values()))))
 
     def _check_sites(self, sites: list[str]) -> None:
