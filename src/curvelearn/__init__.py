@@ -32,9 +32,10 @@ _HOMES = {
     "cut_periods": "files.periods",
     "read_files": "files.recipe",
     "make_model": "models.registry",
+    "write_report": "report.page",
     "load": "storage",
 }
-_SUBPACKAGES = ["datasets"]
+_SUBPACKAGES = ["datasets", "explain", "plot"]
 
 __all__ = [*_HOMES, *_SUBPACKAGES]
 

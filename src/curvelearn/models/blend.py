@@ -132,7 +132,8 @@ class CurveRegressor(CurveModel):
         excess = self.reach_.excess(features)
         for name, code in self.encoder_.scalars.items():
             if isinstance(code, CategoryCode) and code.levels:
-                excess = np.maximum(excess, UNSEEN_CATEGORY_EXCESS * (code.positions(inputs.columns[name]) < 0))
+                unseen = code.positions(np.asarray(inputs.columns[name])) < 0
+                excess = np.maximum(excess, UNSEEN_CATEGORY_EXCESS * unseen)
         return excess
 
     def _encode_and_flag(self, X: Any) -> tuple[Inputs, Features, Array]:

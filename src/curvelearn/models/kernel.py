@@ -98,7 +98,7 @@ class KernelRegressor(CurveModel):
 
     def _fit(self, data: Dataset) -> KernelPredictor:
         tempering = Tempering.fit(data.features.scalars)
-        return self._solve(data, tempering, self._learn(data, tempering))
+        return self._solve(data, tempering, self._covariance(data, tempering))
 
     def _fit_folds(self, data: Dataset, folds: list[Fold]) -> Trained:
         if len(data) < RELEARN_BELOW:
@@ -107,7 +107,7 @@ class KernelRegressor(CurveModel):
         by_fold: list[Predictor] = [self._solve(data[train], whole.tempering, whole.covariance) for train, _ in folds]
         return Trained(whole, by_fold)
 
-    def _learn(self, data: Dataset, tempering: Tempering) -> Covariance:
+    def _covariance(self, data: Dataset, tempering: Tempering) -> Covariance:
         data = data.thinned(self.learning_rows)
         mean, components = _components(data, LEARNING_OUTPUTS)
         widths = {name: scores.shape[1] for name, scores in data.features.scores.items()}

@@ -92,7 +92,8 @@ class ErrorModel:
     def outlooks(self, given: Array) -> Iterator[tuple[Array, Array, Outlook]]:
         """For each distinct row of the mask `given` (n, m): the rows that have it, the mask, and their outlook."""
         if not given.any():
-            yield np.arange(len(given)), np.zeros(given.shape[1], bool), self.library.outlook(given[:0].any(axis=0))
+            nothing = np.zeros(given.shape[1], bool)
+            yield np.arange(len(given)), nothing, self.library.outlook(nothing)
             return
         _, firsts, codes = np.unique(np.packbits(given, axis=1), axis=0, return_index=True, return_inverse=True)
         order = np.argsort(codes.ravel(), kind="stable")

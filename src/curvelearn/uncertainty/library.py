@@ -91,7 +91,7 @@ class Outlook:
 
     @cached_property
     def _root(self) -> Array:
-        return np.linalg.qr(self.errors / np.sqrt(len(self.errors)), mode="r")
+        return np.linalg.qr(self.errors / np.sqrt(len(self.errors))).R
 
 
 @storable
