@@ -157,7 +157,7 @@ class ContinuousNetwork(NetworkModel):
         if len(folds) > 1 or data.time_ordered or not has_surfaces(data):
             return super()._fit_folds(data, folds)
         # A second network, trained beside the first, learns from the rows that a lone fold holds out.
-        predictor, by_fold = super()._fit_folds(data, [*folds, data.hold_out(0.1)])
+        predictor, by_fold = super()._fit_folds(data, [*folds, data.folds(10)[-1]])
         return Trained(predictor, by_fold[:1])
 
     @per_response
