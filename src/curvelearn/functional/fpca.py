@@ -161,7 +161,7 @@ def principal_components(
     variances, vectors = variances[kept], vectors[:, kept].T
     components = (vectors if tall else vectors @ matrix / np.sqrt(variances)[:, None]) / root
     # A fixed, lopsided test function settles each sign, whatever the grid.
-    tilt = weights * np.exp(3 * np.cumsum(weights))
+    tilt = weights * np.exp(3 * np.cumsum(weights) / weights.sum())
     return variances, components * np.where(components @ tilt < 0, -1, 1)[:, None]
 
 
