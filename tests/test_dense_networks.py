@@ -6,7 +6,7 @@ from scipy.interpolate import BSpline
 
 import curvelearn as cl
 from curvelearn.data.curves import Points
-from curvelearn.datasets import make_rao_reimherr
+from curvelearn.datasets import make_rao_reimherr, make_wu_beaulac_cao
 from curvelearn.models.expansions import expansion
 
 NAMES = ["nnbb", "nnss", "nnbr", "nnsr", "nn", "fnn"]
@@ -185,3 +185,9 @@ def test_as_many_splines_as_points_stay_well_conditioned(points):
 def test_bad_settings_are_named(name, settings, message):
     with pytest.raises(ValueError, match=message):
         fit(name, *planted(), **settings)
+
+
+def test_a_weak_cubic_effect_is_found_among_twenty_inputs():
+    train, test = make_wu_beaulac_cao(1, 2200, random_state=120).split(1800)
+    model = cl.make_model("nnbr", folds=3, random_state=0).fit(train.X, train.y)
+    assert np.mean((model.predict(test.X).values - test.signal.values) ** 2) < 0.4  # a tenth of the noise

@@ -10,7 +10,7 @@ from curvelearn.data.checks import check_choice, check_count, check_number, row_
 from curvelearn.data.inputs import Functions, Inputs
 from curvelearn.models.base import Trained, per_response
 from curvelearn.models.dataset import Dataset
-from curvelearn.models.dense import DenseInputs, DenseNetwork, DensePredictor
+from curvelearn.models.dense import DenseInputs, DenseNetwork, DensePredictor, lasso_strengths
 from curvelearn.models.encoding import Features
 from curvelearn.models.expansions import Expansion, components_for, expansion, largest_expansion, smaller_sizes
 from curvelearn.models.network import Candidate
@@ -102,7 +102,7 @@ class CoefficientNetwork(DenseNetwork):
             trained = DensePredictor(network, inputs, members, len(mixing))
             return CoefficientPredictor(trained, mixing, intercept, space.functions, space.mean)
 
-        return Candidate(job, self._starter(job, width, gated), finish, {"size": space.size})
+        return Candidate(job, self._starter(job, width, gated), finish, {"size": space.size}, lasso_strengths(data))
 
     def _plan(self, data: Dataset, folds: list[Fold], keep_folds: bool = False) -> Plan[Trained]:
         """Train once with the most functions; the size is then chosen by projecting held-out predictions."""
@@ -191,8 +191,8 @@ class CoefficientNetworkRegressor(CoefficientNetwork):
     smoothing : float, "curves" or "points"
         The penalty's λ, or whether to choose it by cross-validation over curves or over time points.
     gated : bool
-        Each hidden unit is activation(a) * b, and a linear path joins the inputs to the outputs. The
-        paper's network has neither.
+        Each hidden unit is activation(a) * b, a light lasso keeps it to few inputs, and a linear path joins
+        the inputs to the outputs. The paper's network has none of these.
 
     Attributes
     ----------
@@ -226,7 +226,7 @@ class CoefficientNetworkRegressor(CoefficientNetwork):
         steps: int | None = None,
         batch_size: int | None = None,
         learning_rate: float = 0.015,
-        weight_decay: float = 0.3,
+        weight_decay: float = 0.15,
         time_ordered: bool = False,
         random_state: Any = None,
     ) -> None:

@@ -25,6 +25,8 @@ NEGLIGIBLE_VARIANCE = 1e-6  # as a share of a curve's variance
 ORDINARY = 3.0  # standardised values beyond this are compressed
 MARGIN = 1.0  # and none goes further than this beyond those of training
 FIRST_GAIN = 0.25  # small, so that inputs that do not matter start with little effect
+STRONGEST_LASSO = 3e-5  # more can empty the hidden layers before they learn anything
+ROWS_TO_SPECIALISE = 60  # for each input column
 FULL_SCHEDULE_ROWS, LEAST_STEPS = 2000, 500
 
 
@@ -73,13 +75,25 @@ def _useful_scores(fpca: FPCA, most: int | None) -> int:
 @storable
 @dataclass(frozen=True)
 class DenseLayers(Layers):
-    """Dense layers whose penalty is on the curves that they output."""
+    """Dense layers with a lasso on the hidden weights, and a penalty on the curves that they output."""
 
     def penalty(self, weights: Arrays, fixed: Arrays, outputs: Any, strengths: Any) -> Any:
-        """The mean over rows of o' A o + o' b, where `fixed` holds A as `roughness` and b as `tilt`."""
-        if "roughness" not in fixed:
-            return 0.0
-        return (curve_roughness(outputs, fixed["roughness"]) + (outputs @ fixed["tilt"]).sum()) / len(outputs)
+        """If gated, strengths[0] Σ|w| in the first layer and strengths[1] Σ|w| in the other hidden layers.
+
+        If `fixed` holds a `roughness` A and a `tilt` b, also the mean over the outputs o of o' A o + o' b.
+        """
+        lassoed = range(len(self.activations) if self.gated else 0)
+        total = sum(strengths[min(layer, 1)] * abs(weights[f"w{layer}"]).sum() for layer in lassoed)
+        if "roughness" in fixed:
+            total += (curve_roughness(outputs, fixed["roughness"]) + (outputs @ fixed["tilt"]).sum()) / len(outputs)
+        return total
+
+
+def lasso_strengths(data: Dataset) -> tuple[float, float]:
+    """Like a prior, the lasso weighs in proportion to the noise over the number of curves."""
+    fpca = data.response.fpca
+    first = min(fpca.noise / fpca.spread**2 / len(data), STRONGEST_LASSO)
+    return first, 0.3 * first
 
 
 @storable
@@ -154,9 +168,26 @@ class DenseNetwork(NetworkModel):
                 if not layer:  # columns that hardly vary start near zero, and so stay there
                     matrix *= spreads[:, None] * np.sqrt(rows / max(np.sum(spreads**4), 1.0))
                 weights |= {f"w{layer}": matrix, f"b{layer}": random_matrix(rng, 1, columns, 0.25 * (layer < last))[0]}
+            if gated:
+                weights["w0"] = _specialised(weights["w0"], spreads, len(job.table["x"]), rng)
             return weights
 
         return start
+
+
+def _specialised(matrix: Array, spreads: Array, n_rows: int, rng: np.random.Generator) -> Array:
+    """Start both halves of each gated unit on one input, as far as there are rows enough to learn its shape.
+
+    From small, dense weights the gradient hardly sees one input's cubic effect, and training can miss it.
+    """
+    varying, units = np.flatnonzero(spreads > 0.1), matrix.shape[1] // 2
+    if not len(varying):
+        return matrix
+    share = min(1.0, n_rows / (ROWS_TO_SPECIALISE * len(varying)))
+    own = np.resize(rng.permutation(varying), units)
+    matrix = matrix * (1 - share / 2)
+    matrix[np.tile(own, 2), np.arange(2 * units)] += share * rng.choice([-1, 1], 2 * units)
+    return matrix
 
 
 def _each(setting: Any) -> tuple[Any, ...]:
