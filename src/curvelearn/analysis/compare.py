@@ -167,9 +167,9 @@ def _estimators(models: Any) -> dict[str, Any]:
 
 def _short_name(model: Any) -> str:
     for name, (class_name, implied) in MODELS.items():
-        if isinstance(model, CurveModel) and type(model).__name__ == class_name:
-            if all(getattr(model, key) == value for key, value in implied.items()):
-                return name
+        is_ours = isinstance(model, CurveModel) and type(model).__name__ == class_name
+        if is_ours and all(getattr(model, key) == value for key, value in implied.items()):
+            return name
     return type(model).__name__
 
 

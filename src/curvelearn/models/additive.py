@@ -10,15 +10,16 @@ from curvelearn.data.checks import row_blocks
 from curvelearn.data.inputs import Functions, Inputs
 from curvelearn.models.dataset import Dataset
 from curvelearn.models.encoding import Features, NumberCode
-from curvelearn.models.penalised.choices import check_terms, kinds_for
+from curvelearn.models.penalised.choices import check_terms, having
 from curvelearn.models.penalised.evidence import Trait, Traits
 from curvelearn.models.penalised.model import PenalisedModel
 from curvelearn.models.penalised.splines import ValueSplines
+from curvelearn.models.penalised.summaries import share_columns
 from curvelearn.models.penalised.terms import (
     ConcurrentTerm,
-    IntegralTerm,
     LocalTerm,
     Term,
+    integral_terms,
     roughness,
     scalar_terms,
     size_trait,
@@ -27,6 +28,7 @@ from curvelearn.models.penalised.terms import (
 from curvelearn.storage import storable
 
 BENT_COLUMNS = 320  # shared by the curves; the numbers share as many again
+BENT_COLUMNS_PER_CURVE = 128
 BENT = Trait(("bent",), -1.0, 2.0)
 VALUE_DECAY = Trait(("decay", "in value"), 4.0, 1.5)
 
@@ -158,24 +160,21 @@ class AdditiveRegressor(PenalisedModel):
         check_terms(self.terms, ("integral", "concurrent"), inputs, y)
 
     def _terms(self, data: Dataset) -> tuple[list[Term], list[LocalTerm]]:
-        terms, curves = [*scalar_terms(data), *_bent_numbers(data)], data.encoder.functions
-        local: list[LocalTerm] = []
-        for name in curves:
-            kinds, varies = kinds_for(self.terms, name), np.ptp(data.features.curves[name], axis=0).max() > 1e-6
-            if "integral" in kinds:
-                terms.append(IntegralTerm.fit(name, data))
-                terms += [BentCurveTerm.fit(name, data, BENT_COLUMNS // len(curves))] if varies else []
-            if "concurrent" in kinds:
-                local.append(straight := ConcurrentTerm.fit(name, data))
-                local += [BentConcurrentTerm.fit(straight, data)] if varies else []
+        integral, concurrent = (having(self.terms, kind, data) for kind in ("integral", "concurrent"))
+        varying = {name for name, curves in data.features.curves.items() if np.ptp(curves, axis=0).max() > 1e-6}
+        wanted = {name: BENT_COLUMNS_PER_CURVE for name in integral if name in varying}
+        bent = [BentCurveTerm.fit(name, data, most) for name, most in share_columns(data, wanted, BENT_COLUMNS).items()]
+        terms = [*scalar_terms(data), *_bent_numbers(data), *integral_terms(data, integral), *bent]
+        straight = [ConcurrentTerm.fit(name, data) for name in concurrent]
+        local: list[LocalTerm] = [*straight, *(BentConcurrentTerm.fit(t, data) for t in straight if t.name in varying)]
         return terms, local
 
 
 def _bent_numbers(data: Dataset) -> list[Term]:
     numbers = [name for name, code in data.encoder.scalars.items() if isinstance(code, NumberCode)]
-    most = min(int(np.clip(len(data) // 30, 6, 18)), max(2, BENT_COLUMNS // max(len(numbers), 1)))
+    wanted = dict.fromkeys(numbers, int(np.clip(len(data) // 30, 6, 18)))
     terms: list[Term] = []
-    for name in numbers:
+    for name, most in share_columns(data, wanted, BENT_COLUMNS).items():
         column = data.encoder.blocks[name].start
         values = data.features.scalars[:, column]
         if (size := min(most + 2, len(np.unique(values)))) > 2:

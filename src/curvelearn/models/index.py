@@ -8,22 +8,24 @@ import numpy as np
 from curvelearn._typing import Array
 from curvelearn.data.checks import check_count
 from curvelearn.data.inputs import Functions, Inputs
+from curvelearn.functional.fpca import FPCA
 from curvelearn.models.base import Trained, per_response
-from curvelearn.models.dataset import Dataset
+from curvelearn.models.dataset import MIN_ROWS, Dataset
 from curvelearn.models.encoding import CategoryCode, Features
 from curvelearn.models.penalised.evidence import Trait, Traits
-from curvelearn.models.penalised.model import PenalisedModel, Regression
+from curvelearn.models.penalised.model import PenalisedModel, Regression, TermsPredictor
 from curvelearn.models.penalised.pursuit import LINK_DECAY, LINK_DEGREES, Link, Rows, pursue, standardised
-from curvelearn.models.penalised.smoothing import working_values
+from curvelearn.models.penalised.smoothing import effective_rows, working_values
 from curvelearn.models.penalised.solver import project
 from curvelearn.models.penalised.summaries import Summaries
-from curvelearn.models.penalised.terms import LocalTerm, Term, linear_terms
+from curvelearn.models.penalised.terms import linear_terms
 from curvelearn.models.quadratic import ProductTerm
 from curvelearn.models.splits import Fold, make_folds
 from curvelearn.storage import storable
 
 MAX_SUMMARIES, MAX_COMPONENTS, MAX_SEARCH_ROWS = 96, 6, 5_000
 ROWS_PER_INDEX = 20
+DIRECTION_DECAY = 1.0  # the prior variance of a weight on a principal component goes as this power of its spread
 
 
 @storable
@@ -76,41 +78,29 @@ class IndexRegressor(PenalisedModel):
         if not (isinstance(self.n_indices, str) and self.n_indices == "auto"):
             check_count("n_indices, unless 'auto',", self.n_indices, 1, max(LINK_DEGREES))
 
-    def _terms(self, data: Dataset) -> tuple[list[Term], list[LocalTerm]]:
-        sample = data[:: 1 + len(data) // (MAX_SEARCH_ROWS + 1)]
-        summaries = Summaries.fit(sample, MAX_SUMMARIES)
-        if not len(summaries.chosen):
-            return [], []
-        rows, starts = _search_inputs(sample, summaries)
-        count = self._count(sample, summaries, rows, starts.shape[1]) if self.n_indices == "auto" else self.n_indices
-        directions = pursue(rows, starts[:, :count]).directions
-        directions = directions * np.where(summaries.spreads @ directions < 0, -1, 1)
-        return [IndexTerm(summaries, directions, Link.fit(summaries(data.features) @ directions))], []
+    def _fit(self, data: Dataset) -> TermsPredictor:
+        return self._fit_folds(data, []).predictor  # type: ignore[return-value]
 
     def _fit_folds(self, data: Dataset, folds: list[Fold]) -> Trained:
-        """Directions are too flexible to share between folds. Only their number is."""
-        predictor = self._fit(data)
-        count = predictor.terms[0].directions.shape[1] if predictor.terms else 1  # type: ignore[attr-defined]
-        fixed = type(self)(**self.get_params() | {"n_indices": count})
-        return Trained(predictor, [fixed._fit(data[fold.train]) for fold in folds])
+        """Directions are too flexible to share between folds. Only their number and the trust in them are."""
+        count, trust = _validate(_thinned(data), None if isinstance(self.n_indices, str) else self.n_indices)
+        whole, *by_fold = (self._fitted(part, count, trust) for part in (data, *(data[fold.train] for fold in folds)))
+        return Trained(whole, [*by_fold])
 
-    @staticmethod
-    def _count(data: Dataset, summaries: Summaries, rows: Rows, rank: int) -> int:
-        most = min(max(LINK_DEGREES), rank, len(data) // ROWS_PER_INDEX)
-        if most <= 1:
-            return 1
-        folds = make_folds(data.groups, 4, data.time_ordered, np.random.default_rng(0))
-        folds = folds[-int(np.clip(1_000 // len(data), 1, 4)) :]
-        starts = [_search_inputs(data[fold.train], summaries)[1] for fold in folds]
-        best, lowest = 1, np.inf
-        for count in range(1, most + 1):
-            fits = (pursue(rows.take(fold.train), start[:, :count]) for fold, start in zip(folds, starts, strict=True))
-            error = sum(fit.errors(rows.take(fold.test)).sum() for fit, fold in zip(fits, folds, strict=True))
-            if error < 0.97 * lowest:
-                best, lowest = count, error
-            elif count > 2:  # two indices can matter together although neither does alone
-                break
-        return best
+    def _fitted(self, data: Dataset, count: int, trust: float) -> TermsPredictor:
+        sample, terms = _thinned(data), []
+        summaries = Summaries.fit(sample, MAX_SUMMARIES)
+        if len(summaries.chosen):
+            rows, starts = _search_inputs(sample, summaries)
+            directions = pursue(rows, starts[:, :count]).directions
+            directions = directions * np.where(summaries.spreads @ directions < 0, -1, 1)
+            terms.append(IndexTerm(summaries, directions, Link.fit(summaries(data.features) @ directions)))
+        regression = Regression(data, [*terms], [], self.smoothing)
+        predictor = regression.predictor()
+        average = regression.design.centre @ predictor.weights @ predictor.basis.T
+        return replace(
+            predictor, weights=trust * predictor.weights, intercept=predictor.intercept + (1 - trust) * average
+        )
 
     @per_response
     def indices(self, X: Any) -> Any:
@@ -130,7 +120,7 @@ class IndexRegressor(PenalisedModel):
             for name, code in self.encoder_.codes.items():
                 own = np.array(term.summaries.owners, dtype=object) == name
                 weights, positions = term.directions[own].T, term.summaries.positions[own]
-                if name in self.encoder_.functions:
+                if isinstance(code, FPCA):
                     curves = weights @ code.components[positions] / (code.spread * code.support.axis.length)
                     found[name] = replace(code.support, name=name).wrap(curves)
                 elif isinstance(code, CategoryCode):
@@ -141,6 +131,50 @@ class IndexRegressor(PenalisedModel):
         return found
 
 
+def _thinned(data: Dataset) -> Dataset:
+    if len(data) <= MAX_SEARCH_ROWS:
+        return data
+    return data[np.sort(np.random.default_rng(0).choice(len(data), MAX_SEARCH_ROWS, replace=False))]
+
+
+def _validate(data: Dataset, count: int | None) -> tuple[int, float]:
+    """The number of indices, and the share of the fitted effect that held-out curves bear out.
+
+    The link's own penalties cannot know that the directions were fitted to the same rows.
+    """
+    folds = make_folds(data.groups, 4, data.time_ordered, np.random.default_rng(0))
+    trials = []
+    for fold in folds[-int(np.clip(1_000 // len(data), 1, 4)) :]:
+        train = data[fold.train]
+        summaries = Summaries.fit(train, MAX_SUMMARIES)
+        if len(train) >= MIN_ROWS and len(summaries.chosen):
+            trials.append((*_search_inputs(train, summaries), summaries, data[fold.test]))
+    if not trials:
+        return count or 1, 1.0
+    most = int(np.clip(len(data) // ROWS_PER_INDEX, 1, max(LINK_DEGREES)))
+    best, lowest, trust = 0, np.zeros(1), 1.0
+    for size in [count] if count else range(1, most + 1):
+        sums = []
+        for rows, starts, summaries, test in trials:
+            fit = pursue(rows, starts[:, :size])
+            effects, actual = (
+                fit.effects(summaries(test.features)) @ rows.basis.T,
+                test.values - fit.mean @ rows.basis.T,
+            )
+            products = (effects**2, effects * actual, (actual - effects) ** 2)
+            sums.append([(test.cell_weights * product).sum(axis=1) for product in products])
+        squares, agreements, errors = np.hstack(sums)
+        errors = np.sqrt(errors)  # so that one extreme row cannot decide
+        gains = lowest - errors
+        if not best or gains.mean() > gains.std() / np.sqrt(len(gains)):
+            slope = agreements.sum() / (squares.sum() or 1.0)
+            doubt = np.linalg.norm(agreements - slope * squares) / (squares.sum() or 1.0)
+            best, lowest, trust = size, errors, float(np.clip(slope + doubt, 0, 1))
+        elif size > 2:  # two indices can matter together although neither does alone
+            break
+    return best, trust
+
+
 def _search_inputs(data: Dataset, summaries: Summaries) -> tuple[Rows, Array]:
     """The rows to search on, and starting directions: the main axes of a quadratic model's gradients."""
     pilot = Regression(data, [*linear_terms(data), products := ProductTerm.fit(data, interactions=True)], [])
@@ -149,7 +183,11 @@ def _search_inputs(data: Dataset, summaries: Summaries) -> tuple[Rows, Array]:
     fitted -= np.average(fitted, axis=0, weights=weights)
     axes = np.linalg.eigh(fitted.T @ (weights[:, None] * fitted))[1][:, ::-1][:, :MAX_COMPONENTS]
     targets = project(working_values(pilot.design, pilot.prior), predictor.basis @ axes)
-    rows = Rows(summaries(data.features), targets, weights / weights.mean())
+    independence = effective_rows(targets, weights, data.groups) / len(data)
+    variances = np.exp(DIRECTION_DECAY * summaries.weakness)
+    rows = Rows(
+        summaries(data.features), targets, weights / weights.mean(), independence, variances, predictor.basis @ axes
+    )
 
     left, spreads, right = np.linalg.svd(rows.inputs - rows.inputs.mean(axis=0), full_matrices=False)
     rank = int((spreads > 1e-7 * spreads[0]).sum())

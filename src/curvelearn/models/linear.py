@@ -11,19 +11,20 @@ from curvelearn.models.base import per_response
 from curvelearn.models.dataset import Dataset
 from curvelearn.models.encoding import CategoryCode, Features, NumberCode
 from curvelearn.models.penalised.bands import CoefficientBand, Jackknife, half_width, jackknife
-from curvelearn.models.penalised.choices import check_names, check_terms, kinds_for, setting_for
+from curvelearn.models.penalised.choices import check_names, check_terms, having, kinds_for, setting_for
 from curvelearn.models.penalised.coefficients import Reading, locate, reading
 from curvelearn.models.penalised.model import PenalisedModel, TermsPredictor
 from curvelearn.models.penalised.terms import (
     ConcurrentTerm,
     HistoricalTerm,
-    IntegralTerm,
     LocalTerm,
     Term,
+    integral_terms,
     scalar_terms,
 )
 from curvelearn.storage import storable
 
+KINDS = ("integral", "concurrent", "historical")
 HISTORICAL_FEATURES = 96  # shared by all the historical terms
 
 
@@ -80,7 +81,7 @@ class LinearRegressor(PenalisedModel):
     def _check(self, inputs: Inputs, y: Functions) -> None:
         super()._check(inputs, y)
         check_choice("bands", self.bands, (False, True))
-        check_terms(self.terms, ("integral", "concurrent", "historical"), inputs, y)
+        check_terms(self.terms, KINDS, inputs, y)
         check_names("window", self.window, inputs)
         windowed = [name for name in inputs.columns if setting_for(self.window, name) is not None]
         for name in windowed:
@@ -90,16 +91,13 @@ class LinearRegressor(PenalisedModel):
             raise ValueError("window applies only to historical terms. Pass terms='historical', or drop window.")
 
     def _terms(self, data: Dataset) -> tuple[list[Term], list[LocalTerm]]:
-        def having(kind: str) -> list[str]:
-            return [name for name in data.encoder.functions if kind in kinds_for(self.terms, name)]
-
-        historical = having("historical")
+        integral, concurrent, historical = (having(self.terms, kind, data) for kind in KINDS)
         size = int(np.clip(HISTORICAL_FEATURES // max(len(historical), 1), 3, 12))
         local: list[LocalTerm] = [
             *(HistoricalTerm.fit(name, data, setting_for(self.window, name), size) for name in historical),
-            *(ConcurrentTerm.fit(name, data) for name in having("concurrent")),
+            *(ConcurrentTerm.fit(name, data) for name in concurrent),
         ]
-        return [*scalar_terms(data), *(IntegralTerm.fit(name, data) for name in having("integral"))], local
+        return [*scalar_terms(data), *integral_terms(data, integral)], local
 
     def _fit(self, data: Dataset) -> TermsPredictor:
         regression = self._regression(data)

@@ -38,7 +38,7 @@ class ProductTerm:
         same = owners[first] == owners[second]
         is_category = np.array([isinstance(data.encoder.codes[name], CategoryCode) for name in owners], bool)
         wanted = np.flatnonzero(np.where(same, ~is_category[first], interactions))
-        sizes = summaries.spreads[first[wanted]] * summaries.spreads[second[wanted]]
+        sizes = summaries.relevance[first[wanted]] * summaries.relevance[second[wanted]]
         kept = wanted[np.argsort(-sizes, kind="stable")[: int(np.clip(len(data), 150, MAX_PRODUCTS))]]
         low, high = table.min(axis=0), table.max(axis=0)
         return cls(summaries, first[kept], second[kept], np.array([low, high]) + np.outer([-REACH, REACH], high - low))
@@ -48,11 +48,8 @@ class ProductTerm:
         return factors[:, self.first] * factors[:, self.second]
 
     def traits(self) -> Traits:
-        owners, spreads = np.array(self.summaries.owners, dtype=object), self.summaries.spreads
+        owners, weakness = np.array(self.summaries.owners, dtype=object), self.summaries.weakness
         first, second = owners[self.first], owners[self.second]
-        weakness = np.log(
-            [spread / spreads[owners == name].max() for name, spread in zip(owners, spreads, strict=True)]
-        )
         traits = {
             Trait(("products",), -2.0, 3.0): np.ones(len(first)),
             Trait(("interactions",), -1.0, 1.5): 1.0 * (first != second),
@@ -83,6 +80,7 @@ class QuadraticRegressor(PenalisedModel):
         Has no effect, as the fit is deterministic.
     """
 
+    always_validates = True  # REML would spend products on fitting single outlying rows
     interactions: bool
 
     def __init__(

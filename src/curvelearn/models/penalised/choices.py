@@ -7,6 +7,7 @@ from curvelearn.data.checks import check_choice, listing
 from curvelearn.data.curves import Curves
 from curvelearn.data.inputs import Functions, Inputs
 from curvelearn.data.sample import Sample
+from curvelearn.models.dataset import Dataset
 
 
 def setting_for(setting: Any, name: str, default: Any = None) -> Any:
@@ -17,6 +18,11 @@ def setting_for(setting: Any, name: str, default: Any = None) -> Any:
 def kinds_for(terms: Any, name: str) -> list[Any]:
     kinds = setting_for(terms, name, "integral")
     return list(kinds) if isinstance(kinds, list | tuple) else [kinds]
+
+
+def having(terms: Any, kind: str, data: Dataset) -> list[str]:
+    """The input curves that have one kind of term."""
+    return [name for name in data.encoder.functions if kind in kinds_for(terms, name)]
 
 
 def check_names(what: str, setting: Any, inputs: Inputs) -> None:

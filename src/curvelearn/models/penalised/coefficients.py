@@ -40,8 +40,8 @@ class Reading:
 def locate(predictor: TermsPredictor) -> dict[tuple[str, str], tuple[Any, slice]]:
     """Each term and its rows of coefficients, by the input's name and the kind of term."""
     found = {}
-    terms: list[Any]
-    for terms in (predictor.terms, predictor.local_terms):
+    families: tuple[list[Any], ...] = (predictor.terms, predictor.local_terms)
+    for terms in families:
         start = 0
         for term in terms:
             width = term.stop - term.start if isinstance(term, ScalarTerm) else len(term.orders)

@@ -13,8 +13,9 @@ from curvelearn._typing import Array
 from curvelearn.models.penalised.solver import Design
 
 LOG_RATIOS = np.arange(-4.0, 26.0, 0.35)  # of the summed prior signal to the noise
-LOG_RATIO_PRIOR = -0.15 * (LOG_RATIOS - LOG_RATIOS[0])  # with more columns than rows, the data may not decide
+LOG_RATIO_PRIOR = -0.05 * (LOG_RATIOS - LOG_RATIOS[0])  # with more columns than rows, the data may not decide
 SEARCHED_COMPONENTS = 12
+POOLING = 4.0
 MAX_STEPS = 25
 
 
@@ -41,7 +42,8 @@ class TraitTable(NamedTuple):
         from scipy.sparse import csr_array
 
         numbers: dict[Trait, int] = {}
-        rows, columns, values, start = [], [], [], 0
+        rows: list[int] = []
+        columns, values, start = [], [], 0
         for block in blocks:
             for trait, own in block.items():
                 rows += range(start, start + len(own))
@@ -69,6 +71,8 @@ class Evidence:
             self.explained = balanced @ (products / sizes[:, None]) / (balanced**2).sum(axis=1)[:, None]
         floor = 1e-12 * self.totals + 1e-20 * self.totals.max() + 1e-200
         self.unexplained = np.maximum(self.totals - (self.explained**2).sum(axis=0), floor)
+        # Large components count most, as they do in the error.
+        self.importance = np.sqrt(self.totals / (self.totals.max() or 1.0))
         self.freedom = n_effective - 1
         self.sizes = (self.root**2).sum(axis=0)
 
@@ -93,14 +97,17 @@ class Evidence:
         return likelihood.max(axis=0) - likelihood[0]
 
     def ratios(self, variances: Array) -> Array:
-        """(K,) the ratios b, as posterior means on the log scale."""
-        return np.exp(LOG_RATIOS @ _posterior(self._profile(variances)[0])[1])
+        """(K,) the ratios b: posterior means on the log scale, under a Student prior about their common value."""
+        likelihood = self._profile(variances)[0]
+        common = LOG_RATIOS @ _posterior(likelihood @ self.importance[:, None])[1]
+        pooling = -POOLING * np.log1p((LOG_RATIOS - common) ** 2 / 8)
+        return np.exp(LOG_RATIOS @ _posterior(likelihood + pooling[:, None])[1])
 
     def loss(self, log_variances: Array) -> tuple[float, Array]:
-        """Minus the log evidence, and its gradient. Large components count most, as they do in the error."""
+        """Minus the log evidence, and its gradient."""
         variances = self.normalised(log_variances)
         likelihood, scaled, axes, turned, left, squares = self._profile(variances, SEARCHED_COMPONENTS)
-        importance = np.sqrt(self.totals[:SEARCHED_COMPONENTS] / (self.totals.max() or 1.0))
+        importance = self.importance[:SEARCHED_COMPONENTS]
         evidence, posterior = _posterior(likelihood)
         mass, loadings = posterior * importance * np.exp(LOG_RATIOS)[:, None], axes.T @ scaled
         ratio, component = np.nonzero(posterior > 1e-5)

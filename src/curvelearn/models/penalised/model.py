@@ -1,7 +1,7 @@
 """From terms to a fitted predictor: the base of the models that share the penalised solver."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import ClassVar
 
 import numpy as np
 
@@ -13,12 +13,13 @@ from curvelearn.models.dataset import Dataset
 from curvelearn.models.encoding import Features
 from curvelearn.models.penalised.evidence import TraitTable
 from curvelearn.models.penalised.smoothing import choose_prior
-from curvelearn.models.penalised.solver import Design, Solver, local_part
+from curvelearn.models.penalised.solver import Design, Solution, Solver, local_part
 from curvelearn.models.penalised.terms import LocalTerm, Term, smooth_functions
 from curvelearn.models.splits import Fold
 from curvelearn.storage import storable
 
 LOCAL_COEFFICIENTS = 1_000  # shared by all the terms that vary along the response
+LOCAL_RATIO = 1e3  # the signal-to-noise ratio at which the search for such a term's penalty starts
 
 
 @storable
@@ -52,21 +53,30 @@ def _varying(terms: list[LocalTerm], features: Features, size: int) -> Array:
 class Regression:
     """Terms laid out on the training data, with their penalties chosen and then multiplied by `smoothing`."""
 
-    def __init__(self, data: Dataset, terms: list[Term], local_terms: list[LocalTerm], smoothing: float = 1.0) -> None:
+    def __init__(
+        self,
+        data: Dataset,
+        terms: list[Term],
+        local_terms: list[LocalTerm],
+        smoothing: float = 1.0,
+        validate: bool = False,
+    ) -> None:
         self.data, self.terms, self.local_terms = data, terms, local_terms
         support = data.response.support
         varying = _varying(local_terms, data.features, support.size)
         outer, shapes = np.empty((support.size, 0)), []
         if local_terms:
             outer, orders = smooth_functions(support, int(np.clip(LOCAL_COEFFICIENTS // varying.shape[2], 4, 16)))
-            shapes = [np.outer(_falling(term.orders), _falling(orders)) for term in local_terms]
-            parts = np.split(varying[:500], np.cumsum([len(shape) for shape in shapes])[:-1], axis=2)
-            shapes = [shape / (np.mean(part[..., 0] ** 2) or 1.0) for shape, part in zip(shapes, parts, strict=True)]
-            shapes = [shape / support.size for shape in shapes]
+            firsts = np.cumsum([0, *(len(term.orders) for term in local_terms[:-1])])
+            sizes = np.square(varying[:, :, firsts]).sum(axis=(0, 1), dtype=float)
+            shapes = [
+                np.outer(_falling(term.orders), _falling(orders)) * LOCAL_RATIO / max(size, 1e-6)
+                for term, size in zip(local_terms, sizes, strict=True)
+            ]
         cells = None if data.counts is None else data.cell_weights
         row_weights = data.weights if cells is None else cells.mean(axis=1)
         self.design = Design(_columns(terms, data.features), varying, outer, data.values, row_weights, cells)
-        prior = choose_prior(data, self.design, TraitTable.of([term.traits() for term in terms]), shapes)
+        prior = choose_prior(data, self.design, TraitTable.of([term.traits() for term in terms]), shapes, validate)
         self.prior = prior._replace(components=prior.components / smoothing, local=prior.local / smoothing)
 
     def predictor(self, rows: Array | None = None) -> TermsPredictor:
@@ -80,7 +90,7 @@ class Regression:
             self.terms, self.local_terms, intercept, solution.weights, basis, solution.local, design.outer
         )
 
-    def _rough_intercept(self, design: Design, solution: Any) -> Array:
+    def _rough_intercept(self, design: Design, solution: Solution) -> Array:
         """The part of the mean that the basis cannot hold, shrunk by the share of it that is noise (James-Stein).
 
         The response is centred on its pointwise mean, so the result is a correction to that.
@@ -109,6 +119,7 @@ def _falling(orders: Array) -> Array:
 class PenalisedModel(CurveModel):
     """A model that is a sum of terms. A subclass says which."""
 
+    always_validates: ClassVar[bool] = False
     smoothing: float
 
     def _terms(self, data: Dataset) -> tuple[list[Term], list[LocalTerm]]:
@@ -119,7 +130,7 @@ class PenalisedModel(CurveModel):
         check_number("smoothing", self.smoothing, 1e-12, 1e12)
 
     def _regression(self, data: Dataset) -> Regression:
-        return Regression(data, *self._terms(data), self.smoothing)
+        return Regression(data, *self._terms(data), self.smoothing, self.always_validates)
 
     def _fit(self, data: Dataset) -> TermsPredictor:
         return self._regression(data).predictor()

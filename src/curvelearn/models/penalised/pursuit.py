@@ -13,7 +13,7 @@ from curvelearn.models.penalised.splines import ValueSplines
 from curvelearn.storage import storable
 
 LINK_DEGREES = {1: 9, 2: 8, 3: 6, 4: 4}  # by the number of indices: the largest sum of the splines' orders
-LINK_DECAY = 4.0
+LINK_DECAY, LINK_REACH = 4.0, 0.5
 MAX_STEPS = 25
 
 
@@ -28,7 +28,7 @@ class Link:
     @classmethod
     def fit(cls, indices: Array) -> Self:
         degree = LINK_DEGREES[indices.shape[1]]
-        splines = [ValueSplines.fit(index, degree + 1) for index in indices.T]
+        splines = [ValueSplines.fit(index, degree + 1, LINK_REACH) for index in indices.T]
         orders = np.array(list(product(*(range(own.size) for own in splines))))
         return cls(splines, orders[orders.sum(axis=1) <= degree])
 
@@ -50,9 +50,9 @@ class Rows(NamedTuple):
     inputs: Array  # (n, p)
     targets: Array  # (n, K) the leading components of the response
     weights: Array
-
-    def take(self, rows: Array) -> "Rows":
-        return Rows(*(part[rows] for part in self))
+    independence: float  # the effective share of the rows, which groups lower
+    variances: Array  # (p,) of a direction's entries under the prior, up to a factor
+    basis: Array  # (m, K) the curves that the targets are coefficients of
 
 
 class LinkFit:
@@ -65,7 +65,7 @@ class LinkFit:
         columns, n = self.link(self.indices), len(rows.targets)
         design = Design(columns, np.empty((n, 0, 0)), np.empty(0), rows.targets, rows.weights, None)
         if settings is None:
-            evidence = Evidence(design, rows.targets, n)
+            evidence = Evidence(design, rows.targets, max(n * rows.independence, 2))
             variances = evidence.normalised(LINK_DECAY * self.link.roughness)
             self.scales: Array = np.sqrt(variances)
             self.ratios: Array = evidence.ratios(variances)
@@ -80,10 +80,9 @@ class LinkFit:
         self.coefficients, self.residuals = self.scales[:, None] * (axes @ solution), targets - self.turned @ solution
         self.squares = (self.residuals**2).sum(axis=0) + (solution**2).sum(axis=0) / self.ratios
 
-    def errors(self, rows: Rows) -> Array:
-        """Each row's weighted squared error."""
-        predicted = self.mean + (self.link(rows.inputs @ self.directions) - self.centre) @ self.coefficients
-        return rows.weights * ((rows.targets - predicted) ** 2).sum(axis=1)
+    def effects(self, inputs: Array) -> Array:
+        """The predicted targets, less their mean."""
+        return (self.link(inputs @ self.directions) - self.centre) @ self.coefficients
 
     def normal_equations(self, rows: Rows, precisions: Array) -> tuple[Array, Array]:
         """The Gauss-Newton Hessian and descent direction for the flat directions, allowing for the link's refit."""
@@ -104,28 +103,28 @@ class LinkFit:
 
 def pursue(rows: Rows, start: Array) -> LinkFit:
     """Improve the (p, indices) directions under a ridge penalty whose strength follows the evidence."""
-    fit, damping, n = LinkFit(rows, standardised(rows.inputs, start)), 1e-3, len(rows.targets)
-    penalty = np.ones(start.shape[1])
+    (n, p), count = rows.inputs.shape, start.shape[1]
+    fit, damping, penalties = LinkFit(rows, standardised(rows.inputs, start)), 1e-3, np.ones(count)
+    information = np.repeat(n * rows.inputs.var(axis=0), count)
     for _ in range(MAX_STEPS):
         # Between weighing components by their noise, which is efficient, and equally, as the error does.
-        noise = (fit.squares + 1e-12 * fit.squares.max() + 1e-200) / n
-        precisions = 1 / np.sqrt(noise) / np.sqrt(noise.max())
+        noise = np.sqrt((fit.squares + 1e-12 * fit.squares.max() + 1e-100) / n)
+        precisions = rows.independence / (noise * noise.max())
         hessian, descent = fit.normal_equations(rows, precisions)
-        for _ in range(2):
-            ridge = np.tile(penalty, len(start)) + 1e-10 * np.trace(hessian)
-            freedom = (1 - ridge * np.diag(np.linalg.inv(hessian + np.diag(ridge)))).reshape(start.shape).sum(axis=0)
-            penalty = (np.maximum(freedom, 0) + 1) / (fit.directions**2).sum(axis=0)
-        ridge = np.tile(penalty, len(start)) + 1e-10 * np.trace(hessian)
+        for update in range(3):  # MacKay's fixed point
+            ridge = np.outer(1 / rows.variances, penalties).ravel() + 1e-10 * np.trace(hessian)
+            if update < 2:
+                freedom = (1 - ridge * np.diag(np.linalg.inv(hessian + np.diag(ridge)))).reshape(p, count).sum(axis=0)
+                penalties = (np.maximum(freedom, 0) + 1) / (1 / rows.variances @ fit.directions**2)
         descent -= ridge * fit.directions.ravel()
         loss = precisions @ fit.squares + ridge @ fit.directions.ravel() ** 2
         # The link undoes any rescaling of an index, so the penalty would shrink it for nothing: forbid that.
-        stretch = rows.inputs.T @ fit.indices / n
-        stretch = (stretch[:, :, None] * np.eye(start.shape[1])).reshape(start.size, -1)
-        hessian += np.diag(ridge) + 1e3 * (np.trace(hessian) + ridge.sum()) * stretch @ stretch.T
+        stretch = ((rows.inputs.T @ fit.indices / n)[:, :, None] * np.eye(count)).reshape(-1, count)
+        hessian += (
+            np.diag(ridge) + 1e3 * (np.trace(hessian) + ridge @ fit.directions.ravel() ** 2) * stretch @ stretch.T
+        )
         for _ in range(6):
-            step = np.linalg.solve(
-                hessian + damping * np.diag(ridge + np.repeat(rows.inputs.var(0), len(penalty)) * n), descent
-            )
+            step = np.linalg.solve(hessian + damping * np.diag(ridge + information), descent)
             trial = LinkFit(rows, fit.directions + step.reshape(start.shape), fit)
             gain = loss - precisions @ trial.squares - ridge @ trial.directions.ravel() ** 2
             damping *= 0.2 if gain > 0 else 10

@@ -21,16 +21,15 @@ MAX_SEPARATE_LOCAL_TERMS = 8
 LOOSE = 3e-3  # the solver's tolerance while choosing
 
 
-def choose_prior(data: Dataset, design: Design, traits: TraitTable, local: list[Array]) -> Prior:
-    """REML, then cross-validation of the overall strength wherever REML's assumptions do not hold.
+def choose_prior(data: Dataset, design: Design, traits: TraitTable, local: list[Array], validate: bool) -> Prior:
+    """REML, then cross-validation of the overall strength wherever REML's assumptions do not hold, or on request.
 
-    `local` has the shape (A, L) of the prior of each term that varies along the response.
+    `local` has the starting prior (A, L) of each term that varies along the response.
     """
-    local_shape = np.vstack([np.empty((0, design.outer.shape[1])), *local])
-    prior = _by_likelihood(data, design, traits, local_shape * 1e3 / len(design))
+    prior = _by_likelihood(data, design, traits, np.vstack([np.empty((0, design.outer.shape[1])), *local]))
     grouped = len(np.unique(data.groups)) < len(data)
     gappy = data.counts is not None and np.mean(data.counts == 0) > HEAVY_GAPS
-    if grouped or data.time_ordered or gappy or local:
+    if validate or grouped or data.time_ordered or gappy or local:
         return _validated(data, design, prior, [len(shape) for shape in local])
     return prior
 
@@ -42,7 +41,7 @@ def _by_likelihood(data: Dataset, design: Design, traits: TraitTable, local: Arr
     point, size = np.zeros(traits.matrix.shape[1]), 0
     for attempt in range(2):
         targets = project(values, functions)
-        n_effective = _effective_rows(targets, design.row_weights, data.groups)
+        n_effective = effective_rows(targets, design.row_weights, data.groups)
         whole = Evidence(design, targets, n_effective)
         previous, size = size, _size_needed(whole.gains(whole.normalised(traits.offset + traits.matrix @ point)))
         if exact and size <= previous:
@@ -94,7 +93,7 @@ def _size_needed(gains: Array) -> int:
     return min(len(gains), paying + paying // 4 + 4)
 
 
-def _effective_rows(targets: Array, weights: Array, groups: Array) -> float:
+def effective_rows(targets: Array, weights: Array, groups: Array) -> float:
     """The number of rows over the design effect of their groups."""
     labels, codes = np.unique(groups, return_inverse=True)
     if len(labels) in (1, len(groups)):

@@ -24,18 +24,17 @@ class ValueSplines:
     table: Array  # (steps + 1, size)
 
     @classmethod
-    def fit(cls, values: Array, size: int) -> Self:
+    def fit(cls, values: Array, size: int, reach: float = REACH) -> Self:
         """Knots lie between even spacing and the quantiles of `values`, which must not be constant."""
         low, high = float(values.min()), float(values.max())
         levels, sample = np.linspace(0, 1, 65), values.ravel()[:: 1 + values.size // 20_000]
         points = (levels + (np.quantile(sample, levels) - low) / (high - low)) / 2
         points[0], points[-1] = 0.0, 1.0
         basis = orthonormal_basis("bspline", size, Axis(points))
-        u = np.linspace(-REACH, 1 + REACH, TABLE_STEPS + 1)[:, None]
+        u = np.linspace(-reach, 1 + reach, TABLE_STEPS + 1)[:, None]
         inside = np.clip(u, 0, 1)
-        slopes = basis(inside[:, 0], 1)
-        table = basis(inside[:, 0]) + (u - inside) * slopes
-        return cls(low - REACH * (high - low), (1 + 2 * REACH) * (high - low) / TABLE_STEPS, table)
+        table = basis(inside[:, 0]) + (u - inside) * basis(inside[:, 0], 1)
+        return cls(low - reach * (high - low), (1 + 2 * reach) * (high - low) / TABLE_STEPS, table)
 
     @property
     def size(self) -> int:

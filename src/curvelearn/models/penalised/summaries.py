@@ -24,39 +24,64 @@ class Summaries:
     owners: list[str]  # the input behind each
     positions: Array  # its place among that input's scores or columns
     spreads: Array
+    relevance: Array
 
     @classmethod
     def fit(cls, data: Dataset, most: int) -> Self:
         """If there are more than `most`, keep those that vary most and say most about the response."""
-        widths = {name: code.width for name, code in data.encoder.scalars.items()}
-        widths |= {name: min(SCORES_PER_CURVE, scores.shape[1]) for name, scores in data.features.scores.items()}
-        owners = [name for name, width in widths.items() for _ in range(width)]
-        positions = np.concatenate([np.arange(width) for width in widths.values()])
+        owners, positions = _layout(data)
         table = _table(data.features)
         spreads = table.std(axis=0)
         chosen = np.flatnonzero(spreads > SMALLEST_SPREAD)
-        if len(chosen) > most:
-            rows = slice(None, None, 1 + len(data) // SCREENING_ROWS)
-            relevance = _relevance(table[rows][:, chosen] / spreads[chosen], data.values[rows])
-            chosen = np.sort(chosen[np.argsort(-spreads[chosen] * relevance, kind="stable")[:most]])
-        return cls(chosen, [owners[column] for column in chosen], positions[chosen], spreads[chosen])
+        relevance = _relevance(data)
+        chosen = np.sort(chosen[np.argsort(-relevance[chosen], kind="stable")[:most]])
+        return cls(chosen, [owners[column] for column in chosen], positions[chosen], spreads[chosen], relevance[chosen])
+
+    @property
+    def weakness(self) -> Array:
+        """The log of each one's spread over the largest of its input's."""
+        owners = np.array(self.owners, dtype=object)
+        return np.log(self.spreads / [self.spreads[owners == name].max() for name in owners])
 
     def __call__(self, features: Features) -> Array:
         return _table(features)[:, self.chosen]
+
+
+def share_columns(data: Dataset, wanted: dict[str, int], budget: int) -> dict[str, int]:
+    """The columns that each input gets. If they want too many, half are spread evenly, and the rest go by relevance."""
+    if sum(wanted.values()) <= budget:
+        return wanted
+    granted = {name: min(size, budget // 2 // len(wanted)) for name, size in wanted.items()}
+    spare, owners = budget - sum(granted.values()), _layout(data)[0]
+    for name in dict.fromkeys(owners[column] for column in np.argsort(-_relevance(data), kind="stable")):
+        if name in wanted:
+            extra = min(spare, wanted[name] - granted[name])
+            granted[name], spare = granted[name] + extra, spare - extra
+    return granted
 
 
 def _table(features: Features) -> Array:
     return np.hstack([features.scalars, *(scores[:, :SCORES_PER_CURVE] for scores in features.scores.values())])
 
 
-def _relevance(columns: Array, values: Array) -> Array:
-    """How closely each column, or its square, goes with the response or with the response's size."""
+def _layout(data: Dataset) -> tuple[list[str], Array]:
+    """For each column of the table, its input and its place among that input's columns."""
+    widths = {name: code.width for name, code in data.encoder.scalars.items()}
+    widths |= {name: min(SCORES_PER_CURVE, scores.shape[1]) for name, scores in data.features.scores.items()}
+    owners = [name for name, width in widths.items() for _ in range(width)]
+    return owners, np.concatenate([np.arange(width) for width in widths.values()])
+
+
+def _relevance(data: Dataset) -> Array:
+    """Each column's spread, times how closely it or its square goes with the response or the response's size."""
 
     def unit(table: Array) -> Array:
         centred = table - table.mean(axis=0)
-        return centred / (np.linalg.norm(centred, axis=0) + 1e-6)
+        return centred / (np.linalg.norm(centred, axis=0) + 1e-30)
 
-    values = values[:, :: 1 + values.shape[1] // 200]
-    straight, squared, values = unit(columns), unit(columns**2), values - values.mean(axis=0)
+    rows = slice(None, None, 1 + len(data) // SCREENING_ROWS)
+    table, values = _table(data.features[rows]), data.values[rows, :: 1 + data.values.shape[1] // 200]
+    straight, squared, values = unit(table), unit(table**2), values - values.mean(axis=0)
     shares = ((straight.T @ values) ** 2 + (squared.T @ values) ** 2).sum(axis=1) / (np.square(values).sum() or 1.0)
-    return np.sqrt(shares + (squared.T @ unit(np.linalg.norm(values, axis=1))) ** 2 + 1 / len(values))
+    shares += (squared.T @ unit(np.linalg.norm(values, axis=1))) ** 2
+    return table.std(axis=0) * np.sqrt(shares + 1 / len(values))

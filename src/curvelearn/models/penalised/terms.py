@@ -10,8 +10,9 @@ from curvelearn._typing import Array
 from curvelearn.functional.bases import orthonormal_basis
 from curvelearn.functional.support import Axis, Support
 from curvelearn.models.dataset import Dataset
-from curvelearn.models.encoding import Features
+from curvelearn.models.encoding import Features, table_dtype
 from curvelearn.models.penalised.evidence import Trait, Traits
+from curvelearn.models.penalised.summaries import share_columns
 from curvelearn.storage import storable
 
 CURVE_COLUMNS = 512  # shared by all the input curves
@@ -84,13 +85,6 @@ class IntegralTerm:
     projection: Array  # (m, p): the basis in s times the quadrature weights
     orders: Array
 
-    @classmethod
-    def fit(cls, name: str, data: Dataset) -> Self:
-        support = data.encoder.functions[name].support
-        size = np.clip(len(data) // 10, 24, 128) * (2 if support.is_surface else 1)
-        functions, orders = smooth_functions(support, min(size, max(4, CURVE_COLUMNS // len(data.encoder.functions))))
-        return cls(name, functions * support.weights[:, None], orders)
-
     def columns(self, features: Features) -> Array:
         curves = features.curves[self.name]
         return curves @ self.projection.astype(curves.dtype, copy=False)
@@ -100,7 +94,7 @@ class IntegralTerm:
         return {
             Trait(("curves",), 0.0, 2.0): ones,
             size_trait(self.name): ones,
-            Trait(("decay",), 1.5, 1.5): roughness(self.orders),
+            Trait(("decay",), 1.0, 5.0): roughness(self.orders),
             Trait(("decay", self.name), 0.0, 1.0): roughness(self.orders),
         }
 
@@ -109,9 +103,20 @@ def scalar_terms(data: Dataset) -> list[Term]:
     return [ScalarTerm(name, block.start, block.stop) for name, block in data.encoder.blocks.items()]
 
 
+def integral_terms(data: Dataset, names: list[str]) -> list[Term]:
+    supports = {name: data.encoder.functions[name].support for name in names}
+    size = int(np.clip(len(data) // 10, 32, 128))
+    wanted = {name: min(support.size, size * len(support.axes)) for name, support in supports.items()}
+    terms: list[Term] = []
+    for name, granted in share_columns(data, wanted, CURVE_COLUMNS).items():
+        functions, orders = smooth_functions(supports[name], max(granted, 4))
+        terms.append(IntegralTerm(name, functions * supports[name].weights[:, None], orders))
+    return terms
+
+
 def linear_terms(data: Dataset) -> list[Term]:
     """A linear term for every input."""
-    return [*scalar_terms(data), *(IntegralTerm.fit(name, data) for name in data.encoder.functions)]
+    return [*scalar_terms(data), *integral_terms(data, list(data.encoder.functions))]
 
 
 def shares_time(source: Axis, response: Axis) -> bool:
@@ -172,7 +177,8 @@ class HistoricalTerm:
 
     def varying(self, features: Features) -> Array:
         curves = features.curves[self.name]
-        result = np.empty((len(curves), len(self.stops), len(self.orders)), curves.dtype)
+        shape = (len(self.stops), len(self.orders))
+        result: Array = np.empty((len(curves), *shape), table_dtype(len(curves), shape[0] * shape[1]))
         sums = np.zeros((len(curves), curves.shape[1] + 1))
         for position, function in enumerate(self.projection.T):
             np.cumsum(curves * function, axis=1, out=sums[:, 1:])
