@@ -148,6 +148,7 @@ def test_lags_follow_the_calendar_and_reach_back_into_training():
     assert_array_equal(cases.X["load_lag2"].values, expected([np.nan, np.nan, 12, np.nan, 14]))
     new = cases.read(make_log("2024-01-17", "2024-01-19"))
     assert new.y is None
+    assert_array_equal(cases.read(log[-24:]).X["load_lag2"].values, expected([14]))
     assert_array_equal(new.X["load_lag1"].values, expected([16, 17]))
     assert_array_equal(new.X["load_lag2"].values, expected([15, 16]))
 

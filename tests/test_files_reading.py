@@ -168,6 +168,33 @@ def test_unmatched_ids_are_named(read):
     assert_array_equal(kept.y.values, [*VALUES, [np.nan] * 3])
 
 
+def test_row_numbers_are_not_taken_for_ids(read):
+    cases = read(load=",site,0,1\n0,a,1,2\n1,b,3,4\n", sites=",size,site\n0,20,b\n1,10,a\n")
+    assert (list(cases.ids), list(cases.X), list(cases.X["size"])) == (["a", "b"], ["size"], [10, 20])
+
+
+def test_a_new_file_may_differ_in_name_only_by_its_occasion(read, tmp_path):
+    cases = read(load=LOAD, depth_10_train=LOAD)
+    for name in ("depth_10_test", "Depth 10 2024-05-01", "new", "depth_20_train", "load_test"):
+        (tmp_path / f"{name}.csv").write_text(LOAD.replace("1300", "5"), encoding="utf-8")
+    for file in ("depth_10_test.csv", "Depth 10 2024-05-01.csv", "new.csv"):
+        assert cases.read(tmp_path / file).X["depth_10_train"].values[0, 2] == 5
+    assert list(cases.read(f"depth_10_train={tmp_path / 'load_test.csv'}").ids) == IDS
+    for file in ("depth_20_train.csv", "load_test.csv"):
+        with pytest.raises(ValueError, match="needs the input 'depth_10_train'"):
+            cases.read(tmp_path / file)
+    with pytest.raises(ValueError, match="do not have the response"):
+        cases.read([tmp_path / "depth_10_test.csv", tmp_path / "depth_20_train.csv"], response=True)
+
+
+def test_dates_as_times_come_back_as_dates(read):
+    wide = read(load="id,2024-01-30,2024-02-01\na,1,2\nb,3,4\n", sites="id,size\na,1\nb,2\n")
+    long = read(visits="id,time,load,size\na,2024-01-30,1,1\na,2024-02-01,2,1\nb,2024-01-30,3,2\nb,2024-02-01,4,2\n")
+    for cases in (wide, long):
+        assert np.diff(cases.y.grid) == [2]
+        assert cases.to_frame(cases.y).to_numpy().tolist()[1:3] == [["a", "2024-02-01", 2], ["b", "2024-01-30", 3]]
+
+
 def test_dates_match_in_any_spelling_and_give_the_time_order(read):
     load, sites = "id,0,1\n2024-02-01,1,2\n2024-01-31,3,4\n", "day,size\n31.01.2024,10\n01.02.2024,20\n"
     cases = read({"time_ordered": True}, load=load, sites=sites)

@@ -40,6 +40,6 @@ def demo(
 
     say("\nThe last eight weeks, which the model has not seen:")
     say_scores(model, read_for(model, [log[held_out]], {}, response=True), LEVEL)
-    save(model, cases, model_file, report)
     write_predictions(model, read_for(model, [log[held_out]], {}, response=False), predictions, LEVEL)
+    save(model, cases, model_file, report)
     say("\nTo do the same with your own files, see: curvelearn fit --help")

@@ -70,9 +70,7 @@ def fit_cases(estimator: Any, cases: "Cases") -> None:
     with progress_bar("Fitting"):
         estimator.set_params(time_ordered=cases.time_ordered).fit(cases.X, cases.y, groups=cases.groups)
     estimator.recipe_ = cases.recipe
-    summary = estimator.summary()
-    for text in summary.values() if isinstance(summary, dict) else [summary]:
-        say(f"\n{text}")
+    say(f"\n{estimator.summary()}")
 
 
 def save(estimator: Any, cases: "Cases", out: str | Path, report: str | Path | None) -> None:

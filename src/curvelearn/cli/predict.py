@@ -85,6 +85,3 @@ def write_predictions(
     say(f"Wrote {len(cases):,} predicted curve{'s' * (len(cases) > 1)} ({n_rows:,} rows) to {out}.")
     if cases.recipe.histories:
         say("Each period is predicted from the responses of earlier periods, never from its own or later ones.")
-    flags = list(outside.values()) if isinstance(outside, dict) else [] if outside is None else [outside]
-    if count := max((int(flag.sum()) for flag in flags), default=0):
-        say(f"The inputs of {count:,} of them are outside the range of training: see the column outside_range.")

@@ -163,7 +163,7 @@ def _workbook_tables(path: Path, name: str, settings: FileSettings) -> list[Tabl
         sheets = {title: book.get_sheet_by_name(title, load_merged_cells=False) for title in chosen or shown}
     except (python_calamine.CalamineError, zipfile.BadZipFile) as error:
         raise ValueError(f"{path} is damaged, locked or not a workbook ({error}). Save it again.") from None
-    sheets = {title: sheet for title, sheet in sheets.items() if sheet.width > 1 and sheet.height > 1}
+    sheets = {title: sheet for title, sheet in sheets.items() if sheet.width > (len(sheets) > 1) and sheet.height > 1}
     if not sheets:
         raise ValueError(f"{path} has no sheet with a header and rows of data.")
     tables = []

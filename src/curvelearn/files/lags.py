@@ -37,10 +37,10 @@ class History:
     def observed(self) -> Array:
         return np.isfinite(self.values).sum(axis=1) > 0
 
-    def latest(self, count: int) -> Self:
-        """Each series' last `count` periods up to its last observed one, which a saved model keeps."""
+    def latest(self, lags: tuple[int, ...]) -> Self:
+        """What a saved model keeps: enough to predict each series' last period, which may be partial, and the next."""
         last = pd.Series(np.where(self.observed, self.numbers, np.nan)).groupby(self.series).transform("max")
-        rows = self.observed & (self.numbers > last.to_numpy() - count)
+        rows = self.observed & (self.numbers >= last.to_numpy() - max(lags))
         return type(self)(self.series[rows], self.numbers[rows], self.grid, self.values[rows])
 
     def rows(self, keys: pd.MultiIndex) -> Array:

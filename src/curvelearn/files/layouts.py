@@ -32,14 +32,16 @@ _DATE = re.compile(r"\d{1,4}[-/. ]\w{1,9}[-/. ]\d{1,4}([T ]\d.*)?|\d{4}-\d\d")
 def table_variables(tables: Sequence[Table], curves: Collection[str], scalars: Collection[str]) -> list[Variable]:
     """The variables of some tables. `curves` and `scalars` are the names that are known to be such."""
     shapes = [TableLayout(table, curves, scalars, alone=len(tables) == 1) for table in tables]
-    # A wide file shows what the id column is called, which a scalar table may not.
-    id_names = [shape.table.headers[0] for shape in shapes if shape.timed and 0 not in shape.timed]
-    variables = [variable for shape in shapes for variable in shape.variables(id_names)]
+    # Wide and long files go first, since they show what the id column of a scalar table is called.
+    found: dict[TableLayout, list[Variable]] = {}
+    for shape in sorted(shapes, key=lambda shape: not shape.timed and shape.time is None):
+        id_names = [done.table.headers[done.id] for done in found if done.id is not None]
+        found[shape] = shape.variables(id_names)
     # Parquet files may all do without ids. In text, that more likely means that the header is missing.
     if all(shape.id is None and shape.table.typed for shape in shapes):
         for shape in shapes:
             shape.alone = True
-    return variables
+    return [variable for shape in shapes for variable in found[shape]]
 
 
 class TableLayout:
@@ -86,12 +88,26 @@ class TableLayout:
 
     def _id_column(self, rest: list[int], id_names: list[str]) -> int | None:
         table = self.table
-        for name in (table.settings.id, "id", *id_names):
+        for name in (table.settings.id, "id", *filter(None, id_names)):
             if (position := table.position(name)) in rest:
                 return position
         if not rest or (self.alone and find(table.headers[rest[0]], self.scalar_names)):
             return None
+        if self.time == 0 and stamps.holds_dates(table.column(0)):
+            raise ValueError(
+                f"{table.source} starts with time stamps. Add --period day, week or year to cut it into curves, "
+                "or name its column of ids with --id."
+            )
+        # pandas and R write row numbers under an empty header, which must not pass for the ids beside them.
+        if len(rest) > 1 and not table.headers[rest[0]] and self._counts_rows(rest[0]):
+            beside = table.column(rest[1])
+            if self.time is not None or (self.timed and pc.count_distinct(beside).as_py() == len(table)):
+                return rest[1]
         return rest[0]
+
+    def _counts_rows(self, position: int) -> bool:
+        texts = cells.as_text(self.table.column(position))
+        return bool(cells.matches(texts, r"^(0|[1-9]\d*)$").all()) and pc.count_distinct(texts).as_py() == len(texts)
 
     def _numbered_curves(self, rest: list[int]) -> dict[str, dict[int, str]]:
         """Headers such as cca_1, cca_2, ... that are a curve, by prefix: the time that each position names."""

@@ -22,8 +22,9 @@ from curvelearn.files.variables import ColumnVariable, Role, Variable
 # Words in a file's name that say which rows it has, not which variable.
 _OCCASION = re.compile(
     r"train(ing)?|test|val(id(ation)?)?|holdout|new|old|next|past|future|forecast|actuals?|today|tomorrow|copy|data|"
-    r"\d{4,8}|[01]\d|[23]\d"
+    r"given|morning|observed|partial"
 )
+_DATE = re.compile(r"(?<!\d)20\d\d([-_]?[01]\d([-_]?[0-3]\d)?)?(?!\d)")
 
 
 def by_name(variables: Iterable[Variable]) -> dict[str, list[Variable]]:
@@ -74,7 +75,7 @@ def is_anonymous(name: str) -> bool:
 
 
 def _essence(name: str) -> list[str]:
-    return [word for word in re.findall(r"[^\W_]+", name.casefold()) if not _OCCASION.fullmatch(word)]
+    return [word for word in re.findall(r"[^\W_]+", _DATE.sub("", name.casefold())) if not _OCCASION.fullmatch(word)]
 
 
 def common_ids(variables: Sequence[Variable], settings: FileSettings, optional: Sequence[Variable] = ()) -> Array:
@@ -137,7 +138,7 @@ def aligned(column: Column, rows: Array | None, ids: Array) -> Column:
             nothing = Curves(np.full((1, 1), np.nan), column.domain[:1])
         else:
             nothing = type(column)(np.full((1, *column.shape[1:]), np.nan, column.values.dtype), column.grid)
-        column = column.concatenate([column, nothing])
+        column = column.concatenate([column, nothing])  # type: ignore[list-item]
     column = copy.copy(column) if rows is None else column[rows]
     column.ids = ids
     return column

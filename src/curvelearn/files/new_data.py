@@ -109,7 +109,8 @@ def _names_in_files(recipe: Recipe, found: Mapping[str, list[Variable]], need_re
             "Add what is missing." + " To say which variable a wide file holds, write NAME=FILE." * bool(spare())
         )
     if need_response and not names.keys() & recipe.responses.keys():
-        if len(recipe.responses) > 1 or len(spare()) != 1:
+        unnamed = UNNAMED_RESPONSE in recipe.responses
+        if len(recipe.responses) > 1 or len(spare()) != 1 or not (unnamed or matching.is_anonymous(spare()[0])):
             raise ValueError(
                 f"The files do not have the response {listing(recipe.responses)}; they have {listing(found, 20)}. "
                 "Add it; to say which variable a wide file holds, write NAME=FILE."

@@ -272,7 +272,7 @@ def _add_log_inputs(cases: Cases, log: Log, ignored: list[str], taken: Collectio
     cases.X |= cases.recipe.calendar_columns(log)
     for name, response in cases.responses.items() if settings.lag else ():
         history = History.of(log, response, response.grid)
-        histories[name], earlier = history.latest(max(settings.lag)), lagged(log, name, history)
+        histories[name], earlier = history.latest(settings.lag), lagged(log, name, history)
         for (column, curves), lag in zip(earlier.items(), settings.lag, strict=True):
             added[column] = f"{name} {lag} {settings.period}{'s' * (lag > 1)} earlier"
             if column in taken or np.isnan(curves.values).all():
