@@ -38,7 +38,7 @@ def demo(
     model = new_model("auto", "normal", seed)
     fit_cases(model, cases)
 
-    say("\nThe last eight weeks, which the model has not seen:")
+    say("\nThe last eight weeks, with Thanksgiving and Christmas, which the model has not seen:")
     say_scores(model, read_for(model, [log[held_out]], {}, response=True), LEVEL)
     write_predictions(model, read_for(model, [log[held_out]], {}, response=False), predictions, LEVEL)
     save(model, cases, model_file, report)
