@@ -157,7 +157,10 @@ class CurveRegressor(CurveModel):
             response.check(given, inputs, "given")
         predicted = self._predict(features)
         spreads = response.fpca.spread * self.errors_.spreads(features, response.standardise(predicted))
-        return Forecast(self.errors_, response, self.response_range_, target, predicted, spreads, excess, given)
+        excess, contexts = np.maximum(excess - FLAG_BEYOND / 2, 0), self.errors_.contexts(features)
+        return Forecast(
+            self.errors_, response, self.response_range_, target, predicted, spreads, excess, contexts, given
+        )
 
     @per_response
     def predict(self, X: Any, at: Any = None, given: Any = None) -> Any:

@@ -7,13 +7,14 @@ from typing import Self
 import numpy as np
 
 from curvelearn._typing import Array
+from curvelearn.functional.fpca import principal_components
 from curvelearn.models.dataset import Dataset
 from curvelearn.models.encoding import Features
 from curvelearn.storage import storable
 from curvelearn.uncertainty.library import ErrorLibrary, Outlook
 from curvelearn.uncertainty.spread import Spread
 
-MAX_TRAITS = 24
+MAX_TRAITS, CONTEXT_SIZE = 24, 24
 LEADING = 3
 
 
@@ -52,8 +53,22 @@ class SpreadOfRows:
         spread = Spread.fit(predicted, standard[:, columns], sizes, counted, centre, pooling)
         return cls(spread, columns, means[columns], scales[columns])
 
-    def __call__(self, traits: Array, predicted: Array) -> Array:
-        return self.spread(predicted, np.clip((traits[:, self.columns] - self.means) / self.scales, -3, 3))
+    def logarithms(self, traits: Array, predicted: Array) -> tuple[Array, Array]:
+        """The log spread at each time (m,), and what each row adds to it (n, m)."""
+        standard = np.clip((traits[:, self.columns] - self.means) / self.scales, -3, 3)
+        return self.spread.base, self.spread.shifts(predicted, standard)
+
+
+def _inputs_table(features: Features) -> Array:
+    return np.hstack([*features.scores.values(), features.scalars, np.zeros((len(features), 1))])
+
+
+def _trust(sizes: Array, shifts: Array) -> float:
+    """The share of the rows' shifts that held up in other folds, by the likelihood of absolute errors."""
+    shares = np.linspace(0, 1, 6)
+    return float(
+        shares[np.argmin([np.log(np.mean(sizes * np.exp(-k * shifts)) + 1e-300) + k * shifts.mean() for k in shares])]
+    )
 
 
 @storable
@@ -62,6 +77,8 @@ class ErrorModel:
     """error(t) = spread(row, t) z(t), where z is like a curve of the library. All in standardised units."""
 
     spread: SpreadOfRows
+    trust: float
+    directions: Array
     library: ErrorLibrary
     varies: Array
 
@@ -77,17 +94,29 @@ class ErrorModel:
             return SpreadOfRows.fit(data, traits[rows], predicted[rows], errors[rows], counted[rows])
 
         parts = fold_of if fold_of.any() else np.unique(data.groups, return_inverse=True)[1] % 3
-        spreads = np.empty(errors.shape)
+        bases, shifts = np.empty((2, *errors.shape))
         for part in np.unique(parts):
             own = parts == part
-            spreads[own] = fitted(~own)(traits[own], predicted[own])
+            bases[own], shifts[own] = fitted(~own).logarithms(traits[own], predicted[own])
+        trust = _trust(np.abs(errors[counted]) / np.exp(bases[counted]), shifts[counted])
+        spreads = np.exp(bases + trust * shifts)
+        table = _inputs_table(data.features)
+        directions = principal_components(table - table.mean(axis=0), np.ones(table.shape[1]), 1, CONTEXT_SIZE)[1].T
+        directions /= np.sqrt(table.var(axis=0).sum()) or 1.0
         standardised = np.where(seen, errors / spreads, np.nan)
         n_units = len(np.unique(data.groups))
-        library = ErrorLibrary.of(standardised, counted, data.response.support, n_units, data.rng(7))
-        return cls(fitted(np.ones(len(data), bool)), library, varies), spreads * varies
+        library = ErrorLibrary.of(
+            standardised, spreads, table @ directions, counted, data.response.support, n_units, data.rng(7)
+        )
+        return cls(fitted(np.ones(len(data), bool)), trust, directions, library, varies), spreads * varies
 
     def spreads(self, features: Features, predicted: Array) -> Array:
-        return self.spread(_all_traits(features, predicted), predicted)
+        base, shifts = self.spread.logarithms(_all_traits(features, predicted), predicted)
+        return np.exp(base + self.trust * shifts)
+
+    def contexts(self, features: Features) -> Array:
+        """A few numbers that sum up each row's inputs."""
+        return _inputs_table(features) @ self.directions
 
     def outlooks(self, given: Array) -> Iterator[tuple[Array, Array, Outlook]]:
         """For each distinct row of the mask `given` (n, m): the rows that have it, the mask, and their outlook."""

@@ -10,10 +10,11 @@ from curvelearn._typing import Array
 from curvelearn.data.curves import Curves
 from curvelearn.data.inputs import Functions
 from curvelearn.models.response import ResponseCode, Target
+from curvelearn.uncertainty.calibration import Calibration
 from curvelearn.uncertainty.errors import ErrorModel
-from curvelearn.uncertainty.library import Calibration, Outlook
+from curvelearn.uncertainty.library import Outlook
 
-WIDENING = 3.0  # a row one whole training range outside gets a band 1 + WIDENING times as wide
+WIDENING = 2.0  # a row one whole training range outside gets a band 1 + WIDENING times as wide
 
 
 class Band(NamedTuple):
@@ -29,6 +30,7 @@ class Forecast:
 
     predicted, spreads : (n, m) in the response's units, before anything is given
     excess : (n,) how far each row's inputs lie outside the training range
+    contexts : (n, d) from `ErrorModel.contexts`
     """
 
     errors: ErrorModel
@@ -38,6 +40,7 @@ class Forecast:
     predicted: Array
     spreads: Array
     excess: Array
+    contexts: Array
     given: Functions | None
 
     def mean(self) -> Functions:
@@ -66,11 +69,14 @@ class Forecast:
     def _by_pattern(self) -> Iterator[tuple[Array, Array, Array, Outlook]]:
         """Rows with the same given points, their updated means and spreads, and their outlook."""
         surprises, seen = self._surprises()
+        unit = self.response.fpca.spread
         widths = self.spreads * self.errors.varies * (1 + WIDENING * self.excess[:, None])
         for rows, mask, outlook in self.errors.outlooks(seen):
-            shift = (surprises[rows] / self.spreads[rows])[:, mask] @ outlook.gain
-            shift *= self.errors.varies | mask
-            yield rows, self.predicted[rows] + self.spreads[rows] * shift, widths[rows] * outlook.scale, outlook
+            shift = surprises[rows]
+            if outlook.update:
+                expected = unit * outlook.update(shift[:, mask] / unit, self.contexts[rows])
+                shift[:, outlook.unseen] = expected * self.errors.varies[outlook.unseen]
+            yield rows, self.predicted[rows] + shift, widths[rows] * outlook.scale, outlook
 
     def _surprises(self) -> tuple[Array, Array]:
         """What was seen minus what was predicted, on the working grid, and where anything was seen."""

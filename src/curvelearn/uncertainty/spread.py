@@ -10,8 +10,7 @@ from curvelearn.storage import storable
 
 MAX_POINTS = 20_000  # that the regression is fitted on
 LEVEL_KNOTS = 6
-INDEPENDENT_POINTS = 4.0  # about how many independent errors a curve holds, however many points it has
-ROW_PRIOR, LEVEL_PRIOR = 30.0, 1.0  # ridges, in independent errors
+ROW_PRIOR, LEVEL_PRIOR = 40.0, 1.0  # ridges, in independent errors
 LARGEST_SHIFT = 1.5  # in logarithms, that a row's traits may add or take away
 
 
@@ -24,15 +23,16 @@ class Spread:
     """
 
     base: Array
+    tilt: Array  # what the regression adds to `base`, once the level has explained its part
     centre: Array
     knots: Array  # (2, LEVEL_KNOTS) for f and g
     heights: Array
     effects: Array  # (traits, m)
 
-    def __call__(self, predicted: Array, traits: Array) -> Array:
+    def shifts(self, predicted: Array, traits: Array) -> Array:
         shift = np.clip(traits @ self.effects, -LARGEST_SHIFT, LARGEST_SHIFT)
         levels = np.interp(predicted + self.centre, self.knots[0], self.heights[0])
-        return np.exp(self.base + shift + levels + np.interp(predicted, self.knots[1], self.heights[1]))
+        return self.tilt + shift + levels + np.interp(predicted, self.knots[1], self.heights[1])
 
     @classmethod
     def fit(
@@ -55,15 +55,28 @@ class Spread:
         by_row = (traits[rows][:, :, None] * clock.T[columns][:, None]).reshape(len(rows), -1)
         design = np.column_stack([*hats, base[columns] - base.mean(), np.ones(len(rows)), by_row])
         ridges = np.r_[[LEVEL_PRIOR] * (len(hats) + 1), 1e-6, [ROW_PRIOR] * by_row.shape[1]]
-        ridges *= len(rows) / min(len(rows), INDEPENDENT_POINTS * len(sizes))
+        ridges *= len(rows) / min(len(rows), _independent_points(sizes / np.exp(base), seen) * len(sizes))
         inverse = np.linalg.inv(design.T @ design + np.diag(ridges))
         ratios, coefficients = sizes[rows, columns] / np.exp(base[columns]), np.zeros(design.shape[1])
         for _ in range(8):  # Fisher scoring; for this link the information matrix never changes
             surprise = np.minimum(ratios * np.exp(-design @ coefficients), 8) - 1
             coefficients += inverse @ (surprise @ design - ridges * coefficients)
         heights, (tilt, lift), effects = np.split(coefficients, [len(hats), len(hats) + 2])
-        base = base + tilt * (base - base.mean()) + lift
-        return cls(base, centre, knots, heights.reshape(2, -1), effects.reshape(-1, len(clock)) @ clock)
+        return cls(
+            base,
+            tilt * (base - base.mean()) + lift,
+            centre,
+            knots,
+            heights.reshape(2, -1),
+            effects.reshape(-1, len(clock)) @ clock,
+        )
+
+
+def _independent_points(ratios: Array, seen: Array) -> float:
+    """How many independent errors a curve holds: few, if its errors are all large or all small together."""
+    counts = seen.sum(axis=1)
+    by_curve = ratios.sum(axis=1)[counts > 0] / counts[counts > 0]
+    return float(np.clip(ratios[seen].var() / (by_curve.var() + 1e-12), 1, 10))
 
 
 def _pointwise_mean(sizes: Array, seen: Array, is_curve: bool) -> Array:

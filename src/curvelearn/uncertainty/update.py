@@ -1,0 +1,79 @@
+"""Regress the unseen part of an error curve on its seen part.
+
+The regression is linear, plus a Gaussian kernel on the seen errors and the row's inputs: how far a busy
+morning carries into the evening depends on the weather.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from curvelearn._typing import Array
+from curvelearn.gaussian.covariance import squared_distances
+
+CENTRES, MOST_DIRECTIONS = 300, 48
+KERNEL_SHARE, KERNEL_WIDTH = 0.05, 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class Bumps:
+    """Features whose inner products approximate the Gaussian kernel (Nyström)."""
+
+    balance: Array
+    centres: Array
+    whitening: Array
+
+    @classmethod
+    def fit(cls, scores: Array, contexts: Array) -> Self:
+        spreads = np.sqrt(np.mean(scores**2, axis=0))
+        balance = (spreads + 0.01 * spreads.max() + 1e-300) ** -0.5  # half whitened, so shape counts as well as level
+        balance *= 0.7 / (np.linalg.norm(spreads * balance) or np.inf)
+        centres = np.hstack([scores * balance, contexts])[:CENTRES]
+        values, vectors = np.linalg.eigh(np.exp(-squared_distances(centres, centres) / KERNEL_WIDTH))
+        kept = values > 1e-5 * values[-1]
+        return cls(balance, centres, vectors[:, kept] * np.sqrt(KERNEL_SHARE / values[kept]))
+
+    def __call__(self, scores: Array, contexts: Array) -> Array:
+        rows = np.hstack([scores * self.balance, contexts])
+        return np.exp(-squared_distances(rows, self.centres) / KERNEL_WIDTH) @ self.whitening
+
+
+@dataclass(frozen=True, eq=False)
+class Update:
+    directions: Array
+    bumps: Bumps | None
+    coefficients: Array
+
+    @classmethod
+    def fit(cls, seen: Array, unseen: Array, weights: Array, contexts: Array | None) -> tuple[Self, Array]:
+        """The regression, linear if there are no `contexts`, and its leave-one-out errors."""
+        directions = np.linalg.svd(seen, full_matrices=False).Vh[:MOST_DIRECTIONS].T
+        directions /= np.linalg.norm(seen) / np.sqrt(len(seen)) or np.inf
+        bumps = None if contexts is None else Bumps.fit(seen @ directions, contexts)
+        design, roots = _design(seen @ directions, bumps, contexts), np.sqrt(weights)[:, None]
+        coefficients, errors = _ridge(design * roots, unseen * roots)
+        return cls(directions, bumps, coefficients), errors / roots
+
+    def __call__(self, seen: Array, contexts: Array) -> Array:
+        return _design(seen @ self.directions, self.bumps, contexts) @ self.coefficients
+
+
+def _design(scores: Array, bumps: Bumps | None, contexts: Array | None) -> Array:
+    return scores if bumps is None or contexts is None else np.hstack([scores, bumps(scores, contexts)])
+
+
+def _ridge(design: Array, outputs: Array) -> tuple[Array, Array]:
+    """Coefficients and leave-one-out errors, at the ridge that makes those errors least."""
+    squares, axes = np.linalg.eigh(design.T @ design)
+    rotated = design @ axes
+    products, powers = rotated.T @ outputs, rotated**2
+    best = (np.inf, np.zeros(len(squares)), outputs)
+    for ridge in len(design) * np.logspace(1, -8, 19):
+        shrink = 1 / (np.maximum(squares, 0) + ridge)
+        errors = (outputs - rotated @ (shrink[:, None] * products)) / (1 - powers @ shrink)[:, None]
+        if (total := np.vdot(errors, errors)) < best[0]:
+            best = (total, shrink, errors)
+        elif total > 1.02 * best[0]:
+            break
+    return axes * best[1] @ products, best[2]
