@@ -2,7 +2,7 @@
 
 Run: python benchmarks/pffr.py [CASE...]
 It needs R with refund, found as $RSCRIPT or as Rscript on PATH. Times cover one fit and one prediction,
-without starting R or reading files.
+without starting R or reading files. The case "cam" runs only if it is named, as pffr is slowest there.
 """
 
 import argparse
@@ -81,7 +81,9 @@ def side_by_side(rscript, case):
         start = time.perf_counter()
         predicted = cl.make_model(name).fit(x, y).predict(x_new).values
         seconds = time.perf_counter() - start
-        theirs = pffr(rscript, "ff" if name == "linear" else "sff", x, y, x_new)
+        # pffr's default 5 by 5 splines cannot hold the simulation's surface, so it gets 8 by 8 there.
+        term = "sff" if name == "additive" else "surface" if case == "linear" else "ff"
+        theirs = pffr(rscript, term, x, y, x_new)
         ours, other, ratio = error(predicted, y_new), error(theirs["predicted"], y_new), theirs["seconds"] / seconds
         print(
             f"{case:9}{name:9} RMSE {ours:.5g} against pffr's {other:.5g} ({'met' if ours <= other else 'MISSED'}); "
@@ -93,7 +95,7 @@ def side_by_side(rscript, case):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", default=CASES, metavar="CASE", help=f"any of {', '.join(CASES)}")
+    parser.add_argument("cases", nargs="*", default=CASES[:-1], metavar="CASE", help=f"any of {', '.join(CASES)}")
     cases = parser.parse_args().cases
     if rscript := find_rscript():
         for case in cases:
