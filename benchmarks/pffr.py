@@ -2,7 +2,8 @@
 
 Run: python benchmarks/pffr.py [CASE...]
 It needs R with refund, found as $RSCRIPT or as Rscript on PATH. Times cover one fit and one prediction,
-without starting R or reading files. The case "cam" runs only if it is named, as pffr is slowest there.
+without starting R or reading files; ours are medians of five.
+The case "cam" runs only if it is named, as pffr is slowest there.
 """
 
 import argparse
@@ -77,10 +78,12 @@ def side_by_side(rscript, case):
     else:
         return
     for name in models:
-        cl.make_model(name).fit(x[:20], y[:20])  # imports are not timed, in either language
-        start = time.perf_counter()
-        predicted = cl.make_model(name).fit(x, y).predict(x_new).values
-        seconds = time.perf_counter() - start
+        times = []
+        for _ in range(5):  # one fit is too short to time, and the first pays for imports
+            start = time.perf_counter()
+            predicted = cl.make_model(name).fit(x, y).predict(x_new).values
+            times.append(time.perf_counter() - start)
+        seconds = np.median(times)
         # pffr's default 5 by 5 splines cannot hold the simulation's surface, so it gets 8 by 8 there.
         term = "sff" if name == "additive" else "surface" if case == "linear" else "ff"
         theirs = pffr(rscript, term, x, y, x_new)
