@@ -1,0 +1,148 @@
+"""The response as one input varies, and the ways in which a sample of curves varies."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from curvelearn._typing import Array
+from curvelearn.data.checks import as_times, check_count, listing
+from curvelearn.data.inputs import Functions, as_categories, as_response
+from curvelearn.explain.probing import chosen_features, code_of, explanation, mean_predictions
+from curvelearn.functional.fpca import FPCA
+from curvelearn.functional.support import support_of
+from curvelearn.models.base import CurveModel
+from curvelearn.models.encoding import CategoryCode, NumberCode
+
+MAX_ROWS, MAX_VALUES = 200, 1_000
+DEVIATIONS = (-2.0, -1.0, 0.0, 1.0, 2.0)
+MISSING = "(missing)"
+
+
+@explanation
+def what_if(model: Any, X: Any, name: str, values: Any = None, *, component: int = 0, row: int | None = None) -> Any:
+    """The predicted response as one input takes each of `values` and the others stay as they are in X.
+
+    Parameters
+    ----------
+    model : a fitted model
+    X : inputs. Predictions are averaged over up to 200 of the rows.
+    name : the input
+    values : list, optional
+        For a number, by default five values from its 5th to its 95th percentile in X. For a category, by
+        default every level. For a curve or surface, scores of one principal component in standard
+        deviations, by default -2 to 2; `mode` shows what that component looks like.
+    component : int
+        Which component of a curve or surface varies, counted from zero.
+    row : int, optional
+        Vary this row of X alone.
+
+    Returns
+    -------
+    Curves or Surfaces like the response, one for each value, with the values as ids.
+    """
+    labels, predicted = _varied(model, X, name, values, component, row, 5)
+    response = model.response_
+    return response.support.wrap(response.support.resample(predicted, response.grid), labels, response.grid)
+
+
+@explanation
+def relation(model: Any, X: Any, name: str, functions: Any = None, values: Any = None, *, component: int = 0) -> Any:
+    """Relation reconstruction: the coefficients of the `what_if` curves, against the input that varies.
+
+    Parameters
+    ----------
+    functions : Curves, optional
+        The curves that the response is a sum of, such as a basis or a simulation's true ones; coefficients
+        are by least squares. By default, the scores of the response's first three principal components.
+    model, X, name, values, component : as in `what_if`, but a number takes 41 values by default
+
+    Returns
+    -------
+    A DataFrame with a row for each value and a column for each function.
+    """
+    fpca, support = model.response_.fpca, model.response_.support
+    if functions is None:
+        basis, centre = fpca.components[:3], fpca.mean
+        columns = pd.RangeIndex(len(basis), name=f"score of {support.name}, component")
+    else:
+        functions = model._as_actual(functions, "functions")
+        own = support_of(functions)
+        if own.is_surface != support.is_surface or not len(functions) or np.isnan(functions.values).any():
+            raise ValueError("functions must be of the response's kind, on one grid and with no gaps.")
+        for axis, times in zip(own.axes, support.grid, strict=True):
+            axis.check_reach(times, "Compared with functions, the response")
+        basis, centre = own.resample(functions.values.reshape(len(functions), -1), support.grid), 0.0
+        columns = pd.Index(functions.labels, name=f"coefficient of {functions.name or 'function'}")
+    labels, predicted = _varied(model, X, name, values, component, None, 41)
+    root = np.sqrt(support.weights)
+    coefficients = np.linalg.lstsq((basis * root).T, ((predicted - centre) * root).T)[0]
+    return pd.DataFrame(coefficients.T, index=pd.Index(labels, name=name), columns=columns)
+
+
+def _varied(
+    model: CurveModel, X: Any, name: str, values: Any, component: int, row: int | None, count: int
+) -> tuple[Array, Array]:
+    """The values, and the mean prediction for each on the working grid."""
+    code, features = code_of(model, name), chosen_features(model, X, row, MAX_ROWS)
+    if values is not None:
+        check_count("The number of values", np.size(values), 1, MAX_VALUES)
+    if isinstance(code, FPCA):
+        labels = as_times(DEVIATIONS if values is None else values, "values")
+        deviation = _deviation(code, component) / code.spread
+        without = features.curves[name] - features.scores[name][:, [component]] * code.components[component]
+        return labels, mean_predictions(model, features, name, (without + label * deviation for label in labels))
+    if component != 0:
+        raise ValueError(f"component applies to a curve or a surface, and {name!r} is neither. Leave it out.")
+    if isinstance(code, CategoryCode):
+        levels = _levels(code, name, values)
+        labels = np.array([MISSING if level is None else level for level in levels], dtype=object)
+        return labels, mean_predictions(model, features, name, code.encode(levels, name))
+    labels = _spanning(model, X, name, code, count) if values is None else as_times(values, "values")
+    return labels, mean_predictions(model, features, name, code.encode(labels, name))
+
+
+def _levels(code: CategoryCode, name: str, values: Any) -> Array:
+    if not code.levels:
+        raise ValueError(f"Input {name!r} differs in every row, so the model does not use it. Choose another.")
+    if values is None:
+        return np.array(code.levels, dtype=object)
+    levels = as_categories(np.atleast_1d(np.array(values, dtype=object)))
+    if (unknown := code.positions(levels) < 0).any():
+        raise ValueError(f"{name!r} has no level {listing(levels[unknown])}. It has {listing(code.levels, 20)}.")
+    return levels
+
+
+def _spanning(model: CurveModel, X: Any, name: str, code: NumberCode, count: int) -> Array:
+    """Values across a number's range in X; its own if it has few, and about the training mean if it has one."""
+    column = pd.to_numeric(pd.Series(model.encoder_.match(X).columns[name])).dropna().to_numpy(float)
+    distinct = np.unique(column)
+    if len(distinct) < 2:
+        return np.unique(code.mean + code.spread * np.linspace(-1.5, 1.5, count))
+    if len(distinct) <= count:
+        return distinct
+    low, high = np.quantile(column, [0.05, 0.95])
+    return np.linspace(low, high, count) if low < high else np.linspace(distinct[0], distinct[-1], count)
+
+
+def _deviation(fpca: FPCA, component: int) -> Array:
+    """One standard deviation along a component."""
+    if not len(fpca.variances):
+        raise ValueError(f"{fpca.support.name!r} is the same in every row, so it has no components.")
+    check_count("component", component, 0, len(fpca.variances) - 1)
+    return np.sqrt(fpca.variances[component]) * fpca.components[component]
+
+
+class Mode(NamedTuple):
+    """A mode of variation: the `curves`, with standard deviations as ids, and its `share` of the variance."""
+
+    curves: Functions
+    component: int
+    share: float
+
+
+def mode(sample: Any, component: int = 0) -> Mode:
+    """The mean of Curves, Surfaces or a fitted FPCA, moved by -2 to 2 standard deviations along one component."""
+    fpca = sample if isinstance(sample, FPCA) else FPCA.fit(as_response(sample, "sample"))
+    curves = fpca.support.wrap(fpca.mean + np.outer(DEVIATIONS, _deviation(fpca, component)), np.array(DEVIATIONS))
+    return Mode(curves, component, float(fpca.variances[component] / fpca.variances.sum()))

@@ -1,0 +1,100 @@
+"""How the predicted response moves with one input, by central differences."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from curvelearn._typing import Array
+from curvelearn.data.checks import check_count
+from curvelearn.data.surfaces import Surfaces
+from curvelearn.explain.probing import chosen_features, code_of, encoded, explanation, mean_predictions
+from curvelearn.functional.fpca import FPCA
+from curvelearn.models.base import CurveModel
+from curvelearn.models.encoding import CategoryCode, Features, NumberCode
+from curvelearn.models.penalised.coefficients import MAX_SURFACE_POINTS
+
+# Trees have no slope at a point, so numbers and leading components move by a real share of their spread.
+STEP, LEADING = 0.25, 8
+LEAST_STEP, BUMP = 1e-3, 0.1  # in the input's spread; large enough for networks in single precision
+MAX_ROWS, MAX_CELLS = 200, 10**7
+
+
+@explanation
+def sensitivity(model: Any, X: Any, name: str, *, row: int | None = None, components: int | None = None) -> Any:
+    """How the predicted response at t moves with an input at s.
+
+    For a curve it is the surface S(s, t) for which a small change Δx moves the response by ∫ S(s, t) Δx(s) ds,
+    in the units of the response, the input and its time. For a number it is the curve of slopes. For a linear
+    model both equal `coefficient(name)`. A concurrent effect appears as a ridge along s = t.
+
+    Parameters
+    ----------
+    model : a fitted model
+    X : inputs. The slopes are averaged over up to 200 of the rows; fewer if the curves have many points.
+    name : the input
+    row : int, optional
+        Give the slopes at this row of X alone.
+    components : int, optional
+        Count only changes along this many leading principal components of the input. The data say little
+        about changes that they never showed, and this leaves those out.
+
+    Returns
+    -------
+    Surfaces of length one, with the input's time s first; for a number, one curve or surface like the response.
+    """
+    code, response = code_of(model, name), model.response_.support
+    if isinstance(code, CategoryCode):
+        raise ValueError(f"{name!r} is a category, so it has no slope. Use what_if to compare its levels.")
+    if isinstance(code, NumberCode):
+        if components is not None:
+            raise ValueError(f"components applies to an input curve, but {name!r} is a number. Leave it out.")
+        features, step = chosen_features(model, X, row, MAX_ROWS), STEP * np.eye(1, code.width)
+        slopes = _differences(model, features, name, step) / (STEP * code.spread or np.inf)
+        return replace(response, name=name).wrap(slopes, [name])
+    if code.support.is_surface or response.is_surface:
+        raise ValueError(
+            f"The sensitivity to {name!r} would have more than two axes, because it or the response is a surface. "
+            "Use what_if to vary one of its components."
+        )
+    if components is not None:
+        check_count("components", components, 1, max(1, len(code.variances)))
+    source, target = code.support.axis, response.axis
+    cells = min(len(source), MAX_SURFACE_POINTS) * (len(source) + len(target))
+    features = chosen_features(model, X, row, int(np.clip(MAX_CELLS // cells, 5, MAX_ROWS)))
+    times, slopes = _curve_slopes(model, features, name, code, components)
+    kept = np.linspace(0, len(target) - 1, min(len(target), MAX_SURFACE_POINTS)).round().astype(int)
+    s, t = source.name or "s", target.name or "t"
+    labels = (s, t) if s != t else (f"{s} of {name}", f"{t} of {response.name}")
+    return Surfaces(slopes[None][..., kept], (times, target.points[kept]), name=name, axis_names=labels)
+
+
+def _curve_slopes(
+    model: CurveModel, features: Features, name: str, fpca: FPCA, components: int | None
+) -> tuple[Array, Array]:
+    """Times s and slopes (s, t). A bump at s is split into leading components and a rest, which move separately."""
+    axis = fpca.support.axis
+    leading = fpca.components[: components or LEADING]
+    steps = np.maximum(STEP * np.sqrt(fpca.variances[: len(leading), None]) / fpca.spread, LEAST_STEP)
+    # A bump is one point of the grid, or a few neighbours on a very fine one.
+    starts = np.linspace(0, len(axis), min(len(axis), MAX_SURFACE_POINTS), endpoint=False).astype(int)
+    ends = np.append(starts[1:], len(axis))
+    scores = np.add.reduceat(leading * axis.weights, starts, axis=1).T
+    changes = scores @ (_differences(model, features, name, steps * leading) / steps)
+    if components is None:
+        position = np.arange(len(axis))
+        bumps = ((start <= position) & (position < end) for start, end in zip(starts, ends, strict=True))
+        rests = (BUMP * (bump - score @ leading) for bump, score in zip(bumps, scores, strict=True))
+        changes += _differences(model, features, name, rests) / BUMP
+    areas = np.add.reduceat(axis.weights, starts) * axis.length * fpca.spread
+    return (axis.points[starts] + axis.points[ends - 1]) / 2, changes / areas[:, None]
+
+
+def _differences(model: CurveModel, features: Features, name: str, steps: Iterable[Array]) -> Array:
+    """For each encoded step, half the change in the mean prediction from one step down to one step up."""
+    current = encoded(model.encoder_, features, name)
+    values = chain.from_iterable((current + step, current - step) for step in steps)
+    means = mean_predictions(model, features, name, values).reshape(-1, 2, model.response_.support.size)
+    return (means[:, 0] - means[:, 1]) / 2

@@ -1,0 +1,28 @@
+"""Matplotlib pictures of curves, predictions and explanations.
+
+Each function draws on `ax`, or on a new figure, and returns the axes. None changes Matplotlib's settings.
+"""
+
+from curvelearn.plot.accuracy import calibration, comparison, learning_curves, residuals
+from curvelearn.plot.explanations import coefficient, importance, relation, sensitivity, stretch_importance, what_if
+from curvelearn.plot.neurons import intercept_function, weight_function
+from curvelearn.plot.samples import curves, mode, prediction, surface
+
+__all__ = [
+    "calibration",
+    "coefficient",
+    "comparison",
+    "curves",
+    "importance",
+    "intercept_function",
+    "learning_curves",
+    "mode",
+    "prediction",
+    "relation",
+    "residuals",
+    "sensitivity",
+    "stretch_importance",
+    "surface",
+    "weight_function",
+    "what_if",
+]

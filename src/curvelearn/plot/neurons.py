@@ -1,0 +1,76 @@
+"""The functions inside a continuous network, as in Figures 2 to 4 of Rao and Reimherr."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from curvelearn._typing import Array
+from curvelearn.functional.support import Axis
+from curvelearn.models.continuous import ContinuousNetwork
+from curvelearn.plot.style import heat_map, legend, line_styles, prepared
+
+POINTS = 120
+
+
+def _outgoing(model: Any, layer: int, neuron: int, member: int) -> tuple[int, Axis]:
+    """The layer's number from zero, and the axis that its neurons live on."""
+    if not isinstance(model, ContinuousNetwork) or getattr(model, "responses_", True) is not None:
+        raise ValueError(
+            "Neurons can be drawn only for a fitted 'ffdnn' or 'ffbnn' on its own rather than in a blend. "
+            "With several responses, pass model.responses_[name]."
+        )
+    layer, _, _, axis = model._layer(layer, neuron, member)
+    return layer, axis
+
+
+def _along(axis: Axis) -> Array:
+    return np.linspace(*axis.domain, POINTS)
+
+
+def intercept_function(
+    models: Any, *, layer: int = 0, neuron: int = 0, member: int = 0, ax: Axes | None = None
+) -> Axes:
+    """One neuron's b(s). `models` is a network, or a dict of them by label, such as with and without a penalty."""
+    labelled = models if isinstance(models, Mapping) else {None: models}
+    if not labelled:
+        raise ValueError("models is an empty dict. Give at least one network.")
+    axes = [_outgoing(model, layer, neuron, member)[1] for model in labelled.values()]
+    ax = prepared(ax, axes[0].name or "s", "b(s)", f"Layer {layer}, neuron {neuron}")
+    entries = []
+    for (label, model), axis, look in zip(labelled.items(), axes, line_styles(), strict=False):
+        s = _along(axis)
+        entries.append((ax.plot(s, model.intercept_function(s, layer, neuron, member), **look)[0], label))
+    if labelled is models:
+        legend(ax, entries)
+    return ax
+
+
+def weight_function(
+    model: Any,
+    *,
+    layer: int = 0,
+    neuron: int = 0,
+    source: int | str = 0,
+    member: int = 0,
+    limits: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """One neuron's w(s, t) from `source`: an input curve, or a neuron of the layer before.
+
+    `limits` (low, high) lets two networks share a scale of colours.
+    """
+    number, outgoing = _outgoing(model, layer, neuron, member)
+    incoming, origin, inputs = Axis(np.array([0.0, 1.0])), f"neuron {source}", model.encoder_.functions
+    if number == 0:
+        name = dict(enumerate(inputs)).get(source, source)  # type: ignore[arg-type]
+        if name in inputs:  # otherwise the model explains what is wrong
+            incoming, origin = inputs[name].support.axis, name
+    s, t = _along(outgoing), _along(incoming)
+    weights = model.weight_function(s, t, layer, neuron, source, member)
+    s_label = f"s: {outgoing.name or 'position in the neuron'}"
+    t_label = f"t: {incoming.name or 'position'} in {origin}"
+    ax = prepared(ax, t_label, s_label, f"Layer {layer}, neuron {neuron}")
+    heat_map(ax, t, s, weights.T, "w(s, t)", limits, signed=True)
+    return ax

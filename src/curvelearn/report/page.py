@@ -1,0 +1,73 @@
+"""Write the report."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from curvelearn import __version__
+from curvelearn.atomic import check_writable, replacing
+from curvelearn.explain.out_of_sample import assess, linear_rmse
+from curvelearn.models.blend import CurveRegressor
+from curvelearn.report.reading import counted, describe, number
+from curvelearn.report.section import LEVEL, Section
+
+MAX_LISTED_INPUTS = 60
+
+_PAGES = Environment(
+    loader=PackageLoader("curvelearn.report", "."),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_PAGES.filters |= {"number": number, "counted": counted, "percent": "{:.0%}".format}
+
+
+def write_report(
+    model: Any,
+    X: Any,
+    y: Any,
+    path: str | os.PathLike[str],
+    groups: Any = None,
+    *,
+    sample_weight: Any = None,
+    unseen: bool = False,
+) -> Path:
+    """Write one self-contained HTML page on a fitted model, in which every score is out of sample.
+
+    It is quick for a freshly fitted CurveRegressor. Any other model, and a loaded one, is cross-validated again.
+
+    Parameters
+    ----------
+    model : a fitted model
+    X, y, groups, sample_weight : what was passed to `fit`; or new data, with `unseen=True`
+    path : the file to write, which is replaced only once the page is whole
+    unseen : bool
+        The model was trained on none of these rows, so report on it as it is.
+    """
+    target = check_writable(path)
+    found = assess(model, X, y, groups, sample_weight=sample_weight, unseen=unseen)
+    if model.responses_ is None:
+        name = model.response_.support.name
+        found, y = {name: found}, {name: y}
+    sections = []
+    for name, assessment in found.items():
+        linear = linear_rmse(assessment, X, y[name], groups, sample_weight)
+        label, response = str(assessment.model.response_.support.name), assessment.model._as_actual(y[name])
+        sections.append(Section(label, response, assessment, linear, isinstance(model, CurveRegressor)))
+    inputs = model.encoder_.match(X)
+    page = _PAGES.get_template("page.html").render(
+        sections=sections,
+        model_name=type(model).__name__,
+        n_rows=len(inputs),
+        n_inputs=len(inputs.columns),
+        responses=[describe(section.name, section.response) for section in sections],
+        inputs=[describe(*item) for item in list(inputs.columns.items())[:MAX_LISTED_INPUTS]],
+        level=LEVEL,
+        version=__version__,
+    )
+    with replacing(target) as draft:
+        draft.write_text(page, encoding="utf-8", errors="replace")
+    return target

@@ -1,0 +1,60 @@
+"""What was read: each variable's kind, extent and gaps, in words."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from curvelearn.data.checks import row_blocks
+from curvelearn.data.curves import Curves
+from curvelearn.data.inputs import Column, Functions
+from curvelearn.data.surfaces import Surfaces
+
+MAX_LEVELS = 7
+
+
+class Variable(NamedTuple):
+    name: str
+    kind: str
+    extent: str
+    gaps: str
+
+
+def number(value: float, figures: int = 4) -> str:
+    """Some significant figures, or a whole number with separators if that is longer."""
+    return f"{value:,.0f}" if 10 ** (figures - 1) <= abs(value) < 1e12 else f"{value + 0.0:.{figures}g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def describe(name: str, column: Column) -> Variable:
+    if isinstance(column, Curves | Surfaces):
+        return _describe_functions(name, column)
+    missing = pd.isna(column)
+    gaps, known = counted(int(missing.sum()), "row") if missing.any() else "none", column[~missing]
+    if column.dtype != object:
+        return Variable(name, "number", f"{known.min():.6g} to {known.max():.6g}" if len(known) else "", gaps)
+    levels = pd.unique(known)
+    shown = ", ".join(map(str, levels[:MAX_LEVELS])) + ", …" * (len(levels) > MAX_LEVELS)
+    return Variable(name, "category", f"{counted(len(levels), 'level')}: {shown}", gaps)
+
+
+def _describe_functions(name: str, sample: Functions) -> Variable:
+    if isinstance(sample, Curves) and sample.irregular:
+        seen = np.bincount(sample.points.rows, minlength=len(sample))
+        size, gaps = f"{seen.min():,} to {seen.max():,} points each", ["own times"]
+    else:
+        points = int(np.prod(sample.shape[1:]))
+        blocks = (sample.values[rows].reshape(-1, points) for rows in row_blocks(len(sample), points))
+        seen = np.concatenate([(~np.isnan(block)).sum(axis=1) for block in blocks])
+        size, lacking = " by ".join(f"{length:,}" for length in sample.shape[1:]) + " points", points - seen
+        share = lacking.mean() / points
+        text = f"{counted(int(lacking.sum()), 'point')} ({f'{share:.1%}' if share >= 1e-3 else 'under 0.1%'})"
+        gaps = [f"{text} in {counted(np.count_nonzero(lacking), 'row')}"] if lacking.any() else []
+    if not seen.all():
+        gaps.append(f"{counted(int((seen == 0).sum()), 'row')} empty")
+    if isinstance(sample, Curves):
+        size += f", {sample.time_name or 'time'} {sample.domain[0]:.10g} to {sample.domain[1]:.10g}"
+    return Variable(name, "curve" if isinstance(sample, Curves) else "surface", size, "; ".join(gaps) or "none")
