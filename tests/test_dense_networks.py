@@ -191,3 +191,11 @@ def test_a_weak_cubic_effect_is_found_among_twenty_inputs():
     train, test = make_wu_beaulac_cao(1, 2200, random_state=120).split(1800)
     model = cl.make_model("nnbr", folds=3, random_state=0).fit(train.X, train.y)
     assert np.mean((model.predict(test.X).values - test.signal.values) ** 2) < 0.4  # a tenth of the noise
+
+
+@pytest.mark.parametrize("settings", [{"stopping": None}, {"stopping": "validation"}, {"time_ordered": True}])
+def test_the_size_is_chosen_under_other_ways_of_stopping(settings):
+    x, y = planted()
+    model = fit("nnbr", x[TRAIN], y[TRAIN], **settings)
+    assert model.size_errors_[model.settings_["size"]] < model.size_errors_[4]
+    assert share_left(model, x[TEST], signal(x[TEST])) < 0.02
