@@ -22,7 +22,7 @@ from curvelearn.uncertainty.forecast import Band
 
 LEVELS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 MAX_ROWS, MAX_STRETCHES, MAX_WINDOWS = 1_000, 200, 100
-ERRORS_PER_WINDOW = 30
+ERRORS_PER_TIME, ERRORS_PER_WINDOW = 20, 100  # with fewer at each time, times are pooled into windows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -121,9 +121,9 @@ class Assessment:
         if not isinstance(self.actual, Curves):
             raise ValueError("Residuals over time are for curves. For surfaces, subtract predicted from actual.")
         support, times = self.model.response_.support, self.actual.points.times
-        most = int(np.clip(len(times) // ERRORS_PER_WINDOW, 1, MAX_WINDOWS))
         windows = np.unique(times, return_inverse=True)[1]
-        if windows.max() >= most:
+        if windows.max() >= min(MAX_WINDOWS, len(times) // ERRORS_PER_TIME):
+            most = int(np.clip(len(times) // ERRORS_PER_WINDOW, 4, MAX_WINDOWS))
             windows = (np.cumsum(np.bincount(windows))[windows] - 1) * most // len(times)
         frame = pd.DataFrame({"time": times, "error": self._errors, "square": self._errors**2}).groupby(windows)
         means, errors = frame.mean(), frame["error"]
@@ -198,7 +198,7 @@ class Assessment:
             np.roll(order, 1)[np.argsort(order)] for order in (rng.permutation(len(kept)) for _ in range(repeats))
         ]
         before = (weights * (self.predictions[kept] - values) ** 2).sum(axis=1)
-        after = np.zeros((len(parts), len(kept)))
+        after = np.zeros((len(parts) * repeats, len(kept)))
         for fold in np.unique(self.fold_of[kept]):
             own = np.flatnonzero(self.fold_of[kept] == fold)
             tested = features[own]
@@ -209,18 +209,33 @@ class Assessment:
                 for donor in donors
             )
             for number, predicted in enumerate(predict_each(self.predictors[fold], variants, values.shape[1])):
-                after[number // repeats, own] += (weights[own] * (predicted - values[own]) ** 2).sum(axis=1) / repeats
-        table = _increases(before, after, weights.sum(axis=1), self.groups[kept])
+                after[number, own] = (weights[own] * (predicted - values[own]) ** 2).sum(axis=1)
+        table = _increases(
+            before, after.reshape(len(parts), repeats, -1), weights.sum(axis=1), self.groups[kept], donors
+        )
         table.attrs["response"] = response.support.name
         return table
 
 
-def _increases(before: Array, after: Array, weights: Array, groups: Array) -> pd.DataFrame:
-    """Growth in RMSE from each row's summed squared errors, with a standard error by the delta method."""
-    squares = np.vstack([before, after])
-    means = squares.sum(axis=1, keepdims=True) / weights.sum()
-    errors = np.sqrt(means)
-    influence = (squares - means * weights) / (2 * weights.sum() * np.where(errors > 0, errors, np.inf))
-    by_group = pd.DataFrame((influence[1:] - influence[0]).T).groupby(groups).sum()
-    std_error = by_group.std().to_numpy() * np.sqrt(len(by_group))
-    return pd.DataFrame({"increase": errors[1:, 0] - errors[0, 0], "std_error": std_error})
+def _increases(before: Array, after: Array, weights: Array, groups: Array, donors: list[Array]) -> pd.DataFrame:
+    """Growth in RMSE, from each row's summed squared errors: (rows,) before and (parts, repeats, rows) after.
+
+    The standard error is by the delta method. A row sways the result twice: as itself, and as a donor.
+    """
+
+    def rmse_and_influence(squares: Array) -> tuple[Array, Array]:
+        mean = squares.mean(axis=(1, 2), keepdims=True) / weights.mean()
+        rmse = np.sqrt(mean)
+        return rmse.ravel(), (squares - mean * weights) / (2 * weights.sum() * np.where(rmse > 0, rmse, np.inf))
+
+    def variance(by_row: Array) -> Array:
+        sums = pd.DataFrame(by_row.T).groupby(groups).sum()
+        return sums.var().to_numpy() * len(sums)
+
+    (old, old_influence), (new, new_influence) = map(rmse_and_influence, (before[None, None], after))
+    pairs = (new_influence - old_influence) / len(donors)
+    taken = pairs.sum(axis=1)
+    given = sum(pairs[:, repeat, np.argsort(donor)] for repeat, donor in enumerate(donors))
+    counted_twice = np.square(pairs).sum(axis=(1, 2))
+    std_error = np.sqrt(np.maximum(variance(taken + given) - counted_twice, variance(taken)))
+    return pd.DataFrame({"increase": new - old, "std_error": std_error})

@@ -17,11 +17,12 @@ from curvelearn.explain.probing import check_model, some_rows
 from curvelearn.functional.fpca import FPCA
 from curvelearn.models.base import CurveModel, predict_in_blocks
 from curvelearn.models.blend import CurveRegressor
+from curvelearn.models.blending.stacking import Entry, Stack
 from curvelearn.models.dataset import _has_observations, as_weights
 from curvelearn.models.encoding import CategoryCode, Features, InputEncoder
 from curvelearn.models.registry import make_model
 from curvelearn.models.scoring import observed
-from curvelearn.models.splits import group_codes
+from curvelearn.models.splits import Fold, group_codes
 from curvelearn.uncertainty.library import Calibration
 
 CHECKED_ROWS = 200
@@ -62,8 +63,8 @@ def assess(model: Any, X: Any, y: Any, groups: Any = None, *, sample_weight: Any
     if model.responses_ is not None:
         if not isinstance(y, Mapping) or y.keys() != model.responses_.keys():
             raise ValueError(f"y must be a dict of the responses {listing(model.responses_)}.")
-        settings = {"sample_weight": sample_weight, "unseen": unseen}
-        return {name: assess(own, X, y[name], groups, **settings) for name, own in model.responses_.items()}  # type: ignore[arg-type]
+        each = partial(assess, groups=groups, sample_weight=sample_weight, unseen=unseen)
+        return {name: each(own, X, y[name]) for name, own in model.responses_.items()}
     inputs, actual = model.encoder_.match(X, type(model).__name__), model._as_actual(y)
     model.response_.check(actual, inputs, "y")
     weights = as_weights(sample_weight, len(actual))
@@ -253,12 +254,9 @@ def linear_rmse(assessment: Assessment, X: Any, y: Any, groups: Any, sample_weig
     for member in model.members_:
         if member["name"] == "linear":
             return float(member["rmse"])
-    linear = make_model("linear", bands=False, time_ordered=model.time_ordered, random_state=0)
-    data = linear._prepare(model.encoder_.match(X), model._as_actual(y), groups, sample_weight)
-    tested = np.searchsorted(data.rows, assessment.rows)
-    predicted = np.empty((len(tested), data.values.shape[1]))
-    for fold in np.unique(assessment.fold_of):
-        own = assessment.fold_of == fold
-        train = np.arange(tested[own][0]) if model.time_ordered else np.setdiff1d(np.arange(len(data)), tested[own])
-        predicted[own] = predict_in_blocks(linear._fit(data[train]), data.features[tested[own]], predicted.shape[1])
-    return data.response.fpca.spread * float(np.sqrt(data.squared_error(predicted, tested)))
+    data = model._unfitted()._prepare(model.encoder_.match(X), model._as_actual(y), groups, sample_weight)
+    tested, folds = np.searchsorted(data.rows, assessment.rows), []
+    for test in (tested[assessment.fold_of == fold] for fold in np.unique(assessment.fold_of)):
+        folds.append(Fold(np.arange(test[0]) if data.time_ordered else np.setdiff1d(range(len(data)), test), test))
+    linear = Stack(data, folds).add(Entry("linear", make_model("linear", bands=False)))
+    return data.response.fpca.spread * float(np.sqrt(linear.error))

@@ -14,7 +14,7 @@ from curvelearn.plot.style import BLUE, GREY, INK, PLAIN, RED, legend, prepared,
 def residuals(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """Held-out errors along the curve, from `Assessment.residuals`."""
     table = table_with(table, ["mean", "lower", "upper"], "Assessment.residuals")
-    ax = prepared(ax, table.index.name, f"{table.attrs.get('response', 'response')}: observed − predicted")
+    ax = prepared(ax, table.index.name, f"{table.attrs.get('response', 'response')}\nobserved − predicted")
     zero_line(ax)
     middle = ax.fill_between(table.index, table["lower"], table["upper"], color=BLUE, alpha=0.18, linewidth=0)
     (mean,) = ax.plot(table.index, table["mean"], color=BLUE, linewidth=2)

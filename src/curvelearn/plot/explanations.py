@@ -21,7 +21,7 @@ ERROR_BARS: dict[str, Any] = {"color": BLUE, "error_kw": {"ecolor": INK, "elinew
 
 
 def _increase_label(table: pd.DataFrame) -> str:
-    return f"rise in RMSE of {table.attrs.get('response', 'the response')} when shuffled"
+    return f"rise in RMSE of {table.attrs.get('response', 'the response')}\nwhen shuffled"
 
 
 def importance(table: pd.DataFrame, *, most: int = 15, ax: Axes | None = None) -> Axes:
@@ -124,7 +124,7 @@ def relation(table: pd.DataFrame, function: Any = 0, *, truth: Any = None, ax: A
     places = table.index if numeric else range(len(table))
     (fitted,) = ax.plot(places, table[function], "-" if numeric else "o", color=BLUE, linewidth=2)
     if not numeric:
-        ax.set_xticks(places, list(map(str, table.index)), **PLAIN)
+        ax.set_xticks(places, list(map(str, table.index)), rotation=30, ha="right", **PLAIN)
     if truth is not None:
         (true,) = ax.plot(places, truth, "--" if numeric else "x", color=RED)
         legend(ax, [(fitted, "fitted"), (true, "true")])

@@ -25,6 +25,15 @@ def _outgoing(model: Any, layer: int, neuron: int, member: int) -> tuple[int, Ax
     return layer, axis
 
 
+def _title(model: Any, layer: int, neuron: int) -> str:
+    count = len(model.predictor_.bases)
+    return "Output neuron" if layer % count == count - 1 else f"Layer {layer % count}, neuron {neuron}"
+
+
+def _named(symbol: str, axis: Axis) -> str:
+    return symbol if axis.name in (None, "s", "t") else f"{symbol} ({axis.name})"
+
+
 def _along(axis: Axis) -> Array:
     return np.linspace(*axis.domain, POINTS)
 
@@ -37,7 +46,7 @@ def intercept_function(
     if not labelled:
         raise ValueError("models is an empty dict. Give at least one network.")
     axes = [_outgoing(model, layer, neuron, member)[1] for model in labelled.values()]
-    ax = prepared(ax, axes[0].name or "s", "b(s)", f"Layer {layer}, neuron {neuron}")
+    ax = prepared(ax, _named("s", axes[0]), "b(s)", _title(next(iter(labelled.values())), layer, neuron))
     entries = []
     for (label, model), axis, look in zip(labelled.items(), axes, line_styles(), strict=False):
         s = _along(axis)
@@ -69,8 +78,6 @@ def weight_function(
             incoming, origin = inputs[name].support.axis, name
     s, t = _along(outgoing), _along(incoming)
     weights = model.weight_function(s, t, layer, neuron, source, member)
-    s_label = f"s: {outgoing.name or 'position in the neuron'}"
-    t_label = f"t: {incoming.name or 'position'} in {origin}"
-    ax = prepared(ax, t_label, s_label, f"Layer {layer}, neuron {neuron}")
+    ax = prepared(ax, f"{_named('t', incoming)} along {origin}", _named("s", outgoing), _title(model, layer, neuron))
     heat_map(ax, t, s, weights.T, "w(s, t)", limits, signed=True)
     return ax

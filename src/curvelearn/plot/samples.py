@@ -64,7 +64,7 @@ def prediction(
     predicted, band : from `predict` and `predict_band`, or from an `Assessment`
     actual : the observed curves of the same rows
     given : the part of them that the prediction was given. The rest of `actual` is then drawn hollow.
-    row : a position, or an id
+    row : a position, or an id. A whole number is always a position.
     """
     expect(predicted, Curves, "predicted", "Curves (for Surfaces, use plot.surface)")
     parts = {"prediction": predicted, "actual": actual, "given": given}
@@ -73,7 +73,8 @@ def prediction(
     check_rows_match({name: expect(part, Curves, name) for name, part in parts.items() if part is not None})
     row = row_of(predicted, row)
     ax = axes_for(predicted, ax, None if predicted.ids is None else predicted.ids[row])
-    entries: list[tuple[Any, str]] = [(*ax.plot(*predicted[row].points[1:], color=BLUE, linewidth=2), "predicted")]  # type: ignore[list-item]
+    (middle,) = ax.plot(*predicted[row].points[1:], color=BLUE, linewidth=2)
+    entries: list[tuple[Any, str]] = [(middle, "predicted")]
     if band is not None:
         (_, times, lower), (_, _, upper) = (side[row].points for side in band[:2])
         entries.append((ax.fill_between(times, lower, upper, color=BLUE, alpha=0.18, linewidth=0), "band"))

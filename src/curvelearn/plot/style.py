@@ -44,8 +44,8 @@ def legend(ax: Axes, entries: Iterable[tuple[Any, Any]], title: Any = None, outs
     for text, label in zip(box.get_texts(), labels, strict=True):
         text.set(text=str(label), **PLAIN)
     if title is not None:
-        box.set_title(str(title), prop={"size": "small"})
-        box.get_title().set(**PLAIN)
+        box.set_title(str(title))
+        box.get_title().set(fontsize="small", **PLAIN)
 
 
 def colour_bar(ax: Axes, mappable: Any, label: Any) -> None:

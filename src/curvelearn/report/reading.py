@@ -44,15 +44,17 @@ def describe(name: str, column: Column) -> Variable:
 def _describe_functions(name: str, sample: Functions) -> Variable:
     if isinstance(sample, Curves) and sample.irregular:
         seen = np.bincount(sample.points.rows, minlength=len(sample))
-        size, gaps = f"{seen.min():,} to {seen.max():,} points each", ["own times"]
+        least = f"{seen.min():,} to " if np.ptp(seen) else ""
+        size, gaps = f"{least}{counted(int(seen.max()), 'point')} each", ["irregular times"]
     else:
         points = int(np.prod(sample.shape[1:]))
         blocks = (sample.values[rows].reshape(-1, points) for rows in row_blocks(len(sample), points))
         seen = np.concatenate([(~np.isnan(block)).sum(axis=1) for block in blocks])
-        size, lacking = " by ".join(f"{length:,}" for length in sample.shape[1:]) + " points", points - seen
+        height = f"{sample.shape[1]:,} by " if isinstance(sample, Surfaces) else ""
+        size, lacking = height + counted(sample.shape[-1], "point"), points - seen
         share = lacking.mean() / points
         text = f"{counted(int(lacking.sum()), 'point')} ({f'{share:.1%}' if share >= 1e-3 else 'under 0.1%'})"
-        gaps = [f"{text} in {counted(np.count_nonzero(lacking), 'row')}"] if lacking.any() else []
+        gaps = [f"{text} in {counted(int((lacking > 0).sum()), 'row')}"] if lacking.any() else []
     if not seen.all():
         gaps.append(f"{counted(int((seen == 0).sum()), 'row')} empty")
     if isinstance(sample, Curves):

@@ -114,12 +114,12 @@ class Section:
             places = {middle: "Typical", last: "Worst"}
         named = self.assessment.labels is not self.assessment.rows
         chosen = [
-            (f"{word}: {'' if named else 'row '}{_label(ranked.index[place])}", *ranked.iloc[place])
-            for place, word in places.items()
+            (f"{word}: {'' if named else 'row '}{_label(label)}", row, rmse)
+            for word, (label, row, rmse) in zip(places.values(), ranked.iloc[list(places)].itertuples(), strict=True)
         ]
         if isinstance(self.response, Surfaces):
-            return [figure for title, row, rmse in chosen for figure in self._surface_case(title, int(row), rmse)]
-        marks = [self._curve_case(int(row)) for _, row, _ in chosen]
+            return [figure for title, row, rmse in chosen for figure in self._surface_case(title, row, rmse)]
+        marks = [self._curve_case(row) for _, row, _ in chosen]
         scale = vertical_scale([mark for case in marks for mark in case])
         return [
             Figure(title, f"RMSE {number(rmse)}", chart(case, self.time_name, self.name, y=scale))
