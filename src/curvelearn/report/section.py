@@ -102,7 +102,9 @@ class Section:
         shown = self.assessment.actual[some_rows(len(self.assessment.rows), SAMPLE_CURVES)]
         assert isinstance(shown, Curves)
         marks = [Mark("line", "faint", *_traced(curve)) for curve in shown]
-        return Figure(f"{len(shown)} of the curves", "drawn at random", chart(marks, self.time_name, self.name))
+        return Figure(
+            f"{len(shown)} of the curves", "drawn at random from those tested", chart(marks, self.time_name, self.name)
+        )
 
     @property
     def cases(self) -> list[Figure]:
