@@ -1,4 +1,3 @@
-import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -107,11 +106,8 @@ def test_weights_apply_to_fitting_and_scoring(data):
     assert table.loc["quadratic", "rmse"] == pytest.approx(0.5, rel=0.15)
 
 
-def test_dask_gives_the_same_scores(data):
-    distributed = pytest.importorskip("distributed")
-    serial = cl.compare(*data, ["linear", "additive"], random_state=0)
-    with distributed.Client(processes=False, n_workers=1, dashboard_address=None), joblib.parallel_config("dask"):
-        parallel = cl.compare(*data, ["linear", "additive"], n_jobs=2, random_state=0)
+def test_worker_processes_give_the_same_scores(data):
+    serial, parallel = (cl.compare(*data, ["linear", "additive"], n_jobs=n, random_state=0) for n in (None, 2))
     np.testing.assert_allclose(parallel[SCORES], serial[SCORES], rtol=1e-9)
 
 

@@ -17,9 +17,11 @@ LOOPBACK = {
 
 @pytest.mark.parametrize("n_jobs", [None, 2])
 def test_values_errors_and_warnings_come_back(n_jobs):
-    tasks = [partial(pow, 2, 3), partial(int, "x"), partial(warnings.warn, "careful")]
+    tasks = [partial(pow, 2, 3), partial(int, "x"), partial(warnings.warn, "careful", RuntimeWarning)]
     value, error, warned = sorted(run_tasks(tasks, n_jobs))
-    assert (value.value, type(error.error), warned.warnings) == (8, ValueError, ("careful",))
+    assert (value.value, type(error.error), warned.warnings) == (8, ValueError, (("careful", RuntimeWarning),))
+    with pytest.warns(RuntimeWarning, match="careful"):
+        list(map_tasks(tasks[2:], n_jobs))
     assert list(map_tasks((partial(pow, k, 2) for k in range(20)), n_jobs)) == [k * k for k in range(20)]
     with pytest.raises(ValueError, match="invalid literal"):
         list(map_tasks(tasks[1:2], n_jobs))
@@ -49,7 +51,7 @@ def test_threads_of_a_dask_worker_keep_their_own_warnings():
     options = {"processes": False, "n_workers": 1, "threads_per_worker": 2}
     with distributed.Client(**options, **LOOPBACK):
         finished = sorted(run_tasks([partial(task, "first"), partial(task, "second")]))
-    assert [one.warnings for one in finished] == [("first",), ("second",)]
+    assert [one.warnings for one in finished] == [(("first", UserWarning),), (("second", UserWarning),)]
 
 
 @pytest.mark.parametrize(

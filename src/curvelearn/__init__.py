@@ -33,7 +33,7 @@ _HOMES = {
     "read_files": "files.recipe",
     "make_model": "models.registry",
     "write_report": "report.page",
-    "load": "storage",
+    "load": "loading",
 }
 _SUBPACKAGES = ["datasets", "explain", "plot"]
 

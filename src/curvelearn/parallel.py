@@ -16,6 +16,7 @@ from joblib.externals.loky.process_executor import TerminatedWorkerError
 from curvelearn.data.checks import check_count
 
 Task = Callable[[], Any]
+Warned = tuple[str, type[Warning]]
 
 WORKER_DIED = "Its worker process died, most often for want of memory. Use fewer workers, or give them more."
 
@@ -26,7 +27,7 @@ class Finished(NamedTuple):
     position: int
     value: Any = None
     error: BaseException | None = None
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Warned, ...] = ()
 
 
 def run_tasks(tasks: Iterable[Task], n_jobs: int | None = None, scheduler: Any = None) -> Iterator[Finished]:
@@ -59,8 +60,8 @@ def map_tasks(tasks: Iterable[Task], n_jobs: int | None = None, scheduler: Any =
     for finished in run_tasks(tasks, n_jobs, scheduler):
         if finished.error:
             raise finished.error
-        for message in finished.warnings:
-            warnings.warn(message, stacklevel=2)
+        for message, category in finished.warnings:
+            warnings.warn(message, category, stacklevel=2)
         values[finished.position] = finished.value
         while due in values:
             yield values.pop(due)
@@ -156,11 +157,11 @@ class _Recorder:
     """Collects each thread's warnings apart. `warnings.catch_warnings` alone mixes up those of a worker's threads."""
 
     def __init__(self) -> None:
-        self.messages: ContextVar[list[str]] = ContextVar("messages")
+        self.messages: ContextVar[list[Warned]] = ContextVar("messages")
         self.lock, self.users, self.caught = threading.Lock(), 0, ExitStack()
 
     @contextmanager
-    def recording(self) -> Iterator[list[str]]:
+    def recording(self) -> Iterator[list[Warned]]:
         token = self.messages.set([])
         with self.lock:
             self.users += 1
@@ -176,12 +177,12 @@ class _Recorder:
                 if not self.users:
                     self.caught.close()
 
-    def _show(self, elsewhere: Callable[..., None], message: Any, *details: Any) -> None:
+    def _show(self, elsewhere: Callable[..., None], message: Any, category: type[Warning], *details: Any) -> None:
         messages = self.messages.get(None)
         if messages is None:
-            elsewhere(message, *details)
-        elif str(message) not in messages:
-            messages.append(str(message))
+            elsewhere(message, category, *details)
+        elif (str(message), category) not in messages:
+            messages.append((str(message), category))
 
 
 _RECORDER = _Recorder()

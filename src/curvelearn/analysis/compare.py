@@ -4,11 +4,11 @@ import time
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
@@ -22,8 +22,9 @@ from curvelearn.models.base import CurveModel, as_seed
 from curvelearn.models.dataset import MIN_ROWS, as_weights
 from curvelearn.models.registry import MODELS, make_model
 from curvelearn.models.response import ResponseCode, Target
-from curvelearn.models.scoring import observed
+from curvelearn.models.scoring import has_observations, observed
 from curvelearn.models.splits import Fold, group_codes, make_folds
+from curvelearn.parallel import map_tasks
 
 MEAN_CURVE = "mean_curve"
 MAX_REPEATS = 1_000
@@ -42,6 +43,7 @@ def compare(
     baseline: str | None = None,
     test: str = "corrected",
     n_jobs: int | None = None,
+    scheduler: Any = None,
     random_state: Any = None,
 ) -> pd.DataFrame:
     """Cross-validate models on the same splits, and test each against a baseline.
@@ -61,7 +63,10 @@ def compare(
         The paired t-test over the splits. The correction of Nadeau and Bengio allows for their overlapping
         training sets; without it, p-values are too small.
     n_jobs : int, optional
-        Fits to run at once. Any joblib backend, such as Dask, gives the same scores.
+        The number of local processes, or -1 for one a core.
+    scheduler : str or distributed.Client, optional
+        A Dask cluster. With neither argument, the active Dask client if there is one, and otherwise this process.
+        The scores are the same wherever the fits run.
     random_state : int, optional
         Seeds the splits, and every model that has no seed of its own.
 
@@ -100,13 +105,13 @@ def compare(
             X, inputs, response, group_codes(groups, len(inputs)), as_weights(sample_weight, len(inputs))
         )
         tasks += [
-            ({"response": name} if several else {}, label, number, (problem, model, fold))
+            ({"response": name} if several else {}, label, number, partial(_score, problem, model, fold))
             for number, fold in enumerate(problem.splits(folds, repeats, time_ordered, seed))
             for label, model in [*estimators.items(), (MEAN_CURVE, None)]
         ]
 
     records: list[dict[str, Any]] = []
-    results = Parallel(n_jobs=n_jobs, return_as="generator")(delayed(_score)(*task[-1]) for task in tasks)
+    results = map_tasks((task[-1] for task in tasks), n_jobs, scheduler)
     for result, (response_key, label, number, _) in zip(results, tasks, strict=True):
         records.append(response_key | {"model": label, "split": number} | result)
         progress.report("Comparing", len(records), len(tasks))
@@ -195,7 +200,7 @@ class _Problem:
     weights: Array
 
     def splits(self, folds: int, repeats: int, time_ordered: bool, seed: int) -> list[Fold]:
-        seen = np.bincount(observed(self.y)[0], minlength=len(self.y)) > 0
+        seen = has_observations(self.y)
         if not seen.all():
             message = f"The response has no observed value for {listing(self.y.labels[~seen])}, so they are not scored."
             warnings.warn(message, stacklevel=3)

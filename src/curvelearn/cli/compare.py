@@ -21,7 +21,8 @@ def compare(
     baseline: Annotated[str | None, typer.Option(metavar="NAME", help="The model to test the others against.")] = None,
     folds: Annotated[int, typer.Option(min=2, metavar="N", help="Folds of the cross-validation.")] = 5,
     repeats: Annotated[int, typer.Option(min=1, metavar="N", help="Times to reshuffle the folds.")] = 1,
-    jobs: Annotated[int | None, typer.Option(metavar="N", help="Fits to run at once.")] = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     seed: options.Seed = 0,
     out: Annotated[str | None, typer.Option(metavar="FILE", help="Also write the table to a file.")] = None,
     *,
@@ -32,6 +33,7 @@ def compare(
 
     from curvelearn.files.output import write_table
 
+    options.check_workers(jobs, scheduler)
     options.check_outputs([out], files)
     names = model_names("--models", [models])
     cases = read_cases(files, options.split(response), reading)
@@ -46,6 +48,7 @@ def compare(
             repeats=repeats,
             baseline=baseline,
             n_jobs=jobs,
+            scheduler=scheduler,
             random_state=seed,
         )
     say(f"\nHeld-out error (splits: {result.attrs['scheme']}), and its difference from {result.attrs['baseline']}:")

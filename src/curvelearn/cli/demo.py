@@ -39,7 +39,7 @@ def demo(
     fit_cases(model, cases)
 
     say("\nThe last eight weeks, with Thanksgiving and Christmas, which the model has not seen:")
-    say_scores(model, read_for(model, [log[held_out]], {}, response=True), LEVEL)
-    write_predictions(model, read_for(model, [log[held_out]], {}, response=False), predictions, LEVEL)
+    say_scores(model, read_for(model, [log[held_out]], {}, response=True)[0], LEVEL)
+    write_predictions(model, read_for(model, [log[held_out]], {}, response=False)[0], predictions, LEVEL)
     save(model, cases, model_file, report)
     say("\nTo do the same with your own files, see: curvelearn fit --help")

@@ -8,6 +8,7 @@ import typer
 import curvelearn as cl
 from curvelearn.cli import options
 from curvelearn.cli.console import progress_bar, say, say_table
+from curvelearn.cli.sites import check_store, fit_sites
 from curvelearn.models.registry import MODELS
 
 if TYPE_CHECKING:
@@ -18,20 +19,31 @@ if TYPE_CHECKING:
 def fit(
     files: options.Files,
     response: options.Response,
-    out: Annotated[str, typer.Option(metavar="FILE", help="Where to save the model.")],
+    out: Annotated[str, typer.Option(metavar="PATH", help="Where to save the model: a file, or with --by a folder.")],
     model: Annotated[str, typer.Option(metavar="NAMES", help=f"One or more of: {', '.join(MODELS)}.")] = "auto",
     effort: Annotated[str, typer.Option(metavar="low|normal|high", help="Trade time for accuracy.")] = "normal",
     seed: options.Seed = 0,
     report: Annotated[str | None, typer.Option(metavar="FILE", help="Also write a one-page HTML report.")] = None,
+    by: Annotated[str | None, typer.Option(metavar="NAME", help="Fit one model for each site in this column.")] = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
     *,
     reading: dict[str, Any],
 ) -> None:
     """Fit a model to files and save it."""
-    options.check_outputs([out, report], files)
+    if by:
+        check_store(out, report, jobs, scheduler)
+    elif jobs is not None or scheduler is not None:
+        raise ValueError("--jobs and --scheduler share out the sites of --by. Add --by COLUMN, or leave them out.")
+    else:
+        options.check_outputs([out, report], files)
     estimator = new_model(model, effort, seed)
-    cases = read_cases(files, options.split(response), reading)
-    fit_cases(estimator, cases)
-    save(estimator, cases, out, report)
+    cases = read_cases(files, options.split(response), reading | {"by": by})
+    if by:
+        fit_sites(estimator, cases, out, jobs, scheduler)
+    else:
+        fit_cases(estimator, cases)
+        save(estimator, cases, out, report)
 
 
 def new_model(names: str, effort: str, seed: int) -> Any:

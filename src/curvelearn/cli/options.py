@@ -21,11 +21,13 @@ Files = Annotated[
     list[str],
     typer.Argument(metavar="FILE...", help="CSV, TSV, Excel, Parquet or NumPy files. NAME=FILE names a wide file."),
 ]
-ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A saved model.")]
+ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A saved model, or the folder that fit --by wrote.")]
 Response = Annotated[list[str], typer.Option(metavar="NAMES", help="The curve to predict, or several.")]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="The same seed gives the same result.")]
 Band = Annotated[float | None, typer.Option(metavar="LEVEL", help="Add a band with this coverage, such as 0.9.")]
 Simultaneous = Annotated[bool, typer.Option("--simultaneous", help="The band holds whole curves, not single points.")]
+Jobs = Annotated[int | None, typer.Option(metavar="N", help="Fits to run at once here, or -1 for one a core.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the fits on this Dask cluster.")]
 
 _Names, _Name = list[str] | None, str | None
 
@@ -94,6 +96,13 @@ def check_band(level: float | None, simultaneous: bool) -> None:
         raise ValueError(f"--band must be above 0 and below 1, such as 0.9 for 90%, not {level:g}.")
     if simultaneous and level is None:
         raise ValueError("--simultaneous describes a band. Add its level, as in --band 0.9.")
+
+
+def check_workers(jobs: int | None, scheduler: str | None) -> None:
+    if jobs is not None and scheduler is not None:
+        raise ValueError("Give --jobs for this machine or --scheduler for a Dask cluster, not both.")
+    if jobs == 0:
+        raise ValueError("--jobs cannot be 0. Give the number of processes, or -1 for one a core.")
 
 
 def check_outputs(outputs: Iterable[str | Path | None], inputs: Iterable[str | Path]) -> None:

@@ -8,6 +8,7 @@ import typer
 import curvelearn as cl
 from curvelearn.cli import options
 from curvelearn.cli.console import progress_bar, say
+from curvelearn.cli.sites import fail_if_left_out, with_a_model
 
 if TYPE_CHECKING:
     from curvelearn.files.recipe import Cases
@@ -33,36 +34,42 @@ def predict(
 ) -> None:
     """Predict a curve for each id or period in the files."""
     options.check_band(band, simultaneous)
-    options.check_outputs([out], [model_file, *files])
+    options.check_outputs(
+        [out], [model_file, *Path(model_file).glob("*.model"), *Path(model_file).glob("*.index"), *files]
+    )
     model = load_model(model_file, needs_blend=band is not None or given or given_until is not None)
-    cases = read_for(model, files, reading, given, given_until)
+    cases, left_out = read_for(model, files, reading, given, given_until)
     where: dict[str, Any] = {}
     if given or given_until is not None:
         where["given"] = as_argument(model, cases.responses)
     if at is not None:
         where["at"] = options.split([at])
     write_predictions(model, cases, out, band, simultaneous, **where)
+    fail_if_left_out(left_out)
 
 
 def load_model(path: str, needs_blend: bool) -> Any:
-    import curvelearn.files.recipe  # noqa: F401  or loading would import every kind of model while looking for it
+    # Importing this first also spares loading from importing every kind of model in search of the recipe's classes.
+    from curvelearn.files.new_data import typical
 
     model = cl.load(path)
-    if needs_blend and not hasattr(model, "predict_band"):
+    if needs_blend and not hasattr(typical(model), "predict_band"):
         raise ValueError(
-            f"{path} holds a {type(model).__name__}, which has no bands and takes no --given. Fit it with "
+            f"{path} holds a {type(typical(model)).__name__}, which has no bands and takes no --given. Fit it with "
             "curvelearn fit, or in Python inside CurveRegressor(models=[...])."
         )
     return model
 
 
-def read_for(model: Any, files: list[Any], reading: dict[str, Any], response: bool, until: Any = None) -> "Cases":
-    """New files, read as the model's were."""
+def read_for(
+    model: Any, files: list[Any], reading: dict[str, Any], response: bool, until: Any = None
+) -> tuple["Cases", list[str]]:
+    """New files, read as the model's were; and for a store, a line on each site that had to be left out."""
     from curvelearn.files.forecast import with_lags_filled
     from curvelearn.files.new_data import read_new, recipe_of
 
-    cases = read_new(recipe_of(model).with_settings(**reading), files, response, until)
-    return with_lags_filled(model, cases)
+    cases, left_out = with_a_model(model, read_new(recipe_of(model).with_settings(**reading), files, response, until))
+    return with_lags_filled(model, cases), left_out
 
 
 def as_argument(model: Any, responses: dict[str, Any]) -> Any:
@@ -75,12 +82,13 @@ def as_argument(model: Any, responses: dict[str, Any]) -> Any:
 def write_predictions(
     model: Any, cases: "Cases", out: str | Path, level: float | None, simultaneous: bool = False, **where: Any
 ) -> None:
+    from curvelearn.files.new_data import typical
     from curvelearn.files.output import prediction_blocks, write_table
 
     with progress_bar("Predicting"):
         predicted = model.predict(cases.X, **where)
         band = None if level is None else model.predict_band(cases.X, level, simultaneous, **where)
-        outside = model.outside_range(cases.X) if hasattr(model, "outside_range") else None
+        outside = model.outside_range(cases.X) if hasattr(typical(model), "outside_range") else None
         n_rows = write_table(prediction_blocks(cases, predicted, band, outside), out)
     say(f"Wrote {len(cases):,} predicted curve{'s' * (len(cases) > 1)} ({n_rows:,} rows) to {out}.")
     if cases.recipe.histories:

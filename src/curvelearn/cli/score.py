@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from curvelearn.cli import options
 from curvelearn.cli.console import say, say_table
 from curvelearn.cli.predict import load_model, read_for
+from curvelearn.cli.sites import fail_if_left_out
 
 if TYPE_CHECKING:
     from curvelearn.files.recipe import Cases
@@ -23,7 +24,9 @@ def score(
     """Score a saved model against new actuals."""
     options.check_band(band, simultaneous)
     model = load_model(model_file, needs_blend=band is not None)
-    say_scores(model, read_for(model, files, reading, response=True), band, simultaneous)
+    cases, left_out = read_for(model, files, reading, response=True)
+    say_scores(model, cases, band, simultaneous)
+    fail_if_left_out(left_out)
 
 
 def say_scores(model: Any, cases: "Cases", level: float | None, simultaneous: bool = False) -> None:

@@ -18,10 +18,10 @@ from curvelearn.functional.fpca import FPCA
 from curvelearn.models.base import CurveModel, predict_in_blocks
 from curvelearn.models.blend import CurveRegressor
 from curvelearn.models.blending.stacking import Entry, Stack
-from curvelearn.models.dataset import _has_observations, as_weights
+from curvelearn.models.dataset import as_weights
 from curvelearn.models.encoding import CategoryCode, Features, InputEncoder
 from curvelearn.models.registry import make_model
-from curvelearn.models.scoring import observed
+from curvelearn.models.scoring import has_observations, observed
 from curvelearn.models.splits import Fold, group_codes
 from curvelearn.uncertainty.library import Calibration
 
@@ -68,7 +68,7 @@ def assess(model: Any, X: Any, y: Any, groups: Any = None, *, sample_weight: Any
     inputs, actual = model.encoder_.match(X, type(model).__name__), model._as_actual(y)
     model.response_.check(actual, inputs, "y")
     weights = as_weights(sample_weight, len(actual))
-    usable = np.flatnonzero(_has_observations(actual) & (weights > 0))
+    usable = np.flatnonzero(has_observations(actual) & (weights > 0))
     if not len(usable):
         raise ValueError("y has no observed value, so there is nothing to score.")
     data = _Rows(inputs, actual, weights, group_codes(groups, len(actual)), usable)

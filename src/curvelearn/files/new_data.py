@@ -2,12 +2,12 @@
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from curvelearn._typing import Array
 from curvelearn.data.checks import listing
 from curvelearn.data.curves import Curves, Points
 from curvelearn.data.inputs import Column
@@ -21,21 +21,33 @@ from curvelearn.files.settings import FileSettings
 from curvelearn.files.variables import Role, Variable
 from curvelearn.functional.fpca import FPCA
 from curvelearn.models.encoding import CategoryCode
+from curvelearn.models.scoring import has_observations
+from curvelearn.sites.store import SiteStore
 
 UNNAMED_RESPONSE = "response"
 
 
+def typical(model: Any) -> Any:
+    """The model itself; for a store, one of its models."""
+    return model.first if isinstance(model, SiteStore) else model
+
+
 def single_models(model: Any) -> dict[str, Any]:
-    """The fitted model of each response, by name."""
-    if model.responses_ is not None:
-        return {str(name): part for name, part in model.responses_.items()}
-    return {model.response_.support.name or UNNAMED_RESPONSE: model}
+    """The fitted model, or store, of each response, by name."""
+    if (parts := model.responses_) is not None:
+        return {str(name): part for name, part in parts.items()}
+    return {typical(model).response_.support.name or UNNAMED_RESPONSE: model}
 
 
 def recipe_of(model: Any) -> Recipe:
     """The recipe that was saved with a model; for one fitted in Python, what its inputs imply."""
-    if recipe := getattr(model, "recipe_", None):
-        return recipe
+    if isinstance(model, SiteStore):
+        if model.by is None:
+            raise ValueError(f"{model.path} does not say which column names the sites. Fit it with by= a column of X.")
+        recipe = model.recipe if isinstance(model.recipe, Recipe) else recipe_of(model.first)
+        return replace(recipe, inputs=recipe.inputs | {model.by: Role("category")})
+    if saved := getattr(model, "recipe_", None):
+        return saved
 
     def role(code: Any) -> Role:
         if isinstance(code, FPCA):
@@ -74,7 +86,7 @@ def read_new(recipe: Recipe, files: Any, response: bool = False, until: Any = No
     X = read_columns(variables, recipe.inputs, ids, settings)
     actual: dict[str, Any] = read_columns(variables, present, ids, settings)
     for name, column in X.items():
-        if isinstance(column, Curves) and (empty := _without_points(column)).any():
+        if isinstance(column, Curves) and (empty := ~has_observations(column)).any():
             warnings.warn(
                 f"The input {name!r} has no value for {listing(ids[empty])}, so its average stands in. "
                 "An input that is not known in advance should be left out with fit --ignore.",
@@ -117,12 +129,6 @@ def _names_in_files(recipe: Recipe, found: Mapping[str, list[Variable]], need_re
             )
         names[next(iter(recipe.responses))] = spare()[0]
     return names
-
-
-def _without_points(curves: Curves) -> Array:
-    if curves.irregular:
-        return np.bincount(curves.points.rows, minlength=len(curves)) == 0
-    return np.isfinite(curves.values).sum(axis=1) == 0
 
 
 def _time_along_curve(text: str) -> float | None:

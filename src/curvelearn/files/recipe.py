@@ -121,6 +121,8 @@ def read_files(files: Any, response: str | Sequence[str], **options: Any) -> Cas
         The time column of long tables and logs.
     groups : name, optional
         A column, such as the subject, whose rows stay together in validation. It is not an input.
+    by : name, optional
+        The column of sites, for `fit_by`. It stays in X as labels. In a log it is also the default `id`.
     inputs, ignore, categorical : names, optional
         The only inputs to use; columns to leave out; columns of numbers that are labels.
     as_curve, as_scalars : prefixes, optional
@@ -141,9 +143,13 @@ def read_files(files: Any, response: str | Sequence[str], **options: Any) -> Cas
     settings = FileSettings().updated(response=response, **options)
     if not settings.response:
         raise ValueError("Name the variable to predict with --response.")
+    if settings.period and not settings.id:
+        settings = settings.updated(id=settings.by)
     found, log = open_variables(files, settings)
+    if log and find(settings.by, ["id"]):
+        settings = settings.updated(by="series")  # a log's name for that column
     calendar_names = ["weekday", "weekend", "season", "trend"] if log else []
-    response_names, chosen, ignored, categorical, group_names = (
+    response_names, chosen, ignored, categorical, group_names, site_names = (
         _resolve(option, names, [*found, *extra])
         for option, names, extra in (
             ("--response", settings.response, []),
@@ -151,9 +157,13 @@ def read_files(files: Any, response: str | Sequence[str], **options: Any) -> Cas
             ("--ignore", settings.ignore, [*calendar_names, *_key_names(settings)]),
             ("--categorical", settings.categorical, []),
             ("--groups", [settings.groups] if settings.groups else [], []),
+            ("--by", [settings.by] if settings.by else [], []),
         )
     )
-    if clash := [name for name in response_names if name in (*chosen, *ignored, *categorical, *group_names)]:
+    if site_names and site_names == group_names:
+        raise ValueError("Each site is fitted alone, so --groups cannot name the same column as --by. Leave it out.")
+    others = (*chosen, *ignored, *categorical, *group_names, *site_names)
+    if clash := [name for name in response_names if name in others]:
         raise ValueError(f"{listing(clash)} is a response, so it cannot have another role. Name it only in --response.")
 
     variables = {name: matching.sole(found[name]) for name in response_names}
@@ -164,6 +174,12 @@ def read_files(files: Any, response: str | Sequence[str], **options: Any) -> Cas
     for name in found:
         if name in group_names:
             variables[name], unused[name] = matching.sole(found[name]), "groups: its rows stay together in validation"
+        elif name in site_names:
+            variables[name], inputs[name], settings = (
+                matching.sole(found[name]),
+                Role("category"),
+                settings.updated(by=name),
+            )
         elif name in ignored or (chosen and name not in (*chosen, *responses)):
             unused[name] = "ignored"
         elif name not in responses:
@@ -186,11 +202,13 @@ def read_files(files: Any, response: str | Sequence[str], **options: Any) -> Cas
     cases.roles |= {name: f"input: {_describe(column)}" for name, column in X.items()}
     for name in group_names:
         cases.groups = np.asarray(read_columns(variables, {name: Role("category")}, ids, settings)[name])
-        if (missing := pd.isna(cases.groups)).any():
-            raise ValueError(f"The group {name!r} is missing for {listing(ids[missing])}. Give every id a group.")
+        _refuse_missing("group", name, cases.groups, ids)
+    for name in site_names:
+        _refuse_missing("site", name, X[name], ids)
+        cases.roles[name] = f"sites: one model for each of {listing(pd.unique(X[name]), 3)}"
     if log:
         _add_log_inputs(cases, log, [name for name in ignored if name not in found], found)
-    if not cases.X:
+    if len(cases.X) == len(site_names):
         raise ValueError(f"The files have no input beside {listing(responses)}. Add a file of curves or scalars.")
     cases.roles |= unused
     return cases
@@ -220,7 +238,7 @@ def open_variables(
         curves, scalars = ([name for name in roles if roles[name].is_function == flag] for flag in (True, False))
     else:
         curves = [*settings.response, *settings.inputs]
-        scalars = [*settings.inputs, *settings.categorical, *filter(None, [settings.groups])]
+        scalars = [*settings.inputs, *settings.categorical, *filter(None, [settings.groups, settings.by])]
     return matching.by_name([*table_variables(tables, curves, scalars), *map(array_variable, arrays)]), None
 
 
@@ -233,6 +251,11 @@ def read_columns(
         rows = matching.positions(ids, variables[name].ids, settings)
         columns |= {key: matching.aligned(part, rows, ids) for key, part in variables[name].read(name, role).items()}
     return columns
+
+
+def _refuse_missing(kind: str, name: str, labels: Column, ids: Array) -> None:
+    if (missing := pd.isna(labels)).any():
+        raise ValueError(f"The {kind} {name!r} is missing for {listing(ids[missing])}. Give every id a {kind}.")
 
 
 def _refuse_beside_response(variable: Variable, responses: list[Variable]) -> None:
@@ -261,7 +284,7 @@ def _resolve(option: str, names: Iterable[str], known: list[str]) -> list[str]:
 
 def _add_log_inputs(cases: Cases, log: Log, ignored: list[str], taken: Collection[str]) -> None:
     """Add the calendar and the lags, and note in the recipe what the log showed of its clock."""
-    settings = log.settings.updated(timezone=log.zone.name, date_order=log.date_order)
+    settings = cases.recipe.settings.updated(timezone=log.zone.name, date_order=log.date_order)
     calendar_inputs: dict[str, str] = {}
     histories = {}
     for group, columns in log.calendar.inputs(log.numbers).items():

@@ -8,11 +8,12 @@ import numpy as np
 from curvelearn.data.checks import listing
 from curvelearn.files.new_data import single_models
 from curvelearn.files.recipe import Cases
-from curvelearn.models.scoring import observed, r_squared, rmse
+from curvelearn.models.scoring import has_observations, observed, r_squared, rmse
+from curvelearn.sites.store import SiteStore
 
 
 class Scores(NamedTuple):
-    """Over the observed points. The mean curve is that of training; `coverage` is NaN without a band."""
+    """Over the observed points. The mean curve is that of training, at each site; `coverage` is NaN without a band."""
 
     n_curves: int
     n_points: int
@@ -30,7 +31,7 @@ def scores(model: Any, cases: Cases, level: float | None = None, simultaneous: b
         if (actual := cases.responses.get(name)) is None:
             continue
         rows, values = observed(actual)
-        seen = np.bincount(rows, minlength=len(cases)) > 0
+        seen = has_observations(actual)
         if not seen.any():
             raise ValueError(f"The response {name!r} has no value in these files, so there is nothing to score.")
         if not seen.all():
@@ -40,16 +41,21 @@ def scores(model: Any, cases: Cases, level: float | None = None, simultaneous: b
             band = single.predict_band(cases.X, level, simultaneous, at=actual)
             missed = (values < observed(band.lower)[1]) | (values > observed(band.upper)[1])
             coverage = 1 - (len(np.unique(rows[missed])) / seen.sum() if simultaneous else missed.mean())
-        code = single.response_
-        target = code.target(actual, single.encoder_.match(cases.X))
-        mean_curve = target.wrap(target.sample(np.broadcast_to(code.fpca.mean, (len(cases), code.support.size))))
         results[name] = Scores(
             int(seen.sum()),
             len(values),
             rmse(actual, predicted),
-            rmse(actual, mean_curve),
+            rmse(actual, _mean_curve(single, cases, name)),
             float(np.abs(values - observed(predicted)[1]).mean()),
             r_squared(actual, predicted, np.ones(len(cases))),
             float(coverage),
         )
     return results
+
+
+def _mean_curve(single: Any, cases: Cases, name: str) -> Any:
+    if isinstance(single, SiteStore):
+        return single.apply(lambda own, rows: _mean_curve(own, cases[rows], name), cases.X)
+    code = single.response_
+    target = code.target(cases.responses[name], single.encoder_.match(cases.X))
+    return target.wrap(target.sample(np.broadcast_to(code.fpca.mean, (len(cases), code.support.size))))

@@ -23,6 +23,7 @@ class FileSettings:
     id: str | None = None
     time: tuple[str, ...] = ()
     groups: str | None = None
+    by: str | None = None
     inputs: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()

@@ -3,6 +3,7 @@
 import numpy as np
 
 from curvelearn._typing import Array
+from curvelearn.data.checks import row_blocks
 from curvelearn.data.curves import Curves
 from curvelearn.data.inputs import Functions
 
@@ -14,6 +15,16 @@ def observed(sample: Functions) -> tuple[Array, Array]:
         return rows, values
     seen = ~np.isnan(sample.values)
     return np.nonzero(seen)[0], sample.values[seen]
+
+
+def has_observations(sample: Functions) -> Array:
+    """For each row, whether it has an observed point."""
+    if isinstance(sample, Curves) and sample.irregular:
+        return np.bincount(sample.points.rows, minlength=len(sample)) > 0
+    seen = np.empty(len(sample), bool)
+    for rows in row_blocks(len(sample), sample.values[:1].size):
+        seen[rows] = ~np.isnan(sample.values[rows]).all(axis=tuple(range(1, sample.ndim)))
+    return seen
 
 
 def rmse(actual: Functions, predicted: Functions) -> float:

@@ -75,6 +75,7 @@ def fit_by(
     if not isinstance(model, CurveModel):
         raise ValueError(f"model must be a curvelearn model or its short name, not {type(model).__name__}.")
     model, folder = clone(model), Path(store)
+    check_folder(folder)
     inputs, sites = deal(X, by)
     data = _checked(model, inputs, y, groups, sample_weight)
     responses = list(y) if isinstance(y, Mapping) else None
@@ -95,7 +96,7 @@ def fit_by(
         else:
             _begin(folder)
             finished.value.save(paths[site])
-            notes += [f"Site {site!r}: {message}" for message in finished.warnings]
+            notes += [(f"Site {site!r}: {message}", category) for message, category in finished.warnings]
         progress.report("Fitting sites", done, len(sites))
 
     first = next((site for site in sites if site in failed), None)
@@ -105,13 +106,13 @@ def fit_by(
     storage.write(SiteIndex(entries, shared, names, by if isinstance(by, str) else None, recipe), folder / INDEX)
     _remove_replaced(folder, {site: path for site, path in paths.items() if site not in failed})
     if first is not None:
-        notes.append(
-            f"{len(failed):,} of {len(sites):,} sites could not be fitted: {listing(sorted(failed))}. "
-            f"Site {first!r}: {failed[first]}"
-        )
-    for note in notes:
-        warnings.warn(note, stacklevel=2)
-    return SiteStore(folder)
+        count = f"{len(failed):,} of {len(sites):,} sites could not be fitted"
+        notes.append((f"{count}: {listing(sorted(failed))}. Site {first!r}: {failed[first]}", UserWarning))
+    for note, category in notes:
+        warnings.warn(note, category, stacklevel=2)
+    result = SiteStore(folder)
+    result.newly_fitted = tuple(site for site in due if site not in failed)
+    return result
 
 
 def _checked(model: CurveModel, inputs: Inputs, y: Any, groups: Any, sample_weight: Any) -> _Rows:
@@ -123,15 +124,19 @@ def _checked(model: CurveModel, inputs: Inputs, y: Any, groups: Any, sample_weig
     return _Rows(inputs, y, group_codes(groups, len(inputs)), as_weights(sample_weight, len(inputs)))
 
 
-def _other_sites(folder: Path, sites: Mapping[str, Any], settings: str) -> dict[str, SiteEntry]:
-    """The store's models for sites that this run has no rows for. They stay."""
+def check_folder(folder: Path) -> None:
+    """Refuse, before any long work, a path that cannot take a store."""
     if not folder.parent.is_dir():
         raise ValueError(f"Cannot write {folder}: the folder {folder.parent} does not exist. Create it first.")
     if not os.access(folder if folder.exists() else folder.parent, os.W_OK):
         raise ValueError(f"Cannot write {folder}: permission is denied. Choose another folder.")
+    if folder.exists() and not (folder / INDEX).exists() and (not folder.is_dir() or any(folder.glob("[!.]*"))):
+        raise ValueError(f"{folder} exists and is not a store of site models. Give a new or empty folder.")
+
+
+def _other_sites(folder: Path, sites: Mapping[str, Any], settings: str) -> dict[str, SiteEntry]:
+    """The store's models for sites that this run has no rows for. They stay."""
     if not (folder / INDEX).exists():
-        if folder.exists() and (not folder.is_dir() or any(folder.glob("[!.]*"))):
-            raise ValueError(f"{folder} exists and is not a store of site models. Give a new or empty folder.")
         return {}
     index = read_index(folder)
     others = {site: entry for site, entry in index.entries.items() if site not in sites and not entry.error}

@@ -1,12 +1,13 @@
 """A folder with an index and one ordinary model file for each site."""
 
+import copy
 import hashlib
 import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -56,7 +57,7 @@ def model_path(folder: Path, site: str, fingerprint: str) -> Path:
 def read_index(folder: Path) -> SiteIndex:
     index = storage.load(folder / INDEX) if (folder / INDEX).is_file() else None
     if not isinstance(index, SiteIndex):
-        raise ValueError(f"{folder} is not a store of site models. Give a folder that fit_by wrote.")
+        raise ValueError(f"{folder} is not a store of site models. Give a folder that fit_by or fit --by wrote.")
     return index
 
 
@@ -65,7 +66,14 @@ class SiteStore:
 
     Each method takes X and `by`, the site of each row or the column of X that holds it; by default, the column
     that was used in fitting. The other arguments are the model's own. Rows come back in the order of X.
+
+    Attributes
+    ----------
+    newly_fitted : the sites that the call of `fit_by` which returned this store had to fit
     """
+
+    newly_fitted: tuple[str, ...] = ()
+    _response: Any = None  # set in the views that `responses_` gives
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).absolute()
@@ -82,6 +90,24 @@ class SiteStore:
     def recipe(self) -> Any:
         """What `fit_by` was given to remember of how the data were read."""
         return self._index.recipe
+
+    @property
+    def by(self) -> str | None:
+        """The column of X that named the sites in fitting; None if they were given as labels."""
+        return self._index.by
+
+    @property
+    def first(self) -> Any:
+        """The first site's model. All have the same settings, inputs and responses."""
+        return self[next(iter(self))]
+
+    @property
+    def responses_(self) -> dict[Any, Self] | None:
+        """If `y` was a dict, the store as it is for each response alone; otherwise None."""
+        views = {name: copy.copy(self) for name in self.first.responses_ or ()}
+        for name, view in views.items():
+            view._response = name
+        return views or None
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each site: its number of training rows, and its model's file or its error."""
@@ -104,7 +130,8 @@ class SiteStore:
     def __getitem__(self, site: Any) -> Any:
         (name,) = site_names([site])
         self._check_sites([name])
-        return storage.load(model_path(self.path, name, self._index.entries[name].fingerprint))
+        model = storage.load(model_path(self.path, name, self._index.entries[name].fingerprint))
+        return model if self._response is None else model.responses_[self._response]
 
     def __repr__(self) -> str:
         return f"SiteStore({str(self.path)!r}): {len(self):,} fitted, {len(self.failures):,} failed"
@@ -122,7 +149,7 @@ class SiteStore:
 
     def sample(self, X: Any, n_samples: int = 100, *, by: Any = None, random_state: Any = None, **options: Any) -> Any:
         if random_state is None:
-            random_state = self[next(iter(self))].random_state
+            random_state = self.first.random_state
         # One generator passes from site to site; one seed for each would give them all the same draws.
         rng = np.random.default_rng(as_seed(random_state))
         return self._call("sample", X, by, options | {"n_samples": n_samples, "random_state": rng})
@@ -147,6 +174,10 @@ class SiteStore:
         weights = as_weights(sample_weight, len(inputs))
         return float(np.mean([r_squared(*pair, weights) for pair in self._each(sites, beside)]))  # type: ignore[call-arg]
 
+    def apply(self, call: Callable[[Any, Array], Any], X: Any, *, by: Any = None) -> Any:
+        """`call(model, rows)` for each site of X. The curves or arrays that it returns are joined in the order of X."""
+        return self._each(self._deal(X, by)[1], call)
+
     def _call(self, method: str, X: Any, by: Any, options: dict[str, Any]) -> Any:
         inputs, sites = self._deal(X, by)
         options = {name: for_each_response(value, _unwrapped) for name, value in options.items()}
@@ -167,9 +198,9 @@ class SiteStore:
         return self._each(sites, call)
 
     def _deal(self, X: Any, by: Any) -> tuple[Inputs, dict[str, Array]]:
-        if by is None and self._index.by is None:
+        if by is None and self.by is None:
             raise ValueError("Pass by= with the site of each row.")
-        inputs, sites = deal(X, self._index.by if by is None else by, dict.fromkeys(self._index.inputs) or None)
+        inputs, sites = deal(X, self.by if by is None else by, dict.fromkeys(self._index.inputs) or None)
         self._check_sites(list(sites))
         return inputs, sites
 
