@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Number
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -84,6 +85,8 @@ def _raw_columns(X: Any) -> tuple[dict[str, Any], Array | None, bool]:
             f"X must be Curves, a DataFrame, a dict of columns or a 2-D array, but it has shape {table.shape}. "
             "Reshape your data: one number a row is X.reshape(-1, 1), and an (n, h, w) array is Surfaces(X)."
         )
+    if not table.shape[1]:
+        raise ValueError(f"X has 0 feature(s) (shape={table.shape}) while a minimum of 1 is required. Add an input.")
     return {f"x{position}": column for position, column in enumerate(table.T)}, None, False
 
 
@@ -121,10 +124,12 @@ def _is_numeric(series: pd.Series) -> bool:
     if series.dtype.kind in "fiuc":
         return True
     distinct = pd.Series(series.dropna().unique(), dtype=object)
-    n_numbers = pd.to_numeric(distinct, errors="coerce").notna().sum()
-    if pd.api.types.infer_dtype(distinct) in ("integer", "floating", "mixed-integer-float", "decimal"):
+    if any(isinstance(value, Number) and not isinstance(value, bool) for value in distinct):
         return True
-    return bool(max(10, 0.8 * len(distinct)) < n_numbers < len(distinct))
+    numbers = pd.to_numeric(distinct, errors="coerce").dropna()
+    if (numbers % 1 > 0).any():
+        return len(numbers) > len(distinct) / 2
+    return max(10, 0.8 * len(distinct)) < len(numbers) < len(distinct)  # whole numbers as text may be codes
 
 
 def as_categories(column: Any) -> Array:

@@ -46,6 +46,10 @@ class Sample(ABC):
     def ndim(self) -> int:
         return len(self.shape)
 
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self[:0].values.dtype
+
     def __getitem__(self, key: Any) -> Self:
         if isinstance(key, tuple):  # scikit-learn asks for sample[rows, ...]
             key, *rest = key

@@ -36,4 +36,4 @@ def load_bike(response: str = "rentals") -> tuple[dict[str, Any], Curves]:
     days = pd.DatetimeIndex(holiday.index)
     X: dict[str, Any] = {name: curves(name) for name in ("temperature", "humidity", "windspeed")}
     X |= {"weekday": days.day_name().to_numpy(), "holiday": holiday.to_numpy()}
-    return X | {"year": days.year.to_numpy(), "day_of_year": days.dayofyear.to_numpy()}, curves(response)
+    return X | {"year": days.year.to_numpy(), "day_of_year": days.day_of_year.to_numpy()}, curves(response)

@@ -109,6 +109,18 @@ def unit_axis(size: int) -> Axis:
     return Axis(np.linspace(0, 1, size))
 
 
+def matching_times(source: Axis, response: Axis) -> Array:
+    """The input's time at each point of the response.
+
+    It is the same time if most of the response's domain lies in the input's, and is not a mere speck of it.
+    Otherwise it is the same relative position.
+    """
+    overlap = min(source.domain[1], response.domain[1]) - max(source.domain[0], response.domain[0])
+    if overlap >= 0.5 * response.length and overlap >= 0.1 * source.length:
+        return response.points
+    return source.domain[0] + source.length * response.unit(response.points)
+
+
 @storable
 @dataclass(frozen=True, eq=False)
 class Support:

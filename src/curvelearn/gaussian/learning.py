@@ -1,5 +1,7 @@
 """Learn the covariance by marginal likelihood, under a prior that keeps small samples safe."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from curvelearn._typing import Array
@@ -10,6 +12,8 @@ from curvelearn.gaussian.spectrum import ExactSpectrum, Rows, weigh_evidence
 OVERALL_SD, INPUT_SD, FEATURE_SD = 1.5, 0.8, 0.2
 SHAPE_CENTRE = np.log([0.1, 3.0, 0.1, 0.1])  # rough, sharpness, linear, grouped
 SHAPE_SD = np.array([3.0, 1.0, 2.0, 2.0])
+FIRST_STEP, LARGEST_STEP = 0.25, 0.7
+LEAST_GAIN = 0.3  # in log likelihood over three steps, below which learning ends
 TYPICAL_RELEVANCE = 0.7  # of all the inputs together
 
 
@@ -26,16 +30,16 @@ class Objective:
         self.centre = np.log(TYPICAL_RELEVANCE / np.sqrt(indicators.shape[1]))
         own = FEATURE_SD * np.eye(len(owners))[:, shared]
         self.loadings = np.hstack([np.full((len(owners), 1), OVERALL_SD), INPUT_SD * indicators, own])
-        self.own = np.arange(self.loadings.shape[1]) > indicators.shape[1]
+        self.heavy = np.arange(self.loadings.shape[1]) > 0
         self.size = self.loadings.shape[1] + len(SHAPE_SD)
         # The likelihood alone would count a faint output as much as the one that carries the curve.
         variances = outputs.var(axis=0) + 1e-300
         self.importance = (variances / variances.max(initial=0)) ** 0.75
 
     def _stretched(self, parameters: Array) -> tuple[Array, Array]:
-        """Heavy tails for single features: most stay as they are, and a few may matter far more or less."""
+        """Heavy tails for single inputs and features: most stay as they are, and a few may matter far more or less."""
         normal = np.clip(parameters[:-4], -8, 8)
-        return np.where(self.own, np.sinh(normal), normal), np.where(self.own, np.cosh(normal), 1)
+        return np.where(self.heavy, np.sinh(normal), normal), np.where(self.heavy, np.cosh(normal), 1)
 
     def covariance(self, parameters: Array) -> Covariance:
         shape = np.exp(np.clip(SHAPE_CENTRE + SHAPE_SD * parameters[-4:], -30, 10))
@@ -57,10 +61,47 @@ class Objective:
 
 
 def learn_covariance(rows: Rows, outputs: Array, owners: Array, evaluations: int) -> Covariance:
-    """The most probable covariance that about `evaluations` eigendecompositions can find."""
-    from scipy.optimize import minimize
+    """The most probable covariance that `evaluations` eigendecompositions can find.
 
+    Each parameter has its own step, which grows while its gradient keeps its sign (Rprop). Many irrelevant
+    inputs then fade together, where a line search leaps onto the plateau on which all is noise.
+    """
     objective = Objective(rows, outputs, owners)
-    options = {"maxfun": evaluations, "maxiter": evaluations, "ftol": 0, "gtol": 0.2, "maxcor": 20}
-    parameters = minimize(objective, np.zeros(objective.size), jac=True, method="L-BFGS-B", options=options).x
-    return objective.covariance(parameters)
+    parameters, previous = np.zeros((2, objective.size))
+    steps, best = np.full(objective.size, FIRST_STEP), (np.inf, parameters)
+    costs = []
+    for _ in range(evaluations):
+        cost, gradient = objective(parameters)
+        best = min(best, (cost, parameters), key=lambda pair: pair[0])
+        costs.append(best[0])
+        if len(costs) > 4 and costs[-4] - costs[-1] < LEAST_GAIN and steps.mean() < FIRST_STEP:
+            break
+        turned = gradient * previous < 0
+        steps = np.minimum(steps * np.where(turned, 0.5, np.where(previous, 1.3, 1)), LARGEST_STEP)
+        previous = np.where(turned, 0, gradient)
+        # The prior alone curves the cost this much, so the minimum is no further away than the gradient.
+        parameters = parameters - np.clip(previous, -steps, steps)
+    return objective.covariance(best[1])
+
+
+def left_out_share(covariance: Covariance, rows: Rows, outputs: Array) -> float:
+    """The share of the outputs' variance that leave-one-out predictions miss."""
+    exact = ExactSpectrum.of(covariance, rows)
+    coefficients, evidence = exact.solve(outputs)
+    errors = exact.left_out(outputs, coefficients, evidence.ridges) - outputs
+    return float((np.vdot(errors, errors) + 1e-300) / (np.vdot(outputs, outputs) + 1e-300))
+
+
+def sharpened(covariance: Covariance, rows: Rows, outputs: Array) -> Covariance:
+    """The covariance with shorter length scales, for as long as that lowers the leave-one-out error.
+
+    Where there is almost no noise, the likelihood serves the many easy rows and the error comes from the few hard ones.
+    """
+    best, least = covariance, np.inf
+    for factor in 1.4 ** np.arange(6):
+        trial = replace(covariance, relevance=covariance.relevance * factor)
+        error = left_out_share(trial, rows, outputs)
+        if not error < 0.95 * least:
+            break
+        best, least = trial, error
+    return best

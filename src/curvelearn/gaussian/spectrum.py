@@ -1,5 +1,6 @@
 """One eigendecomposition of the covariance, which then gives every output its own signal-to-noise ratio."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -85,45 +86,37 @@ class ExactSpectrum:
         return outputs - coefficients / (self.roots**2 * (self.vectors**2 @ (1 / (self.spectrum[:, None] + ridges))))
 
 
-@dataclass(frozen=True)
 class LowRankSpectrum:
     """The same through a subset of the rows as centres (Nyström), in memory that does not grow with the rows."""
 
-    covariance: Covariance
-    rows: Rows
-    centres: Array
-    spectrum: Array
-    mapping: Array  # k(rows, centres) @ mapping are the eigenvectors, each times the root of its eigenvalue
+    def __init__(self, covariance: Covariance, rows: Rows, chosen: Array) -> None:
+        self.covariance, self.rows = covariance, rows
+        self.centres = rows.features[chosen] * covariance.relevance
+        values, vectors = np.linalg.eigh(covariance(self.centres, self.centres))
+        kept = values > 1e-15 * values[-1]
+        self.whitening = vectors[:, kept] / np.sqrt(values[kept])
 
-    @classmethod
-    def of(cls, covariance: Covariance, rows: Rows, chosen: Array) -> Self:
-        centres = rows.features[chosen] * covariance.relevance
-        values, vectors = np.linalg.eigh(covariance(centres, centres))
-        kept = values > 1e-14 * values[-1]
-        whitening = vectors[:, kept] / np.sqrt(values[kept])
-        gram = np.zeros((kept.sum(), kept.sum()))
-        for block in row_blocks(len(rows.features), len(centres)):
-            features = covariance(rows.features[block] * covariance.relevance, centres) @ whitening
-            features *= np.sqrt(rows.weights[block, None])
-            gram += features.T @ features
-        spectrum, rotation = np.linalg.eigh(gram)
-        return cls(covariance, rows, centres, np.maximum(spectrum, 1e-15 * spectrum[-1]), whitening @ rotation)
-
-    def _to_centres(self, block: slice) -> Array:
-        return self.covariance(self.rows.features[block] * self.covariance.relevance, self.centres)
+    def _blocks(self) -> Iterator[tuple[slice, Array]]:
+        for block in row_blocks(len(self.rows.features), len(self.centres)):
+            yield block, self.covariance(self.rows.features[block] * self.covariance.relevance, self.centres)
 
     def solve(self, outputs: Array, ridges: Array | None = None) -> tuple[Array, Evidence]:
-        weighted = self.rows.weights[:, None] * outputs
-        blocks = row_blocks(len(outputs), len(self.centres))
-        products = self.mapping.T @ sum(self._to_centres(block).T @ weighted[block] for block in blocks)
-        rotated = products / np.sqrt(self.spectrum)[:, None]
-        total = np.einsum("ij,ij->j", weighted, outputs)
-        leftover = np.maximum(total - (rotated**2).sum(axis=0), 1e-14 * total)
-        evidence = weigh_evidence(self.spectrum, rotated, len(outputs), leftover)
-        shrunk = products / (self.spectrum[:, None] + (evidence.ridges if ridges is None else ridges))
-        return self.mapping @ shrunk, evidence
+        rank = self.whitening.shape[1]
+        moments = np.zeros((rank + outputs.shape[1],) * 2)
+        for block, to_centres in self._blocks():
+            # Whitening comes before any product: afterwards it would magnify their rounding errors.
+            both = np.hstack([to_centres @ self.whitening, outputs[block]]) * np.sqrt(self.rows.weights[block, None])
+            moments += both.T @ both
+        spectrum, rotation = np.linalg.eigh(moments[:rank, :rank])
+        kept = spectrum > 1e-16 * spectrum[-1]
+        spectrum, rotation = spectrum[kept], rotation[:, kept]
+        products, total = rotation.T @ moments[:rank, rank:], moments.diagonal()[rank:]
+        rotated = products / np.sqrt(spectrum)[:, None]
+        leftover = np.maximum(total - (rotated**2).sum(axis=0), 1e-15 * total)
+        evidence = weigh_evidence(spectrum, rotated, len(outputs), leftover)
+        shrunk = products / (spectrum[:, None] + (evidence.ridges if ridges is None else ridges))
+        return self.whitening @ (rotation @ shrunk), evidence
 
     def left_out(self, outputs: Array, coefficients: Array, ridges: Array) -> Array:
         """The fitted values: with this many rows, no one row sways its own prediction."""
-        blocks = row_blocks(len(outputs), len(self.centres))
-        return np.concatenate([self._to_centres(block) @ coefficients for block in blocks])
+        return np.concatenate([to_centres @ coefficients for _, to_centres in self._blocks()])

@@ -4,11 +4,13 @@ from typing import Any
 
 from curvelearn.data.checks import check_count
 from curvelearn.data.inputs import Functions, Inputs
+from curvelearn.functional.bases import standard_basis
 from curvelearn.models.coefficient import CoefficientNetwork
+from curvelearn.models.continuous_design import response_basis_size
 from curvelearn.models.dataset import Dataset
 from curvelearn.models.dense import DenseInputs, DenseNetwork, DensePredictor
 from curvelearn.models.network import Candidate
-from curvelearn.models.tables import padded, rounded_width
+from curvelearn.models.tables import padded, response_job, rounded_width
 from curvelearn.storage import storable
 from curvelearn.training.job import Job
 
@@ -40,6 +42,14 @@ class GridNetworkRegressor(DenseNetwork):
 
     def _candidates(self, data: Dataset) -> list[Candidate]:
         network, inputs, support = self._network(), DenseInputs.fit(data, on_grid=True), data.response.support
+        if data.response.fpca.sparse:  # most points were seen too seldom to have an output of their own
+            coarse = standard_basis("grid", response_basis_size(data), support.axis)
+            hats = coarse(support.axis.unit(support.axis.points)).T
+            job = response_job(network, inputs(data.features), {}, data, padded(hats, rounded_width(len(hats)), axis=0))
+            start = self._starter(job, rounded_width(len(hats)))
+            return [
+                Candidate(job, start, lambda members: DensePredictor(network, inputs, members, len(hats), hats), {})
+            ]
         width = rounded_width(support.size)
         weight = data.weights[:, None]
         if data.counts is not None:

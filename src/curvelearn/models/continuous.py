@@ -15,12 +15,11 @@ from curvelearn.functional.support import Axis, unit_axis
 from curvelearn.models.base import Trained, per_response
 from curvelearn.models.continuous_design import LayerBases, Shape, lay_out
 from curvelearn.models.dataset import Dataset
-from curvelearn.models.network import Candidate, NetworkModel
+from curvelearn.models.network import Candidate, NetworkModel, activations_for, one_or_several
 from curvelearn.models.splits import Fold
-from curvelearn.models.surface_design import SurfacePredictor, has_surfaces, surface_candidate, surface_schedule
+from curvelearn.models.surface_design import SurfacePredictor, surface_candidate, surface_schedule
 from curvelearn.storage import storable
 from curvelearn.training.job import Arrays, Job
-from curvelearn.training.layers import ACTIVATIONS
 from curvelearn.training.shared_layers import SharedLayers
 
 CURVE_NEURONS, SURFACE_NEURONS = (4, 4), (24,) * 4
@@ -106,21 +105,13 @@ class ContinuousNetwork(NetworkModel):
         kind, sizes = self._basis_choices()
         neurons: tuple[int, ...] = SURFACE_NEURONS if surfaces else CURVE_NEURONS
         if self.neurons is not None:
-            neurons = tuple(check_count("neurons", count, 1, 256) for count in _each(self.neurons))
+            neurons = tuple(check_count("neurons", count, 1, 256) for count in one_or_several(self.neurons))
         if surfaces and not neurons:
             raise ValueError("With Surfaces, neurons must give at least one hidden layer.")
-        activations = _each(self.activation)
-        for activation in activations:
-            check_choice("activation", activation, ACTIVATIONS)
-        if len(activations) != 1 and (self.search or len(activations) != len(neurons)):
-            raise ValueError(
-                f"activation has {len(activations)} entries. Give one name, or (without search) one for each "
-                f"of the {len(neurons)} hidden layers."
-            )
         grid_size = check_count("grid_size", self.grid_size, 3, 1024)
         layouts = product(SEARCH_NEURONS, SEARCH_GRIDS) if self.search else [(neurons, grid_size)]
         return [
-            Shape(layers, grid, (activations * len(layers))[: len(layers)], kind, size)
+            Shape(layers, grid, activations_for(self.activation, len(layers)), kind, size)
             for (layers, grid), size in product(layouts, sizes)
         ]
 
@@ -132,7 +123,7 @@ class ContinuousNetwork(NetworkModel):
         return list(product(b_values, w_values))
 
     def _candidates(self, data: Dataset) -> list[Candidate]:
-        strengths, surfaces = self._strengths(), has_surfaces(data)
+        strengths, surfaces = self._strengths(), data.has_surfaces
         candidates = []
         for shape in self._shapes(surfaces):
             laid_out = surface_candidate(data, shape) if surfaces else lay_out(shape, data, bool(np.any(strengths)))
@@ -154,7 +145,7 @@ class ContinuousNetwork(NetworkModel):
         return replace(job, members=members, batch_size=self.batch_size or batch)
 
     def _fit_folds(self, data: Dataset, folds: list[Fold]) -> Trained:
-        if len(folds) > 1 or data.time_ordered or not has_surfaces(data):
+        if len(folds) > 1 or data.time_ordered or not data.has_surfaces:
             return super()._fit_folds(data, folds)
         # A second network, trained beside the first, learns from the rows that a lone fold holds out.
         predictor, by_fold = super()._fit_folds(data, [*folds, data.folds(10)[-1]])
@@ -218,10 +209,6 @@ class ContinuousNetwork(NetworkModel):
         check_count("neuron", neuron, 0, layers[layer].neurons - 1)
         axis = self.response_.support.axis if layer == len(layers) - 1 else unit_axis(2)
         return layer, layers[layer], members[check_count("member", member, 0, len(members) - 1)], axis
-
-
-def _each(setting: Any) -> tuple[Any, ...]:
-    return tuple(setting) if isinstance(setting, list | tuple | np.ndarray) else (setting,)
 
 
 def _positions(axis: Axis, times: Any, what: str) -> Array:
@@ -314,7 +301,7 @@ class BasisNetworkRegressor(ContinuousNetwork):
         check_choice("basis", self.basis, ("bspline", "fourier", "wavelet"))
         if self.basis_size is None:
             return self.basis, list(SEARCH_BASIS_SIZES) if self.search else [None]
-        sizes = tuple(check_count("basis_size", size, 1, 512) for size in _each(self.basis_size))
+        sizes = tuple(check_count("basis_size", size, 1, 512) for size in one_or_several(self.basis_size))
         if len(sizes) not in (1, 3):
             raise ValueError(f"basis_size must be one number, or three for b, s and t, not {self.basis_size!r}.")
         return self.basis, [(sizes * 3)[:3]]

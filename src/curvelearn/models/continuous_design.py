@@ -16,7 +16,7 @@ from curvelearn.models.network import Candidate
 from curvelearn.models.tables import input_row, principal_axes, response_job
 from curvelearn.storage import storable
 from curvelearn.training.job import Arrays
-from curvelearn.training.layers import Layers, random_matrix
+from curvelearn.training.layers import Layers, by_spread, input_spreads, random_matrix
 
 MAX_GRID = 256  # a direct layer on a finer grid interpolates its weights between this many points
 INPUT_SPREAD = 2.0  # the root of the summed variance of one input curve's features
@@ -89,7 +89,7 @@ def lay_out(shape: Shape, data: Dataset, penalised: bool) -> Candidate:
     width = inputs["x"].shape[1]
     if penalised:
         fixed = fixed | _roughness_moments(bases, width)
-    spreads = np.minimum(inputs["x"][:2000].std(axis=0), 1)
+    spreads = input_spreads(inputs)
     sizes = [(sum(basis.size for basis in own.incoming), own.outgoing.size, own.intercept.size) for own in bases]
 
     def start(rng: np.random.Generator) -> Arrays:
@@ -97,8 +97,8 @@ def lay_out(shape: Shape, data: Dataset, penalised: bool) -> Candidate:
         for layer, (own, (rows, columns, intercepts)) in enumerate(zip(bases, sizes, strict=True)):
             hidden = layer < len(bases) - 1
             matrix = random_matrix(rng, rows if layer else width, own.neurons * columns, 0.5 if hidden else 0.1)
-            if not layer:  # directions in which the inputs hardly vary start near zero, and so stay there
-                matrix *= spreads[:, None] * np.sqrt(width / max(np.sum(spreads**4), 1.0))
+            if not layer:
+                matrix *= by_spread(spreads)
             weights |= {
                 f"w{layer}": matrix,
                 f"b{layer}": random_matrix(rng, 1, own.neurons * intercepts, 0.25 * hidden)[0],

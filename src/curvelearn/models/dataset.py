@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import as_numbers, listing, row_blocks
-from curvelearn.data.curves import Curves
+from curvelearn.data.checks import as_numbers, listing
 from curvelearn.data.inputs import Functions, Inputs, check_paired
 from curvelearn.models.encoding import Features, InputEncoder
 from curvelearn.models.response import ResponseCode
+from curvelearn.models.scoring import has_observations
 from curvelearn.models.splits import Fold, group_codes, hold_out, make_folds
 
 MIN_ROWS = 4
@@ -46,7 +46,7 @@ class Dataset:
     ) -> Self:
         check_paired(inputs, y, "response")
         codes, weights = group_codes(groups, len(y)), as_weights(sample_weight, len(y))
-        observed = _has_observations(y)
+        observed = has_observations(y)
         rows = np.flatnonzero(observed & (weights > 0))
         if len(rows) < MIN_ROWS:
             raise ValueError(
@@ -84,6 +84,10 @@ class Dataset:
             groups=self.groups[rows],
             rows=self.rows[rows],
         )
+
+    @property
+    def has_surfaces(self) -> bool:
+        return any(fpca.support.is_surface for fpca in (self.response.fpca, *self.encoder.functions.values()))
 
     def thinned(self, most: int) -> Self:
         """At most `most` rows, drawn at random and kept in order."""
@@ -134,12 +138,3 @@ def as_weights(sample_weight: Any, n_rows: int) -> Array:
     if not (weights >= 0).all() or not weights.any():
         raise ValueError("sample_weight must hold numbers of zero or more, with none missing and not all zero.")
     return weights
-
-
-def _has_observations(y: Functions) -> Array:
-    if isinstance(y, Curves) and y.irregular:
-        return np.bincount(y.points.rows, minlength=len(y)) > 0
-    observed = np.empty(len(y), bool)
-    for rows in row_blocks(len(y), y.values[:1].size):
-        observed[rows] = ~np.isnan(y.values[rows]).all(axis=tuple(range(1, y.ndim)))
-    return observed

@@ -2,23 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import check_choice, check_count
+from curvelearn.data.checks import check_count
 from curvelearn.data.inputs import Functions, Inputs
 from curvelearn.functional.fpca import FPCA
 from curvelearn.functional.penalties import curve_roughness
 from curvelearn.models.dataset import Dataset
 from curvelearn.models.encoding import Features
-from curvelearn.models.network import NetworkModel
+from curvelearn.models.network import NetworkModel, activations_for, one_or_several
 from curvelearn.models.tables import input_row
 from curvelearn.storage import storable
 from curvelearn.training.job import Arrays, Job
-from curvelearn.training.layers import ACTIVATIONS, Layers, random_matrix
+from curvelearn.training.layers import Layers, dense_start, input_spreads
 
 CURVE_SPREAD = 2.0  # the root of the summed variance of one input curve's columns; a scalar's is 1
 NEGLIGIBLE_VARIANCE = 1e-6  # as a share of a curve's variance
@@ -99,17 +98,19 @@ def lasso_strengths(data: Dataset) -> tuple[float, float]:
 @storable
 @dataclass(frozen=True, eq=False)
 class DensePredictor:
-    """The mean of several networks' first `size` outputs; the rest are padding."""
+    """The mean of several networks' first `size` outputs; the rest are padding. A `decoder` maps them to the grid."""
 
     network: DenseLayers
     inputs: DenseInputs
     members: list[Arrays]
     size: int
+    decoder: Array | None = None
 
     def predict(self, features: Features) -> Array:
         inputs = self.inputs(features)
         each = [self.network.forward(np, weights, {}, inputs) for weights in self.members]
-        return np.mean(each, axis=0, dtype=float)[:, : self.size]
+        outputs = np.mean(each, axis=0, dtype=float)[:, : self.size]
+        return outputs if self.decoder is None else outputs @ self.decoder
 
 
 class DenseNetwork(NetworkModel):
@@ -140,34 +141,18 @@ class DenseNetwork(NetworkModel):
         return steps, batch
 
     def _layers(self) -> tuple[list[int], tuple[str, ...]]:
-        widths = [check_count("hidden", width, 1, 2048) for width in _each(self.hidden)]
-        activations = _each(self.activation)
-        for activation in activations:
-            check_choice("activation", activation, ACTIVATIONS)
-        if len(activations) not in (1, len(widths)):
-            raise ValueError(
-                f"activation has {len(activations)} entries. Give one name, or one for each of the "
-                f"{len(widths)} hidden layers."
-            )
-        return widths, (activations * len(widths))[: len(widths)]
+        widths = [check_count("hidden", width, 1, 2048) for width in one_or_several(self.hidden)]
+        return widths, activations_for(self.activation, len(widths))
 
     def _network(self, gated: bool = False) -> DenseLayers:
         return DenseLayers(self._layers()[1], gated)
 
     def _starter(self, job: Job, n_outputs: int, gated: bool = False) -> Callable[[np.random.Generator], Arrays]:
         """A function that draws starting weights."""
-        spreads = np.minimum(job.table["x"][:2000].std(axis=0), 1)
-        widths = [len(spreads), *self._layers()[0], n_outputs]
-        last = len(widths) - 2
+        spreads, widths = input_spreads(job.table), [*self._layers()[0], n_outputs]
 
         def start(rng: np.random.Generator) -> Arrays:
-            weights = {"skip": np.zeros((widths[0], n_outputs), np.float32)} if gated else {}
-            for layer, (rows, columns) in enumerate(pairwise(widths)):
-                columns *= 2 if gated and layer < last else 1
-                matrix = random_matrix(rng, rows, columns, 0.1 if layer == last else 1.0 if layer else FIRST_GAIN)
-                if not layer:  # columns that hardly vary start near zero, and so stay there
-                    matrix *= spreads[:, None] * np.sqrt(rows / max(np.sum(spreads**4), 1.0))
-                weights |= {f"w{layer}": matrix, f"b{layer}": random_matrix(rng, 1, columns, 0.25 * (layer < last))[0]}
+            weights = dense_start(rng, spreads, widths, gated, (FIRST_GAIN, 1.0))
             if gated:
                 weights["w0"] = _specialised(weights["w0"], spreads, len(job.table["x"]), rng)
             return weights
@@ -188,7 +173,3 @@ def _specialised(matrix: Array, spreads: Array, n_rows: int, rng: np.random.Gene
     matrix = matrix * (1 - share / 2)
     matrix[np.tile(own, 2), np.arange(2 * units)] += share * rng.choice([-1, 1], 2 * units)
     return matrix
-
-
-def _each(setting: Any) -> tuple[Any, ...]:
-    return tuple(setting) if isinstance(setting, list | tuple | np.ndarray) else (setting,)

@@ -17,12 +17,12 @@ from curvelearn.models.tables import input_row, padded, response_job
 from curvelearn.models.tempering import Tempering
 from curvelearn.storage import storable
 from curvelearn.training.job import Arrays
-from curvelearn.training.layers import Layers, random_matrix
+from curvelearn.training.layers import Layers, dense_start, input_spreads
 
 INPUT_COMPONENTS, OUTPUT_COMPONENTS = 8, 16
 MIN_WIDTH = 64  # of the input row; one width for most data sets means one compilation
 LASSO = 0.008  # times 1 / sqrt(rows)
-CS, SS = 1.0, 0.7
+SCALAR_SPREAD = 0.7  # against 1 for all the scores of a curve
 
 
 @storable
@@ -36,8 +36,8 @@ class GatedPredictor:
     weights: Arrays  # each stacked over the members
 
     def inputs(self, features: Features) -> Arrays:
-        scores = [CS * part[:, :INPUT_COMPONENTS] for part in features.scores.values()]
-        row = input_row([*scores, SS * self.tempering(features.scalars)])
+        scores = [part[:, :INPUT_COMPONENTS] for part in features.scores.values()]
+        row = input_row([*scores, SCALAR_SPREAD * self.tempering(features.scalars)])
         return {"x": padded(row, max(MIN_WIDTH, row.shape[1]))} | (self.local.inputs(features) if self.local else {})
 
     def predict(self, features: Features) -> Array:
@@ -115,7 +115,6 @@ class GatedNetworkRegressor(NetworkModel):
         decoder = fpca.components[:OUTPUT_COMPONENTS] * (scales / np.linalg.norm(scales))[:, None]
         decoder = padded(decoder, OUTPUT_COMPONENTS, axis=0)
         predictor = GatedPredictor(network, Tempering.fit(data.features.scalars), None, {}, decoder, {})
-        row = predictor.inputs(data.features[:2000])["x"]
         if self.local:
             local = LocalLayout.of(data)
             fixed = local.fixed(decoder) | {"lasso": np.array(LASSO / np.sqrt(len(data)))}
@@ -123,23 +122,13 @@ class GatedNetworkRegressor(NetworkModel):
             job = local.job(network, predictor.inputs(data.features), fixed, data)
         else:
             job = response_job(network, predictor.inputs(data.features), {}, data, decoder)
+        spreads, widths = input_spreads(job.table), [self.width] * self.layers + [OUTPUT_COMPONENTS]
 
         def start(rng: np.random.Generator) -> Arrays:
-            weights = self._start(rng, np.minimum(row.std(axis=0), 1))
+            weights = dense_start(rng, spreads, widths, self.gated, (0.5, 0.5))
             return weights | (predictor.local.start(rng, self.width) if predictor.local else {})
 
         def finish(members: list[Arrays]) -> GatedPredictor:
             return replace(predictor, weights={name: np.stack([m[name] for m in members]) for name in members[0]})
 
         return [Candidate(job, start, finish, {}, rows_per_curve=len(job.table["x"]) // len(data))]
-
-    def _start(self, rng: np.random.Generator, spreads: Array) -> Arrays:
-        units = self.width * (2 if self.gated else 1)
-        weights: Arrays = {}
-        for layer in range(self.layers):
-            weights[f"w{layer}"] = random_matrix(rng, self.width if layer else len(spreads), units, 0.5)
-            weights[f"b{layer}"] = random_matrix(rng, 1, units, 0.25)[0]
-        weights["w0"] *= spreads[:, None] * np.sqrt(len(spreads) / max(np.sum(spreads**4), 1.0))
-        weights[f"w{self.layers}"] = random_matrix(rng, self.width, OUTPUT_COMPONENTS, 0.1)
-        weights[f"b{self.layers}"] = np.zeros(OUTPUT_COMPONENTS)
-        return weights | ({"skip": np.zeros((len(spreads), OUTPUT_COMPONENTS))} if self.gated else {})

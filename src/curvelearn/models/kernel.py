@@ -10,7 +10,7 @@ from curvelearn.data.checks import check_count
 from curvelearn.data.inputs import Functions, Inputs
 from curvelearn.functional.fpca import FPCA, principal_components
 from curvelearn.gaussian.covariance import Covariance
-from curvelearn.gaussian.learning import learn_covariance
+from curvelearn.gaussian.learning import learn_covariance, left_out_share, sharpened
 from curvelearn.gaussian.spectrum import ExactSpectrum, LowRankSpectrum, Rows
 from curvelearn.models.base import CurveModel, Predictor, Trained
 from curvelearn.models.dataset import Dataset
@@ -23,6 +23,7 @@ LEARNING_OUTPUTS = 12  # the leading components of the response that the covaria
 MAX_OUTPUTS = 512
 MAX_ROWS = 200_000  # with a fixed number of centres, more rows than this change nothing
 RELEARN_BELOW = 150  # rows; a covariance learnt on so few would flatter the folds, so each learns its own
+NEARLY_NOISE_FREE = 0.05  # of the response's variance left unexplained
 REFILL_ABOVE, REFILL_ROUNDS = 0.1, 4
 
 
@@ -108,13 +109,20 @@ class KernelRegressor(CurveModel):
         return Trained(whole, by_fold)
 
     def _covariance(self, data: Dataset, tempering: Tempering) -> Covariance:
-        data = data.thinned(self.learning_rows)
-        mean, components = _components(data, LEARNING_OUTPUTS)
+        def problem(most: int) -> tuple[Rows, Array]:
+            part = data.thinned(most)
+            mean, components = _components(part, LEARNING_OUTPUTS)
+            return Rows(_table(part.features, tempering), part.weights, part.groups), (
+                part.filled - mean
+            ) @ components.T
+
         widths = {name: scores.shape[1] for name, scores in data.features.scores.items()}
         widths |= {name: code.width for name, code in data.encoder.scalars.items()}
         owners = np.repeat(np.arange(len(widths)), list(widths.values()))
-        rows = Rows(_table(data.features, tempering), data.weights, data.groups)
-        covariance = learn_covariance(rows, (data.filled - mean) @ components.T, owners, self.evaluations)
+        rows, outputs = problem(self.learning_rows)
+        covariance = learn_covariance(rows, outputs, owners, self.evaluations)
+        if left_out_share(covariance, rows, outputs) < NEARLY_NOISE_FREE:
+            covariance = sharpened(covariance, *problem(3 * self.learning_rows))
         moves = np.bincount(owners, rows.features.var(axis=0) * covariance.relevance**2, len(widths))
         self.relevance_ = dict(zip(widths, np.sqrt(moves).tolist(), strict=True))
         return covariance
@@ -126,7 +134,7 @@ class KernelRegressor(CurveModel):
         if len(data) <= self.max_centres:
             spectrum = ExactSpectrum.of(covariance, rows)
         else:
-            spectrum = LowRankSpectrum.of(covariance, rows, data.rng(4).permutation(len(data))[: self.max_centres])
+            spectrum = LowRankSpectrum(covariance, rows, data.rng(4).permutation(len(data))[: self.max_centres])
         mean, components = _components(data, MAX_OUTPUTS)
         outputs = (data.filled - mean) @ components.T
         coefficients, (ridges, _, _) = spectrum.solve(outputs)

@@ -7,10 +7,9 @@ import numpy as np
 
 from curvelearn._typing import Array
 from curvelearn.functional.bases import standard_basis
-from curvelearn.functional.support import Axis
+from curvelearn.functional.support import Axis, matching_times
 from curvelearn.models.dataset import Dataset
 from curvelearn.models.encoding import Features
-from curvelearn.models.penalised.terms import matching_times
 from curvelearn.models.tables import padded, rounded_width
 from curvelearn.storage import storable
 from curvelearn.training.job import Arrays, Job, Network
@@ -20,7 +19,7 @@ MAX_POINTS = 64  # a finer response is averaged onto this many
 POINTS_PER_ROW = 8  # training rows hold a few points of a curve, so their shape does not depend on the grid
 MEMORIES = (0.08, 0.25)  # of the recent averages, as shares of the input's domain
 CLOCK_SIZE, UNITS = 16, 32
-MIN_FEATURES = 24
+MIN_FEATURES = 24  # enough for eight input curves, so that most data sets share compiled code
 
 
 @storable

@@ -14,6 +14,7 @@ from curvelearn.models.base import CurveModel, Predictor, Trained
 from curvelearn.models.dataset import Dataset
 from curvelearn.models.splits import Fold
 from curvelearn.training.job import Arrays, Job, Member, Outcome, Plan
+from curvelearn.training.layers import ACTIVATIONS
 
 STOP_STEP: dict[str, Callable[..., Any]] = {"mean": np.mean, "median": np.median, "max": np.max, "min": np.min}
 STOPPING = ("ensemble", "validation", *STOP_STEP, "weights", None)
@@ -153,6 +154,22 @@ def fit_together(model: _Network, problems: Iterable[tuple[Any, Any]]) -> list[_
     pairs = [(copy := clone(model), copy._prepare(X, y)) for X, y in problems]
     results = run_plans([copy._plan(data, data.folds(copy.folds)) for copy, data in pairs])
     return [copy._adopt(data, result.predictor) for (copy, data), result in zip(pairs, results, strict=True)]
+
+
+def one_or_several(setting: Any) -> tuple[Any, ...]:
+    return tuple(setting) if isinstance(setting, list | tuple | np.ndarray) else (setting,)
+
+
+def activations_for(setting: Any, n_layers: int) -> tuple[str, ...]:
+    """The activation of each hidden layer, from one name or from one for each."""
+    names = one_or_several(setting)
+    for name in names:
+        check_choice("activation", name, ACTIVATIONS)
+    if len(names) not in (1, n_layers):
+        raise ValueError(
+            f"activation has {len(names)} entries. Give one name, or one for each of the {n_layers} hidden layers."
+        )
+    return (names * n_layers)[:n_layers]
 
 
 def _sound(outcomes: list[Outcome]) -> list[Outcome]:

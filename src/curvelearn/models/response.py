@@ -102,7 +102,8 @@ class ResponseCode:
 
     def decode(self, standardised: Array) -> Array:
         """Standardised values back in the response's units."""
-        return self.fpca.mean + self.fpca.spread * standardised
+        varies = len(self.fpca.variances) > 0
+        return self.fpca.mean + varies * self.fpca.spread * standardised
 
     def check(self, other: Any, inputs: Inputs, what: str) -> None:
         """Refuse curves that cannot be set beside the predictions for `inputs`."""

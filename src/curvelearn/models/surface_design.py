@@ -60,10 +60,6 @@ class SurfacePredictor:
         return np.concatenate(parts)
 
 
-def has_surfaces(data: Dataset) -> bool:
-    return any(fpca.support.is_surface for fpca in (data.response.fpca, *data.encoder.functions.values()))
-
-
 def surface_schedule(n_rows: int, n_networks: int, network: SharedLayers) -> tuple[int, int]:
     """Default steps and batch size. Large samples, fine grids and many networks get fewer passes, to bound the time."""
     batch = BATCH_SIZE if n_rows <= 4000 else 4 * BATCH_SIZE

@@ -8,12 +8,14 @@ Layer `i` has the weights `w{i}` and `b{i}`. If `fixed` has `analysis{i}` (grid,
 (C, grid) and `intercept{i}` (B, grid), those are its bases.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from curvelearn._typing import Array
 from curvelearn.functional.penalties import Moments, curve_roughness, surface_roughness
 from curvelearn.storage import storable
 from curvelearn.training.job import Arrays
@@ -115,6 +117,29 @@ class Layers:
         return total
 
 
-def random_matrix(rng: np.random.Generator, rows: int, columns: int, gain: float = 1.0) -> np.ndarray:
+def dense_start(
+    rng: np.random.Generator, spreads: Array, widths: Sequence[int], gated: bool, gains: tuple[float, float]
+) -> Arrays:
+    """Starting weights for layers of the given `widths`, the output last; `gains` are the first's and the others'."""
+    weights: Arrays = {"skip": np.zeros((len(spreads), widths[-1]), np.float32)} if gated else {}
+    for layer, (rows, columns) in enumerate(pairwise([len(spreads), *widths])):
+        hidden = layer < len(widths) - 1
+        columns *= 2 if gated and hidden else 1
+        weights[f"w{layer}"] = random_matrix(rng, rows, columns, gains[layer > 0] if hidden else 0.1)
+        weights[f"b{layer}"] = random_matrix(rng, 1, columns, 0.25 * hidden)[0]
+    weights["w0"] *= by_spread(spreads)
+    return weights
+
+
+def input_spreads(table: Arrays) -> Array:
+    return np.minimum(table["x"][:2000].std(axis=0), 1)
+
+
+def by_spread(spreads: Array) -> Array:
+    """Factors for the first layer's rows, so that inputs that hardly vary start near zero and stay there."""
+    return spreads[:, None] * np.sqrt(len(spreads) / max(np.sum(spreads**4), 1.0))
+
+
+def random_matrix(rng: np.random.Generator, rows: int, columns: int, gain: float = 1.0) -> Array:
     """Starting weights that carry unit variance in to `gain`² out."""
     return rng.standard_normal((rows, columns), np.float32) * np.float32(gain / np.sqrt(max(rows, 1)))

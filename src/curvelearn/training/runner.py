@@ -22,7 +22,7 @@ from curvelearn._typing import Array
 from curvelearn.training import loop
 from curvelearn.training.job import Arrays, Job, Member, Network, Outcome, Plan
 
-MIN_ROWS = 2048
+MIN_ROWS, WIDE_ROW = 8192, 2048
 MAX_VALIDATION_ROWS = 2048
 MAX_BATCHED_BYTES = 2**31
 N_STRIDES = 16
@@ -144,9 +144,11 @@ def _rounded(n_rows: int) -> int:
 def _stacked(tables: list[Arrays]) -> Arrays:
     """The rows of all the tables, padded with zeros that are never read."""
     n_rows = sum(len(table["target"]) for table in tables)
-    stacked = {}
+    # Wide rows, such as images, would waste more time and memory on padding than a compilation takes.
+    is_wide = sum(column[0].size for column in tables[0].values()) > WIDE_ROW
+    length, stacked = -(-n_rows // 128) * 128 if is_wide else _rounded(n_rows), {}
     for name, first in tables[0].items():
-        stacked[name] = np.zeros((_rounded(n_rows), *first.shape[1:]), np.float32)
+        stacked[name] = np.zeros((length, *first.shape[1:]), np.float32)
         np.concatenate([table[name] for table in tables], out=stacked[name][:n_rows], casting="same_kind")
     return stacked
 

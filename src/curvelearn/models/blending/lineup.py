@@ -16,13 +16,9 @@ CLEARLY_NONLINEAR = 0.8  # the kernel's squared error over the linear model's
 LOCAL_CELLS = 2 * 10**6  # rows times input curves times points that the local term trains on
 
 
-def has_surfaces(data: Dataset) -> bool:
-    return any(fpca.support.is_surface for fpca in (data.response.fpca, *data.encoder.functions.values()))
-
-
 def choose_folds(data: Dataset) -> list[Fold]:
     """Five folds; or one, where that holds out plenty of rows and training is dear."""
-    if len(data) > (ONE_FOLD_OF_SURFACES_ABOVE if has_surfaces(data) else ONE_FOLD_ABOVE):
+    if len(data) > (ONE_FOLD_OF_SURFACES_ABOVE if data.has_surfaces else ONE_FOLD_ABOVE):
         return [data.hold_out(min(0.15, MAX_HELD_OUT / len(data)))]
     return data.folds(5)
 
@@ -40,7 +36,7 @@ def add_default_members(stack: Stack, effort: str) -> None:
         scale = None
     stack.add(Entry("trees", TreesRegressor(trees=80 if high else 24), raced=True, most_rows=20_000))
     repeats = 3 if high else 2 if len(stack.folds) == 1 else 1
-    if has_surfaces(data):
+    if data.has_surfaces:
         stack.add(Entry("ffbnn", make_model("ffbnn")))
     if len(data) >= MIN_NETWORK_ROWS and not data.response.support.is_surface:
         local = GatedNetworkRegressor(
@@ -50,6 +46,6 @@ def add_default_members(stack: Stack, effort: str) -> None:
         stack.add(Entry(f"local network ({scale})" if scale else "local network", local, scale, True, most_rows))
     if len(data) >= MIN_NETWORK_ROWS and (high or plain.error < CLEARLY_NONLINEAR * linear.error):
         stack.add(Entry("gated network", GatedNetworkRegressor(repeats=repeats), raced=True))
-    if high and not has_surfaces(data):
+    if high and not data.has_surfaces:
         for name in ("additive", "quadratic", "ffbnn" if data.encoder.functions else "nnbr"):
             stack.add(Entry(name, make_model(name), most_rows=50_000))

@@ -33,8 +33,8 @@ def blend_weights(products: Array, rng: np.random.Generator) -> Array:
         gram /= gram.diagonal().min() or 1.0
         # The typical disagreement of two members sets the scale on which their weights are pulled together.
         apart = gram.diagonal() + gram.diagonal()[:, None] - 2 * gram
-        pull = PRIOR_CURVES / n * np.median(apart[np.triu_indices(size, 1)]) + 1e-10 * gram.diagonal().max() + 1e-300
-        root = np.linalg.cholesky(gram + min(pull, 1.0) * np.eye(size) + 1e-12 * np.diag(gram.diagonal())).T
+        pull = PRIOR_CURVES / n * min(1.0, np.median(apart[np.triu_indices(size, 1)]))
+        root = np.linalg.cholesky(gram + np.diag(abs(pull) + 1e-10 * gram.diagonal() + 1e-12)).T
         weights = nnls(np.vstack([root, np.ones(size)]), np.append(np.zeros(size), 1.0))[0]
         total += weights / weights.sum()
     total[total < LEAST_WEIGHT * RESAMPLES] = 0

@@ -8,7 +8,7 @@ import numpy as np
 
 from curvelearn._typing import Array
 from curvelearn.functional.bases import orthonormal_basis
-from curvelearn.functional.support import Axis, Support
+from curvelearn.functional.support import Axis, Support, matching_times
 from curvelearn.models.dataset import Dataset
 from curvelearn.models.encoding import Features, table_dtype
 from curvelearn.models.penalised.evidence import Trait, Traits
@@ -117,19 +117,6 @@ def integral_terms(data: Dataset, names: list[str]) -> list[Term]:
 def linear_terms(data: Dataset) -> list[Term]:
     """A linear term for every input."""
     return [*scalar_terms(data), *integral_terms(data, list(data.encoder.functions))]
-
-
-def shares_time(source: Axis, response: Axis) -> bool:
-    """Whether most of the response's domain lies in the input's, and is not a mere speck of it."""
-    overlap = min(source.domain[1], response.domain[1]) - max(source.domain[0], response.domain[0])
-    return overlap >= 0.5 * response.length and overlap >= 0.1 * source.length
-
-
-def matching_times(source: Axis, response: Axis) -> Array:
-    """The input's time at each point of the response: the same time, or else the same relative position."""
-    if shares_time(source, response):
-        return response.points
-    return source.domain[0] + source.length * response.unit(response.points)
 
 
 @storable
