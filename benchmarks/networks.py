@@ -6,7 +6,7 @@ python benchmarks/networks.py [--stopping]
 import argparse
 
 import numpy as np
-from reproduce_published import TABLE_2
+from reproduce_published import RAO_METHODS, TABLES
 from targets import show
 from tasks import held_out_rmse, load_task
 
@@ -33,12 +33,13 @@ def share(error, linear):
 
 def defaults():
     for scenario in cl.datasets.SCENARIOS:
-        errors, paper = simulation_errors(scenario, ("linear", *NETWORKS), range(10)), TABLE_2[scenario]
+        errors = simulation_errors(scenario, ("linear", *NETWORKS), range(10))
+        paper = dict(zip(RAO_METHODS, TABLES["2"].published[scenario], strict=True))
         for name in NETWORKS:
             if scenario == "linear":
                 show(f"{name} on linear: RMSE over the noise floor", errors[name] / errors["signal"], most=1.01)
             else:
-                ours, theirs = share(errors[name], errors["linear"]), share(paper[name], paper["linear"])
+                ours, theirs = share(errors[name], errors["linear"]), share(paper[name.upper()], paper["FFLM"])
                 show(f"{name} on {scenario}: share of the linear model's excess", ours, most=theirs)
     for task, target in ((load_task("adelaide"), 110), (load_task("bike"), 35)):
         for name in NETWORKS:

@@ -32,10 +32,10 @@ def visits(rng, n, fewest, most, function):
 def data_of(kind):
     """X and y, in which one hidden number moves the inputs and the response."""
     rng = np.random.default_rng(0)
-    n = {"seven points": 55, "one factor": 24}.get(kind, 70)
+    n = {"seven points": 55, "one factor": 24}.get(kind, 60) + 40
     z, t = rng.normal(size=n), np.linspace(0, 1, 7 if kind == "seven points" else 12)
     if kind == "one factor":
-        z = np.tile([-1.0, 1.0], 12)
+        z = np.tile([-1.0, 1.0], n // 2)
     x, y = (z[:, None] * shape + 0.1 * rng.normal(size=(n, len(t))) for shape in (2 - t, 1 + t))
     if kind == "gaps":
         x, y = (np.where(rng.random(part.shape) < 0.2, np.nan, part) for part in (x, y))
@@ -79,7 +79,7 @@ KINDS = ["gaps", "sparse", "ragged", "seven points", "one factor", "two response
 def test_model_on_kind_of_data(name, kind, tmp_path):
     X, y = data_of(kind)
     model = model_of(name) if name == "auto" else cl.CurveRegressor([model_of(name)], random_state=0)
-    train, test = slice(-12), slice(-12, None)
+    train, test = slice(-40), slice(-40, None)
     refusal = (
         "Curves"
         if name in NEED_CURVES and "x" not in X
@@ -103,7 +103,7 @@ def test_model_on_kind_of_data(name, kind, tmp_path):
     bands = loaded.predict_band(new, 0.8, at=actual)
     sides = [{k: band[side] for k, band in bands.items()} if isinstance(y, dict) else bands[side] for side in (0, 1)]
     lower, upper = map(values_of, sides)
-    assert np.mean((lower <= values_of(actual)) & (values_of(actual) <= upper)) > 0.5
+    assert np.mean((lower <= values_of(actual)) & (values_of(actual) <= upper)) > 0.6
     assert np.mean(upper - lower) < 1.5 * values_of(actual).std()
     assert np.std(values_of(loaded.predict(new, at=actual, given=actual)) - values_of(actual)) < 0.25
 
@@ -121,18 +121,18 @@ def test_cross_validation_on_kind_of_data(kind):
 @pytest.mark.parametrize("name", MODELS)
 def test_a_weight_of_zero_removes_a_row_and_a_constant_response_is_predicted(name):
     X, y = data_of("two responses")
-    spoiled = np.vstack([y["fine"].values[:60], np.full((10, 12), 1e6)])
-    weighted = model_of(name).fit(X, spoiled, sample_weight=np.arange(70) < 60)
+    spoiled = np.vstack([y["fine"].values[:60], np.full((40, 12), 1e6)])
+    weighted = model_of(name).fit(X, spoiled, sample_weight=np.arange(100) < 60)
     np.testing.assert_array_equal(
         weighted.predict(X), model_of(name).fit(rows_of(X, slice(60)), spoiled[:60]).predict(X)
     )
-    np.testing.assert_allclose(model_of(name).fit(X, np.full((70, 12), 3.0)).predict(X), 3, atol=1e-6)
+    np.testing.assert_allclose(model_of(name).fit(X, np.full((100, 12), 3.0)).predict(X), 3, atol=1e-6)
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_weights_shift_the_fit(name):
     X, y = data_of("two responses")
-    side = np.tile([1.0, -1.0], 35)
+    side = np.tile([1.0, -1.0], 50)
     model = model_of(name).fit(X, y["fine"].values + 0.5 * side[:, None], sample_weight=np.where(side > 0, 1, 0.02))
     assert np.mean(model.predict(X).values - y["fine"].values) == pytest.approx(0.48, abs=0.15)
 
@@ -154,9 +154,9 @@ def test_prediction_reaches_five_percent_past_the_domain_and_no_further(fitted):
 
 def test_inputs_match_by_name_and_carry_their_ids(fitted):
     model, X = fitted
-    ids = [f"{k:03}" for k in range(70)]
+    ids = [f"{k:03}" for k in range(100)]
     shuffled = {
-        "extra": np.zeros(70),
+        "extra": np.zeros(100),
         "label": X["label"],
         "x": cl.Curves(X["x"].values, X["x"].grid, ids=ids),
         "number": X["number"],
@@ -168,14 +168,14 @@ def test_inputs_match_by_name_and_carry_their_ids(fitted):
     with pytest.raises(ValueError, match="'x' was Curves"):
         model.predict(X | {"x": X["number"]})
     with pytest.warns(UserWarning, match="'new', which training did not have"):
-        model.predict(X | {"label": np.full(70, "new")})
+        model.predict(X | {"label": np.full(100, "new")})
 
 
 def test_a_response_with_swapped_axes_or_other_ids_is_refused(fitted):
     _, X = fitted
-    with pytest.raises(ValueError, match=r"shapes \(70, 12\) and \(12, 70\)"):
-        cl.KernelRegressor().fit(X, np.zeros((12, 70)))
-    with pytest.raises(ValueError, match="ids .* disagree: row 0"):
+    with pytest.raises(ValueError, match=r"shapes \(100, 12\) and \(12, 100\)"):
+        cl.KernelRegressor().fit(X, np.zeros((12, 100)))
+    with pytest.raises(ValueError, match=r"ids .* disagree: row 0"):
         cl.KernelRegressor().fit(cl.Curves(np.eye(5), ids=list("abcde")), cl.Curves(np.eye(5), ids=list("bacde")))
 
 

@@ -46,7 +46,7 @@ def test_loading_and_predicting_need_no_jax(saved):
 
 
 def test_a_newer_foreign_or_absent_file_is_refused(saved, tmp_path):
-    with pytest.raises(ValueError, match="newer .* Upgrade"):
+    with pytest.raises(ValueError, match=r"newer .* Upgrade"):
         cl.load(with_index(saved, tmp_path / "newer", version=storage.VERSION + 1))
     with pytest.raises(ValueError, match="not a curvelearn model"):
         cl.load(with_index(saved, tmp_path / "foreign", format="other"))

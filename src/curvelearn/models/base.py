@@ -6,6 +6,7 @@ A model implements `_fit`, which turns a `Dataset` into a `Predictor`: plain arr
 import functools
 import os
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar, cast
 
 import numpy as np
@@ -15,6 +16,7 @@ from sklearn.exceptions import NotFittedError
 
 from curvelearn import storage
 from curvelearn._typing import Array
+from curvelearn.cores import one_blas_thread
 from curvelearn.data.checks import check_choice, check_count, listing, row_blocks
 from curvelearn.data.inputs import Functions, Inputs, as_inputs, as_response
 from curvelearn.data.sample import Sample
@@ -24,6 +26,8 @@ from curvelearn.models.encoding import Features, InputEncoder
 from curvelearn.models.response import ResponseCode
 from curvelearn.models.scoring import r_squared
 from curvelearn.models.splits import Fold
+
+SMALL_ROWS = 5_000
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
@@ -148,8 +152,9 @@ class CurveModel(RegressorMixin, BaseEstimator):
         return type(self)(**self.get_params(deep=False))
 
     def _learn(self, inputs: Inputs, y: Functions, groups: Any, sample_weight: Any) -> Self:
-        data = self._prepare(inputs, y, groups, sample_weight)
-        return self._adopt(data, self._fit(data))
+        with one_blas_thread() if len(y) <= SMALL_ROWS else nullcontext():
+            data = self._prepare(inputs, y, groups, sample_weight)
+            return self._adopt(data, self._fit(data))
 
     def _prepare(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Dataset:
         inputs, response = as_inputs(X), as_response(y)

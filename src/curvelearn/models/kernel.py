@@ -1,18 +1,20 @@
 """Gaussian-process regression from curves, surfaces and scalars to the components of the response."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from curvelearn._typing import Array
+from curvelearn.cores import on_cores
 from curvelearn.data.checks import check_count
 from curvelearn.data.inputs import Functions, Inputs
 from curvelearn.functional.fpca import FPCA, principal_components
 from curvelearn.gaussian.covariance import Covariance
 from curvelearn.gaussian.learning import learn_covariance, left_out_share, sharpened
 from curvelearn.gaussian.spectrum import ExactSpectrum, LowRankSpectrum, Rows
-from curvelearn.models.base import CurveModel, Predictor, Trained
+from curvelearn.models.base import CurveModel, Trained
 from curvelearn.models.dataset import Dataset
 from curvelearn.models.encoding import Features
 from curvelearn.models.splits import Fold
@@ -104,9 +106,10 @@ class KernelRegressor(CurveModel):
     def _fit_folds(self, data: Dataset, folds: list[Fold]) -> Trained:
         if len(data) < RELEARN_BELOW:
             return super()._fit_folds(data, folds)
-        whole = self._fit(data)
-        by_fold: list[Predictor] = [self._solve(data[train], whole.tempering, whole.covariance) for train, _ in folds]
-        return Trained(whole, by_fold)
+        tempering = Tempering.fit(data.features.scalars)
+        solve = partial(self._solve, tempering=tempering, covariance=self._covariance(data, tempering))
+        whole, *by_fold = on_cores(solve, [data, *(data[fold.train] for fold in folds)])
+        return Trained(whole, list(by_fold))
 
     def _covariance(self, data: Dataset, tempering: Tempering) -> Covariance:
         def problem(most: int) -> tuple[Rows, Array]:

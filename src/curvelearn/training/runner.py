@@ -5,7 +5,6 @@ one member on each core. Shapes are rounded and all else is passed as values, so
 """
 
 import math
-import os
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,10 +14,10 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
-from joblib import cpu_count
 
 from curvelearn import progress
 from curvelearn._typing import Array
+from curvelearn.cores import core_count
 from curvelearn.training import loop
 from curvelearn.training.job import Arrays, Job, Member, Network, Outcome, Plan
 
@@ -55,12 +54,6 @@ def run_jobs(jobs: Sequence[Job], batched: bool | None = None) -> list[list[Outc
     with jax.enable_x64(False):
         flat = iter(_run_batched(jobs) if batched else _run_on_cores(jobs))
     return [[next(flat) for _ in job.members] for job in jobs]
-
-
-def core_count() -> int:
-    """The cores this process may use; joblib and Dask limit their workers through OMP_NUM_THREADS."""
-    limit = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(cpu_count(), int(limit))) if limit.isdigit() else int(cpu_count())
 
 
 def _run_on_cores(jobs: Sequence[Job]) -> list[Outcome]:
