@@ -1,7 +1,7 @@
 """Bases on [0, 1]: B-splines, Fourier series, wavelets, and a grid taken as a basis."""
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class Basis:
 
     @property
     def size(self) -> int:
-        return int(self(np.zeros(1)).shape[1])
+        return int((self(np.zeros(1)) if self.mixing is None else self.mixing).shape[1])
 
     def quadrature(self) -> tuple[Array, Array]:
         """Nodes and weights that integrate products of these functions."""
@@ -68,6 +68,12 @@ def orthonormal_basis(kind: str, size: int, axis: Axis) -> Basis:
     A grid basis stays local. The other kinds are ordered from smooth to rough, which makes their
     curvature penalty diagonal.
     """
+    return _orthonormal_basis(kind, size, axis.unit(axis.points).tobytes(), axis.periodic)
+
+
+@lru_cache(maxsize=32)  # many fits share a grid, and this took half the time of setting one up
+def _orthonormal_basis(kind: str, size: int, positions: bytes, periodic: bool) -> Basis:
+    axis = Axis(np.frombuffer(positions), periodic=periodic)
     basis = standard_basis(kind, size, axis)
     values = basis(axis.unit(axis.points))
     spread, directions = np.linalg.eigh(values.T @ (axis.weights[:, None] * values))

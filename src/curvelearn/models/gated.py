@@ -13,7 +13,7 @@ from curvelearn.models.dataset import Dataset
 from curvelearn.models.encoding import Features
 from curvelearn.models.local import LocalLayout
 from curvelearn.models.network import Candidate, NetworkModel
-from curvelearn.models.tables import input_row, padded, response_job
+from curvelearn.models.tables import input_row, padded, response_job, shares_compiled_code
 from curvelearn.models.tempering import Tempering
 from curvelearn.storage import storable
 from curvelearn.training.job import Arrays
@@ -30,6 +30,7 @@ SCALAR_SPREAD = 0.7  # against 1 for all the scores of a curve
 class GatedPredictor:
     network: Layers
     tempering: Tempering
+    min_width: int
     local: LocalLayout | None
     fixed: Arrays
     decoder: Array
@@ -38,7 +39,9 @@ class GatedPredictor:
     def inputs(self, features: Features) -> Arrays:
         scores = [part[:, :INPUT_COMPONENTS] for part in features.scores.values()]
         row = input_row([*scores, SCALAR_SPREAD * self.tempering(features.scalars)])
-        return {"x": padded(row, max(MIN_WIDTH, row.shape[1]))} | (self.local.inputs(features) if self.local else {})
+        return {"x": padded(row, max(self.min_width, row.shape[1]))} | (
+            self.local.inputs(features) if self.local else {}
+        )
 
     def predict(self, features: Features) -> Array:
         inputs = self.inputs(features)
@@ -114,7 +117,8 @@ class GatedNetworkRegressor(NetworkModel):
         scales = (fpca.variances[:OUTPUT_COMPONENTS] / fpca.spread**2) ** 0.375  # weak components learn slowly
         decoder = fpca.components[:OUTPUT_COMPONENTS] * (scales / np.linalg.norm(scales))[:, None]
         decoder = padded(decoder, OUTPUT_COMPONENTS, axis=0)
-        predictor = GatedPredictor(network, Tempering.fit(data.features.scalars), None, {}, decoder, {})
+        min_width = MIN_WIDTH if shares_compiled_code(data) else 0
+        predictor = GatedPredictor(network, Tempering.fit(data.features.scalars), min_width, None, {}, decoder, {})
         if self.local:
             local = LocalLayout.of(data)
             fixed = local.fixed(decoder) | {"lasso": np.array(LASSO / np.sqrt(len(data)))}

@@ -10,7 +10,7 @@ from curvelearn.functional.bases import standard_basis
 from curvelearn.functional.support import Axis, matching_times
 from curvelearn.models.dataset import Dataset
 from curvelearn.models.encoding import Features
-from curvelearn.models.tables import padded, rounded_width
+from curvelearn.models.tables import padded, rounded_width, shares_compiled_code
 from curvelearn.storage import storable
 from curvelearn.training.job import Arrays, Job, Network
 from curvelearn.training.layers import random_matrix
@@ -30,14 +30,14 @@ class LocalLayout:
     response: Axis
     grid: Axis
     windows: dict[str, Array]
+    min_width: int
 
     @classmethod
     def of(cls, data: Dataset) -> Self:
         response = data.response.support.axis
         positions = np.linspace(0, len(response) - 1, min(len(response), MAX_POINTS))
-        layout = cls(
-            response, replace(response, points=np.interp(positions, range(len(response)), response.points)), {}
-        )
+        grid = replace(response, points=np.interp(positions, range(len(response)), response.points))
+        layout = cls(response, grid, {}, MIN_FEATURES if shares_compiled_code(data) else 8)
         for name, fpca in data.encoder.functions.items():
             if not fpca.support.is_surface:
                 layout.windows[name] = padded(_windows(fpca.support.axis, layout.grid), layout.length, axis=1)
@@ -54,7 +54,7 @@ class LocalLayout:
 
     @property
     def width(self) -> int:
-        return MIN_FEATURES if self.n_features <= MIN_FEATURES else rounded_width(self.n_features)
+        return self.min_width if self.n_features <= self.min_width else rounded_width(self.n_features)
 
     def inputs(self, features: Features) -> Arrays:
         local = np.zeros((len(features), self.length, self.width), np.float32)

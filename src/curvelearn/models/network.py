@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
-from sklearn.base import clone
 
 from curvelearn._typing import Array
+from curvelearn.cores import one_blas_thread
 from curvelearn.data.checks import check_choice, check_count, check_number
 from curvelearn.data.inputs import Functions, Inputs
 from curvelearn.models.base import CurveModel, Predictor, Trained
@@ -151,8 +151,9 @@ def fit_together(model: _Network, problems: Iterable[tuple[Any, Any]]) -> list[_
     """Fit a copy of a network to each (X, y), all in one batch. On a GPU, hundreds take the time of one."""
     from curvelearn.training.runner import run_plans
 
-    pairs = [(copy := clone(model), copy._prepare(X, y)) for X, y in problems]
-    results = run_plans([copy._plan(data, data.folds(copy.folds)) for copy, data in pairs])
+    with one_blas_thread():
+        pairs = [(copy := model._unfitted(), copy._prepare(X, y)) for X, y in problems]
+        results = run_plans([copy._plan(data, data.folds(copy.folds)) for copy, data in pairs])
     return [copy._adopt(data, result.predictor) for (copy, data), result in zip(pairs, results, strict=True)]
 
 

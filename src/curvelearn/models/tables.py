@@ -13,6 +13,11 @@ def rounded_width(width: int) -> int:
     return max(16, 1 << (width - 1).bit_length()) if width <= 128 else -(-width // 128) * 128
 
 
+def shares_compiled_code(data: Dataset) -> bool:
+    """Whether compiling would cost more than training on generously padded rows."""
+    return len(data) <= 5_000
+
+
 def padded(matrix: Array, size: int, axis: int = -1) -> Array:
     """Zeros added along one axis, up to `size`."""
     shape = list(matrix.shape)

@@ -59,10 +59,11 @@ def local_term(xp: Any, weights: Arrays, local: Any, hidden: Any) -> Any:
     `local` (batch, points, features) holds a basis of time and the inputs at and just before each point.
     The last hidden layer gives each curve's context.
     """
-    silu, batch = ACTIVATIONS["silu"], local.shape[:2]
+    # The second layer's kinks make sharp thresholds; the first's curves make smooth effects.
+    silu, relu, batch = ACTIVATIONS["silu"], ACTIVATIONS["relu"], local.shape[:2]
     flat = local.reshape(-1, local.shape[-1])
     first = silu(xp, (flat @ weights["local0"]).reshape(*batch, -1) + (hidden @ weights["context"])[:, None])
-    second = silu(xp, first.reshape(len(flat), -1) @ weights["local1"] + weights["b_local1"])
+    second = relu(xp, first.reshape(len(flat), -1) @ weights["local1"] + weights["b_local1"])
     return (second @ weights["local2"] + flat @ weights["concurrent"]).reshape(batch)
 
 

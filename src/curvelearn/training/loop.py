@@ -5,14 +5,12 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 
 from curvelearn.training.job import CHECKPOINTS, Arrays, Network
 
 WARM_UP = 0.05  # the share of the steps over which the rate rises
-LARGEST_GRADIENT = 1.0  # responses are standardised, so a longer gradient comes from an outlier
-
-_ADAM = optax.chain(optax.clip_by_global_norm(LARGEST_GRADIENT), optax.scale_by_adam(b2=0.99))
+DAMPED_ABOVE = 0.3  # loss; predicting the mean curve scores about 1
+MOMENTUM, MEMORY = 0.9, 0.99  # Adam's two decay rates
 
 
 class Settings(NamedTuple):
@@ -55,7 +53,9 @@ def row_losses(network: Network, weights: Arrays, fixed: Arrays, batch: Arrays, 
 
 def objective(weights: Arrays, network: Network, fixed: Arrays, batch: Arrays, settings: Settings) -> tuple[Any, Any]:
     losses, outputs = row_losses(network, weights, fixed, batch, settings.train_points)
-    return losses.mean() + network.penalty(weights, fixed, outputs, settings.strengths), losses.mean()
+    total = losses.mean() + network.penalty(weights, fixed, outputs, settings.strengths)
+    # A batch with an outlier is damped as gradient clipping would damp it, with no pass over the gradient.
+    return total / jax.lax.stop_gradient(jnp.maximum(total, DAMPED_ABOVE)), losses.mean()
 
 
 def _rows(table: Arrays, rows: Any) -> Arrays:
@@ -68,11 +68,19 @@ def _batch_rows(step: Any, size: int, settings: Settings) -> Any:
     return settings.train[position * settings.strides[epoch % len(settings.strides)] % settings.n_train]
 
 
+def _adam(gradient: Arrays, moments: tuple[Arrays, Arrays], count: Any) -> tuple[Arrays, tuple[Arrays, Arrays]]:
+    """Adam's direction, with the bias corrections as one factor: dividing each moment by its own is a tenth slower."""
+    mean = jax.tree.map(lambda old, new: MOMENTUM * old + (1 - MOMENTUM) * new, moments[0], gradient)
+    square = jax.tree.map(lambda old, new: MEMORY * old + (1 - MEMORY) * new**2, moments[1], gradient)
+    correction = jnp.sqrt(1 - MEMORY**count) / (1 - MOMENTUM**count)
+    return jax.tree.map(lambda m, s: correction * m * jax.lax.rsqrt(s + 1e-18), mean, square), (mean, square)
+
+
 def _step(network: Network, size: int, fixed: Arrays, table: Arrays, settings: Settings, step: Any, carry: Any) -> Any:
     weights, moments, total = carry
     batch = _rows(table, _batch_rows(step, size, settings))
     gradient, loss = jax.grad(objective, has_aux=True)(weights, network, fixed, batch, settings)
-    direction, moments = _ADAM.update(gradient, moments)
+    direction, moments = _adam(gradient, moments, step + 1)
     done = (step + 0.5) / settings.steps
     rate = settings.rate * jnp.minimum(done / WARM_UP, (1 + jnp.cos(jnp.pi * done)) / 2)
     # Weight decay spares the intercepts, whose names start with "b".
@@ -118,6 +126,16 @@ def train(network: Network, size: int, fixed: Arrays, table: Arrays, settings: S
         return State(state.checkpoint + 1, end, weights, moments, kept, kept_step, kept_loss, waited, history)
 
     zero, history = jnp.int32(0), jnp.zeros((CHECKPOINTS, 3), jnp.float32)
-    first = State(zero, zero, weights, _ADAM.init(weights), weights, zero, jnp.float32(jnp.inf), zero, history)
+    first = State(
+        zero,
+        zero,
+        weights,
+        jax.tree.map(jnp.zeros_like, (weights, weights)),
+        weights,
+        zero,
+        jnp.float32(jnp.inf),
+        zero,
+        history,
+    )
     last = jax.lax.while_loop(unfinished, advance, first)
     return last.kept, last.kept_step, last.kept_loss, last.history

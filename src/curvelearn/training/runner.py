@@ -7,7 +7,7 @@ one member on each core. Shapes are rounded and all else is passed as values, so
 import math
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache, partial
 from typing import Any, TypeVar
@@ -28,7 +28,7 @@ N_STRIDES = 16
 DIVERGED_ABOVE = 1e3  # training loss; predicting the mean curve scores about 1
 
 _Result = TypeVar("_Result")
-_compiling = threading.Lock()
+_compiling: dict[Any, threading.Lock] = {}
 
 
 def run_plans(plans: Sequence[Plan[_Result]]) -> list[_Result]:
@@ -51,16 +51,14 @@ def run_jobs(jobs: Sequence[Job], batched: bool | None = None) -> list[list[Outc
     """The outcome of each member of each job. `batched` forces or forbids `vmap`."""
     if batched is None:
         batched = jax.default_backend() != "cpu"
-    with jax.enable_x64(False):
-        flat = iter(_run_batched(jobs) if batched else _run_on_cores(jobs))
+    flat = iter(_run_batched(jobs) if batched else _run_on_cores(jobs))
     return [[next(flat) for _ in job.members] for job in jobs]
 
 
 def _run_on_cores(jobs: Sequence[Job]) -> list[Outcome]:
     def run(job: Job, shared: tuple[Arrays, Arrays], member: Member) -> Outcome:
-        arguments = (*shared, _settings(job, member, len(shared[1]["target"])), _single(member.weights))
-        with jax.enable_x64(False):
-            return _outcome(*jax.device_get(_compiled(job.network, job.batch_size, None, arguments)(*arguments)))
+        settings = _settings(job, member, len(shared[1]["target"]))
+        return _outcome(*_train(job, None, *shared, settings, _single(member.weights)))
 
     pool, futures = ThreadPoolExecutor(core_count()), []
     try:
@@ -81,35 +79,39 @@ def _run_batched(jobs: Sequence[Job]) -> list[Outcome]:
     for number, job in enumerate(jobs):
         row_shapes = tuple((name, column.shape[1:]) for name, column in sorted(job.table.items()))
         alike[job.network, job.batch_size, row_shapes, _shapes((job.fixed, job.members[0].weights))].append(number)
-    outcomes: dict[int, list[Outcome]] = defaultdict(list)
-    for numbers in alike.values():
-        table = jax.device_put(_stacked([jobs[number].table for number in numbers]))
-        sizes = [len(jobs[number].table["target"]) for number in numbers]
-        first, length = jobs[numbers[0]], _rounded(max(sizes))
-        entries = [
-            (number, member, int(offset))
-            for number, offset in zip(numbers, np.cumsum([0, *sizes]), strict=False)
-            for member in jobs[number].members
+    with ThreadPoolExecutor(core_count()) as pool:  # different shapes compile at the same time
+        parts = pool.map(_run_alike, [[jobs[number] for number in numbers] for numbers in alike.values()])
+        outcomes = {number: part for numbers, part in zip(alike.values(), parts, strict=True) for number in numbers}
+    return [next(outcomes[number]) for number, job in enumerate(jobs) for _ in job.members]
+
+
+def _run_alike(jobs: list[Job]) -> Iterator[Outcome]:
+    """Jobs of one shape: their tables become one, and their members the batched axis."""
+    table = jax.device_put(_stacked([job.table for job in jobs]))
+    sizes = [len(job.table["target"]) for job in jobs]
+    first, length = jobs[0], _rounded(max(sizes))
+    offsets = np.cumsum([0, *sizes[:-1]]).tolist()
+    entries = [(job, member, offset) for job, offset in zip(jobs, offsets, strict=True) for member in job.members]
+    member_bytes = 4 * (length + sum(map(np.size, jax.tree.leaves((first.fixed, first.members[0].weights)))))
+    width, outcomes = max(1, MAX_BATCHED_BYTES // member_bytes), []
+    for start in range(0, len(entries), width):
+        parts = [
+            (_single(job.fixed), _settings(job, member, length, offset), _single(member.weights))
+            for job, member, offset in entries[start : start + width]
         ]
-        member_bytes = 4 * (length + sum(map(np.size, jax.tree.leaves((first.fixed, first.members[0].weights)))))
-        width = max(1, MAX_BATCHED_BYTES // member_bytes)
-        for start in range(0, len(entries), width):
-            chunk = entries[start : start + width]
-            parts = [
-                (jobs[number].fixed, _settings(jobs[number], member, length, offset), member.weights)
-                for number, member, offset in chunk
-            ]
-            fixed, settings, weights = jax.tree.map(lambda *leaves: np.stack(leaves), *parts)
-            arguments = (_single(fixed), table, settings, _single(weights))
-            results = jax.device_get(_compiled(first.network, first.batch_size, 0, arguments)(*arguments))
-            for position, (number, _, _) in enumerate(chunk):
-                outcomes[number].append(_outcome(*jax.tree.map(lambda leaf, at=position: leaf[at], results)))
-    return [outcome for number in range(len(jobs)) for outcome in outcomes[number]]
+        fixed, settings, weights = jax.tree.map(lambda *leaves: np.stack(leaves), *parts)
+        kept, *results = _train(first, 0, fixed, table, settings, weights)
+        for position, result in enumerate(zip(*results, strict=True)):
+            outcomes.append(_outcome({name: stack[position] for name, stack in kept.items()}, *result))
+    return iter(outcomes)
 
 
-def _compiled(network: Network, batch_size: int, axis: int | None, arguments: Any) -> Any:
-    with _compiling:  # threads that need one shape wait for one compilation
-        return _compile(network, batch_size, axis, _shapes(arguments))
+def _train(job: Job, axis: int | None, *arguments: Any) -> Any:
+    key = (job.network, job.batch_size, axis, _shapes(arguments))
+    with jax.enable_x64(False):  # whatever the user's own setting is
+        with _compiling.setdefault(key, threading.Lock()):  # threads that need one shape wait for one compilation
+            compiled = _compile(*key)
+        return jax.device_get(compiled(*arguments))
 
 
 @lru_cache(maxsize=64)
@@ -117,7 +119,10 @@ def _compile(network: Network, batch_size: int, axis: int | None, shapes: Any) -
     train = partial(loop.train, network, batch_size)
     structure, leaves = shapes
     arguments = jax.tree.unflatten(structure, [jax.ShapeDtypeStruct(*leaf) for leaf in leaves])
-    return jax.jit(train if axis is None else jax.vmap(train, (axis, None, axis, axis))).lower(*arguments).compile()
+    if axis is not None:
+        return jax.jit(jax.vmap(train, (axis, None, axis, axis))).lower(*arguments).compile()
+    # Members already take a core each, and splitting their small operations over cores only slows them.
+    return jax.jit(train).lower(*arguments).compile({"xla_disable_hlo_passes": "cpu-parallel-task-assigner"})
 
 
 def _shapes(tree: Any) -> Any:
@@ -126,7 +131,7 @@ def _shapes(tree: Any) -> Any:
 
 
 def _single(arrays: Arrays) -> Arrays:
-    return jax.tree.map(lambda array: np.asarray(array, np.float32), arrays)
+    return {name: np.asarray(array, np.float32) for name, array in arrays.items()}
 
 
 def _rounded(n_rows: int) -> int:

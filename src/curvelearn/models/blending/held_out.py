@@ -40,7 +40,8 @@ class HeldOut:
 
 def validation_of(stack: Stack, predicted: Array) -> Validation:
     data = stack.data
-    means = np.stack([np.average(data.filled[train], axis=0, weights=data.weights[train]) for train, _ in stack.folds])
+    shares = np.stack([np.bincount(train, data.weights[train], len(data)) for train, _ in stack.folds])
+    means = (shares / shares.sum(axis=1, keepdims=True)).astype(data.filled.dtype) @ data.filled
     errors = (data.squared_error(part, stack.tested) for part in (predicted, means[stack.fold_of]))
     rmse, mean_curve_rmse = (data.response.fpca.spread * float(np.sqrt(error)) for error in errors)
     count = len(stack.folds)

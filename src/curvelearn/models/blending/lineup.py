@@ -11,6 +11,7 @@ from curvelearn.models.splits import Fold
 
 EFFORTS = ("low", "normal", "high")
 ONE_FOLD_ABOVE, ONE_FOLD_OF_SURFACES_ABOVE, MAX_HELD_OUT = 5_000, 500, 4_000
+ENOUGH_ROWS = 100_000  # for members whose size is fixed; only the gated network goes on gaining
 MIN_NETWORK_ROWS = 40
 CLEARLY_NONLINEAR = 0.8  # the kernel's squared error over the linear model's
 LOCAL_CELLS = 2 * 10**6  # rows times input curves times points that the local term trains on
@@ -27,12 +28,12 @@ def add_default_members(stack: Stack, effort: str) -> None:
     """Cheap members come first, and what they show decides which dearer ones are worth trying."""
     data, high = stack.data, effort == "high"
     kernel = KernelRegressor(learning_rows=800, evaluations=50, max_centres=3000) if high else KernelRegressor()
-    linear = stack.add(Entry("linear", make_model("linear")))
-    plain = stack.add(Entry("kernel", kernel))
+    linear = stack.add(Entry("linear", make_model("linear"), most_rows=ENOUGH_ROWS))
+    plain = stack.add(Entry("kernel", kernel, most_rows=ENOUGH_ROWS))
     if effort == "low":
         return
     scale = suggested_scale(data, stack.tested, plain.held_out)
-    if scale and stack.add(Entry(f"kernel ({scale})", kernel, scale)).error > plain.error:
+    if scale and stack.add(Entry(f"kernel ({scale})", kernel, scale, most_rows=ENOUGH_ROWS)).error > plain.error:
         scale = None
     stack.add(Entry("trees", TreesRegressor(trees=80 if high else 24), raced=True, most_rows=20_000))
     repeats = 3 if high else 2 if len(stack.folds) == 1 else 1

@@ -30,10 +30,10 @@ class Reach:
     high: Array
 
     @classmethod
-    def fit(cls, encoder: InputEncoder, features: Features) -> Self:
+    def fit(cls, encoder: InputEncoder, features: Features, rows: Array | slice = slice(None)) -> Self:
         numbers = [encoder.blocks[name].start for name, code in encoder.scalars.items() if isinstance(code, NumberCode)]
         columns = np.array(numbers, int)
-        measures = _measures(features, columns)
+        measures = _measures(features, columns)[rows]
         return cls(columns, measures.min(axis=0), measures.max(axis=0))
 
     def excess(self, features: Features) -> Array:

@@ -51,7 +51,7 @@ class Stack:
         self.tested = np.concatenate([fold.test for fold in self.folds])
         self.fold_of = np.repeat(np.arange(len(self.folds)), [len(fold.test) for fold in self.folds])
         self.actual, self.cell_weights = self.data.values[self.tested], self.data.cell_weights[self.tested]
-        self.reaches = [Reach.fit(self.data.encoder, self.data.features[fold.train]) for fold in self.folds]
+        self.reaches = [Reach.fit(self.data.encoder, self.data.features, fold.train) for fold in self.folds]
         self._rescaled: dict[str, tuple[Scale, Dataset]] = {}
 
     @property

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from curvelearn._typing import Array
+from curvelearn.data.checks import row_blocks
 from curvelearn.models.penalised.solver import Design
 
 LOG_RATIOS = np.arange(-4.0, 26.0, 0.35)  # of the summed prior signal to the noise
@@ -60,12 +61,15 @@ class Evidence:
 
     def __init__(self, design: Design, targets: Array, n_effective: float) -> None:
         weights, self.root = design.row_weights, design.root
-        centred = (targets - weights @ targets / weights.sum()) * np.sqrt(weights)[:, None]
-        self.totals = (centred**2).sum(axis=0)
-        self.explained = centred
-        if len(design) > design.columns.shape[1]:
-            weighted = centred * np.sqrt(weights)[:, None]
-            products = design.columns.T @ weighted - np.outer(design.centre, weighted.sum(axis=0))
+        mean = weights @ targets / weights.sum()
+        self.totals, products = np.zeros(len(mean)), np.zeros((design.columns.shape[1], len(mean)))
+        for rows in row_blocks(*targets.shape):
+            centred = targets[rows] - mean
+            self.totals += weights[rows] @ centred**2
+            products += (design.columns[rows] - design.centre).T @ (weights[rows, None] * centred)
+        if len(design) <= design.columns.shape[1]:
+            self.explained = (targets - mean) * np.sqrt(weights)[:, None]
+        else:
             sizes = np.linalg.norm(self.root, axis=0) + 1e-300
             balanced = self.root / sizes  # its rows are orthogonal
             self.explained = balanced @ (products / sizes[:, None]) / (balanced**2).sum(axis=1)[:, None]

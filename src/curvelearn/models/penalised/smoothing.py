@@ -46,7 +46,7 @@ def _by_likelihood(data: Dataset, design: Design, traits: TraitTable, local: Arr
         previous, size = size, _size_needed(whole.gains(whole.normalised(traits.offset + traits.matrix @ point)))
         if exact and size <= previous:
             break
-        centred = (targets - design.row_weights @ targets / design.row_weights.sum())[:, :size]
+        centred = targets[:, :size] - design.row_weights @ targets[:, :size] / design.row_weights.sum()
         axes = np.linalg.eigh(centred.T @ (design.row_weights[:, None] * centred))[1][:, ::-1]
         evidence = Evidence(design, centred @ axes, n_effective)
         point = evidence.search(traits, point)

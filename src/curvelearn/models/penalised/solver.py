@@ -231,7 +231,10 @@ def project(values: Array, basis: Array) -> Array:
     """values @ basis in double precision, without copying the whole of a single-precision table."""
     if values.dtype == basis.dtype:
         return values @ basis
-    return np.concatenate([values[rows] @ basis for rows in row_blocks(*values.shape)])
+    projected = np.empty((len(values), basis.shape[1]))
+    for rows in row_blocks(*values.shape):
+        projected[rows] = values[rows] @ basis
+    return projected
 
 
 def _conjugate_gradients(
