@@ -85,9 +85,7 @@ if __name__ == "__main__":
     step, lone_step, peak = our_step(MEMBERS), our_step(1), matmul_peak()
     products = np.multiply(WIDTHS[:-1], WIDTHS[1:])
     operations = 2 * BATCH * (3 * products.sum() - products[0])  # the inputs need no gradient
-    print(
-        f"One step: {1e6 * step:.0f} us in a batch of networks, {1e6 * lone_step:.0f} us alone; peak {peak / 1e9:.0f} GFLOP/s"
-    )
+    print(f"One step: {1e6 * step:.0f} us in a batch, {1e6 * lone_step:.0f} us alone; peak {peak / 1e9:.0f} GFLOP/s")
     show("Share of the float32 matmul peak", operations / step / peak, least=0.5)
     against_mlp()
     try:

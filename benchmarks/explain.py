@@ -28,10 +28,10 @@ def sensitivity(repeats):
             X, y, _ = make_rao_reimherr("linear", 600, random_state=seed)
             planted = 15 * np.outer(np.sin(2 * np.pi * X.grid), np.sin(3 * np.pi * y.grid))
             model = cl.make_model(name, random_state=seed).fit(X, y)
-            surfaces = (cl.explain.sensitivity(model, X, "x", components=count) for count in (None, 6))
+            surfaces = (cl.explain.sensitivity(model, X, "x", components=count) for count in ("auto", None))
             errors.append([relative_error(surface.values[0], planted) for surface in surfaces])
         mean, worst = np.mean(errors, axis=0), np.max(errors, axis=0)
-        print(f"  {name:8}{mean[0]:6.1%} (worst {worst[0]:.1%}); components=6: {mean[1]:.1%} (worst {worst[1]:.1%})")
+        print(f"  {name:8}{mean[0]:6.1%} (worst {worst[0]:.1%}); full derivative: {mean[1]:.1%} (worst {worst[1]:.1%})")
 
 
 def two_of_eight(seed, n=300):

@@ -19,7 +19,10 @@ from tasks import held_out_rmse
 
 import curvelearn as cl
 
-PREDICT = "import sys, numpy as np, curvelearn as cl; np.save(sys.argv[3], cl.load(sys.argv[1]).predict(cl.Curves(np.load(sys.argv[2]))))"
+PREDICT = """
+import sys, numpy as np, curvelearn as cl
+np.save(sys.argv[3], cl.load(sys.argv[1]).predict(cl.Curves(np.load(sys.argv[2]))))
+"""
 
 
 def many_fits(repeats):

@@ -90,6 +90,8 @@ def _current_tree(archive: zipfile.ZipFile, path: Any) -> Any:
             f"({VERSION}). Upgrade curvelearn."
         )
     tree = index["model"]
+    if not isinstance(tree, dict) or "class" not in tree:
+        raise _Refused(f"{path} is not a curvelearn model file: it holds no model.")
     for version in range(index["version"], VERSION):
         tree = MIGRATIONS[version](tree)
     return tree

@@ -11,7 +11,7 @@ from curvelearn._typing import Array
 from curvelearn.data.checks import check_count
 from curvelearn.data.surfaces import Surfaces
 from curvelearn.explain.probing import chosen_features, code_of, encoded, explanation, mean_predictions
-from curvelearn.functional.fpca import FPCA
+from curvelearn.functional.fpca import FPCA, MAX_COMPONENTS
 from curvelearn.models.base import CurveModel
 from curvelearn.models.encoding import CategoryCode, Features, NumberCode
 from curvelearn.models.penalised.coefficients import MAX_SURFACE_POINTS
@@ -19,11 +19,12 @@ from curvelearn.models.penalised.coefficients import MAX_SURFACE_POINTS
 # Trees have no slope at a point, so numbers and leading components move by a real share of their spread.
 STEP, LEADING = 0.25, 8
 LEAST_STEP, BUMP = 1e-3, 0.1  # in the input's spread; large enough for networks in single precision
+SHOWN_VARIANCE = 0.999
 MAX_ROWS, MAX_CELLS = 200, 10**7
 
 
 @explanation
-def sensitivity(model: Any, X: Any, name: str, *, row: int | None = None, components: int | None = None) -> Any:
+def sensitivity(model: Any, X: Any, name: str, *, row: int | None = None, components: Any = "auto") -> Any:
     """How the predicted response at t moves with an input at s.
 
     For a curve it is the surface S(s, t) for which a small change Δx moves the response by ∫ S(s, t) Δx(s) ds,
@@ -37,9 +38,10 @@ def sensitivity(model: Any, X: Any, name: str, *, row: int | None = None, compon
     name : the input
     row : int, optional
         Give the slopes at this row of X alone.
-    components : int, optional
-        Count only changes along this many leading principal components of the input. The data say little
-        about changes that they never showed, and this leaves those out.
+    components : int, "auto" or None
+        Count only changes along this many leading principal components of the input; None counts all. A
+        flexible model's slope is arbitrary for changes that the data never showed, so "auto" keeps the
+        components that hold 99.9% of the input's variance. For a linear model it keeps all.
 
     Returns
     -------
@@ -49,7 +51,7 @@ def sensitivity(model: Any, X: Any, name: str, *, row: int | None = None, compon
     if isinstance(code, CategoryCode):
         raise ValueError(f"{name!r} is a category, so it has no slope. Use what_if to compare its levels.")
     if isinstance(code, NumberCode):
-        if components is not None:
+        if components not in (None, "auto"):
             raise ValueError(f"components applies to an input curve, but {name!r} is a number. Leave it out.")
         features, step = chosen_features(model, X, row, MAX_ROWS), STEP * np.eye(1, code.width)
         slopes = _differences(model, features, name, step) / (STEP * code.spread or np.inf)
@@ -59,7 +61,10 @@ def sensitivity(model: Any, X: Any, name: str, *, row: int | None = None, compon
             f"The sensitivity to {name!r} would have more than two axes, because it or the response is a surface. "
             "Use what_if to vary one of its components."
         )
-    if components is not None:
+    if components == "auto":
+        shown = int(np.searchsorted(np.cumsum(code.variances), SHOWN_VARIANCE * code.variances.sum())) + 1
+        components = None if _is_linear(model) or shown >= min(code.support.size - 1, MAX_COMPONENTS - 1) else shown
+    elif components is not None:
         check_count("components", components, 1, max(1, len(code.variances)))
     source, target = code.support.axis, response.axis
     cells = min(len(source), MAX_SURFACE_POINTS) * (len(source) + len(target))
@@ -69,6 +74,11 @@ def sensitivity(model: Any, X: Any, name: str, *, row: int | None = None, compon
     s, t = source.name or "s", target.name or "t"
     labels = (s, t) if s != t else (f"{s} of {name}", f"{t} of {response.name}")
     return Surfaces(slopes[None][..., kept], (times, target.points[kept]), name=name, axis_names=labels)
+
+
+def _is_linear(model: CurveModel) -> bool:
+    members = [member["name"] for member in getattr(model, "members_", [])] or [type(model).__name__]
+    return set(members) <= {"linear", "LinearRegressor"}
 
 
 def _curve_slopes(

@@ -16,6 +16,7 @@ from curvelearn.uncertainty.spread import Spread
 
 MAX_TRAITS, CONTEXT_SIZE = 24, 24
 LEADING = 3
+DRIFT_MARGIN = 1.1  # the future strays further than the few stretches of the past that a backtest sees
 
 
 def _all_traits(features: Features, predicted: Array) -> Array:
@@ -78,6 +79,7 @@ class ErrorModel:
 
     spread: SpreadOfRows
     trust: float
+    margin: float
     directions: Array
     library: ErrorLibrary
     varies: Array
@@ -104,15 +106,18 @@ class ErrorModel:
         directions = principal_components(table - table.mean(axis=0), np.ones(table.shape[1]), 1, CONTEXT_SIZE)[1].T
         directions /= np.sqrt(table.var(axis=0).sum()) or 1.0
         standardised = np.where(seen, errors / spreads, np.nan)
+        margin = DRIFT_MARGIN if data.time_ordered else 1.0
         n_units = len(np.unique(data.groups))
         library = ErrorLibrary.of(
             standardised, spreads, table @ directions, counted, data.response.support, n_units, data.rng(7)
         )
-        return cls(fitted(np.ones(len(data), bool)), trust, directions, library, varies), spreads * varies
+        return cls(
+            fitted(np.ones(len(data), bool)), trust, margin, directions, library, varies
+        ), margin * spreads * varies
 
     def spreads(self, features: Features, predicted: Array) -> Array:
         base, shifts = self.spread.logarithms(_all_traits(features, predicted), predicted)
-        return np.exp(base + self.trust * shifts)
+        return self.margin * np.exp(base + self.trust * shifts)
 
     def contexts(self, features: Features) -> Array:
         """A few numbers that sum up each row's inputs."""

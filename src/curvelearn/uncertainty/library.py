@@ -102,20 +102,20 @@ class ErrorLibrary:
     def outlook(self, given: Array) -> Outlook:
         """What remains uncertain once the points in the mask `given` are seen."""
         n_units, rng = self.calibration.n_units, np.random.default_rng(0)
-        seen, errors = (
-            part + np.sqrt(self.noise) * rng.standard_normal(part.shape) if self.noise else part.astype(float)
-            for part in (self.errors[:, given], self.errors)
-        )
-        unseen = np.ones_like(given) if self.noise else ~given
-        update, scale, left = None, unseen.astype(float), errors * unseen
+
+        def measured(curves: Array) -> Array:
+            return curves + np.sqrt(self.noise) * rng.standard_normal(curves.shape) if self.noise else curves
+
+        errors, unseen = self.errors.astype(float), np.ones_like(given) if self.noise else ~given
+        update, scale, left = None, unseen.astype(float), np.zeros_like(errors)
         if not given.any():
-            return Outlook(None, unseen, scale, left, self.counted, n_units, self.calibration)
+            return Outlook(None, unseen, scale, measured(errors), self.counted, n_units, self.calibration)
         if unseen.any():
             spreads = self.spreads[:, unseen].astype(float)
-            pair = (seen * self.spreads[:, given], errors[:, unseen] * spreads)
+            seen, weights = measured(errors[:, given]) * self.spreads[:, given], spreads.mean() / spreads.mean(axis=1)
             update, misses = Update.fit(
-                *pair, spreads.mean() / spreads.mean(axis=1), None if self.noise else self.contexts
+                seen, errors[:, unseen] * spreads, weights, None if self.noise else self.contexts
             )
-            scale[unseen] = np.sqrt(np.mean((misses / spreads) ** 2, axis=0))
-            left[:, unseen] = misses / spreads / (scale[unseen] + 1e-300)
+            scale[unseen] = np.sqrt(np.mean((misses / spreads) ** 2, axis=0) + self.noise)
+            left[:, unseen] = measured(misses / spreads) / (scale[unseen] + 1e-300)
         return Outlook(update, unseen, scale, left, self.counted & unseen, n_units)

@@ -80,13 +80,14 @@ def _independent_points(ratios: Array, seen: Array) -> float:
 
 
 def _pointwise_mean(sizes: Array, seen: Array, is_curve: bool) -> Array:
-    """The mean size at each point, pooled with its neighbours until about 60 errors stand behind it."""
+    """The mean size at each point, pooled with its neighbours until enough errors stand behind it."""
     from scipy.ndimage import gaussian_filter1d
 
     sums, counts = sizes.sum(axis=0), seen.sum(axis=0).astype(float)
     overall = sums.sum() / counts.sum()
     if is_curve:
-        width = min(60 / (2.5 * counts.mean()), len(sums) / 4)
+        enough = 60 if seen.mean() > 0.5 else 400  # sparse curves are smooth, or they could not be modelled
+        width = min(enough / (2.5 * counts.mean()), len(sums) / 8)
         sums, counts = (gaussian_filter1d(part, width) * max(1, 2.5 * width) for part in (sums, counts))
     borrowed = 0.1 if is_curve else 2.0
     return (sums + borrowed * overall) / (counts + borrowed)

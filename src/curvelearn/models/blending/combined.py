@@ -1,6 +1,6 @@
 """Predictors made of other predictors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -45,3 +45,6 @@ class Continued:
         if len(rows):
             predicted[rows] += steps[:, None] * (predicted[rows] - self.inner.predict(inside))
         return predicted
+
+    def trusting(self, multiple: float) -> Self:
+        return replace(self, reach=replace(self.reach, trusted=multiple))

@@ -35,6 +35,8 @@ def add_default_members(stack: Stack, effort: str) -> None:
     scale = suggested_scale(data, stack.tested, plain.held_out)
     if scale and stack.add(Entry(f"kernel ({scale})", kernel, scale, most_rows=ENOUGH_ROWS)).error > plain.error:
         scale = None
+    if not data.has_surfaces:
+        stack.add(Entry("additive", make_model("additive"), most_rows=ENOUGH_ROWS // 5))
     stack.add(Entry("trees", TreesRegressor(trees=80 if high else 24), raced=True, most_rows=20_000))
     repeats = 3 if high else 2 if len(stack.folds) == 1 else 1
     if data.has_surfaces:
@@ -48,5 +50,5 @@ def add_default_members(stack: Stack, effort: str) -> None:
     if len(data) >= MIN_NETWORK_ROWS and (high or plain.error < CLEARLY_NONLINEAR * linear.error):
         stack.add(Entry("gated network", GatedNetworkRegressor(repeats=repeats), raced=True))
     if high and not data.has_surfaces:
-        for name in ("additive", "quadratic", "ffbnn" if data.encoder.functions else "nnbr"):
+        for name in ("quadratic", "ffbnn" if data.encoder.functions else "nnbr"):
             stack.add(Entry(name, make_model(name), most_rows=50_000))

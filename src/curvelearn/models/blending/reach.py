@@ -28,6 +28,7 @@ class Reach:
     numbers: Array  # columns of `Features.scalars`
     low: Array
     high: Array
+    trusted: float = TRUSTED
 
     @classmethod
     def fit(cls, encoder: InputEncoder, features: Features, rows: Array | slice = slice(None)) -> Self:
@@ -50,7 +51,7 @@ class Reach:
         measures = _measures(features, self.numbers)
         # A fold's own mean may be far from zero, so the centre is never closer to an end than a quarter range.
         ends = np.maximum(np.where(measures > 0, self.high, -self.low), (self.high - self.low) / 4)
-        ratios = np.abs(measures) / np.where(ends > 1e-9, TRUSTED * ends, np.inf)
+        ratios = np.abs(measures) / np.where(ends > 1e-9, self.trusted * ends, np.inf)
         overshoot = ratios.max(axis=1, initial=0) - 1
         rows = np.flatnonzero(overshoot > 0)
         if not len(rows):

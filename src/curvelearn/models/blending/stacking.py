@@ -9,13 +9,15 @@ from curvelearn import progress
 from curvelearn._typing import Array
 from curvelearn.models.base import CurveModel, Predictor, Trained, predict_in_blocks
 from curvelearn.models.blending.combined import Blend, Continued
-from curvelearn.models.blending.reach import Reach
+from curvelearn.models.blending.reach import TRUSTED, Reach
 from curvelearn.models.blending.scales import Rescaled, Scale
 from curvelearn.models.blending.weights import blend_weights, error_products, worth_finishing
 from curvelearn.models.dataset import Dataset
 from curvelearn.models.splits import Fold
 
 TRIAL_FOLDS = 2
+TIME_STRETCHES = 15
+TEST_REACH, FAR_REACH = 0.6, 1.6  # multiples of the farthest training value
 
 
 class Entry(NamedTuple):
@@ -52,6 +54,9 @@ class Stack:
         self.fold_of = np.repeat(np.arange(len(self.folds)), [len(fold.test) for fold in self.folds])
         self.actual, self.cell_weights = self.data.values[self.tested], self.data.cell_weights[self.tested]
         self.reaches = [Reach.fit(self.data.encoder, self.data.features, fold.train) for fold in self.folds]
+        # Errors that follow each other in time are alike, so there whole stretches count as one.
+        stretches = np.arange(len(self.tested)) * TIME_STRETCHES // len(self.tested)
+        self.units = stretches if self.data.time_ordered else self.data.groups[self.tested]
         self._rescaled: dict[str, tuple[Scale, Dataset]] = {}
 
     @property
@@ -100,7 +105,7 @@ class Stack:
     def weights(self, rows: Any = slice(None)) -> Array:
         """The weights of the finished members, learnt from some of the tested rows."""
         errors = [member.held_out[rows] - self.actual[rows] for member in self.finished]
-        products = error_products(errors, self.cell_weights[rows], self.data.groups[self.tested[rows]])
+        products = error_products(errors, self.cell_weights[rows], self.units[rows])
         return blend_weights(products, self.data.rng(5))
 
     def blended(self, weights: Array) -> Array:
@@ -115,6 +120,27 @@ class Stack:
             held_out[own] = self.blended(weights)[own]
             blends.append(Continued(self.blend(weights, number), reach))
         return blends, held_out
+
+    def trusted_reach(self, blends: list[Continued]) -> float:
+        """How far members may extrapolate: further, if the response steepens and they follow it as no line does.
+
+        The test is on the outermost held-out rows, against a straight line from well inside them.
+        """
+        own_error = line_error = steepening = 0.0
+        for blend, fold in zip(blends, self.folds, strict=True):
+            early = blend.trusting(TEST_REACH)
+            rows = fold.test[early.reach.pull_back(self.data.features[fold.test])[0]][:500]
+            if len(rows):
+                features, actual, weights = (
+                    self.data.features[rows],
+                    self.data.values[rows],
+                    self.data.cell_weights[rows],
+                )
+                edge, line = blend.inner.predict(early.reach.pull_back(features)[1]), early.predict(features)
+                own_error += (weights * (blend.inner.predict(features) - actual) ** 2).sum()
+                line_error += (weights * (line - actual) ** 2).sum()
+                steepening += (weights * (actual - line) * (line - edge)).sum()
+        return FAR_REACH if steepening > 0 and own_error < line_error / 2 else TRUSTED
 
     def blend(self, weights: Array, fold: int | None = None) -> Blend:
         """The blend of the members that have any weight: for new rows, or as one fold trained them."""
