@@ -25,7 +25,7 @@ def entry(level, name, item, show_call=True):
     parts = [
         f"{'#' * level} {name}",
         f"`{call(name, item)}`" if show_call else "",
-        summary,
+        summary.replace("](", r"]\("),  # or Markdown takes f[k](t) for a link
         details and f"```text\n{details}\n```",
     ]
     return "\n\n".join(filter(None, parts))

@@ -64,6 +64,7 @@ axes[0, 2].sharey(axes[0, 1])
 # The linear model puts a confidence band on the effect of treatment, which is truly 2 mL/min a year.
 effect = cl.make_model("linear").fit(X, y).coefficient_band("arm", simultaneous=True, between=("treated", "placebo"))
 cl.plot.coefficient(effect, ax=axes[1, 0]).plot(at, 2 * at, "k--", linewidth=1)
+axes[1, 0].set_title("The effect of treatment, and the truth (dashed)")
 cl.plot.mode(y, ax=axes[1, 1])
 cl.plot.importance(cl.explain.importance(model, X, y), ax=axes[1, 2])
 figure.savefig(out / "patient_visits.png")

@@ -252,3 +252,11 @@ def test_the_cache_is_used_only_if_it_is_private(tmp_path, monkeypatch):
     cache.chmod(0o777)
     cli.configure_jax()
     assert "JAX_COMPILATION_CACHE_DIR" not in os.environ
+
+
+def test_fit_points_out_numbers_that_may_be_labels():
+    sites = pd.read_csv("sites.csv", dtype={"id": str})
+    sites.assign(diet=np.arange(60) % 4 + 1).to_csv("diets.csv", index=False)
+    command = "fit load.csv diets.csv --response load --model linear --out diets.model"
+    assert "If the numbers in 'diet' are labels" in run(command)
+    assert "are labels" not in run(f"{command} --categorical diet")

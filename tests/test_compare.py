@@ -127,3 +127,10 @@ def test_worker_processes_give_the_same_scores(data):
 def test_bad_requests_are_refused(data, options, message):
     with pytest.raises(ValueError, match=message):
         cl.compare(*data, **{"models": ["linear"]} | options)
+
+
+def test_a_split_does_not_warn_that_its_test_rows_are_outside_its_range(data, recwarn):
+    z, y = data
+    z[0, 0] = 8
+    cl.compare(z, y, [cl.CurveRegressor(models=["linear"])], random_state=0)
+    assert not [warning for warning in recwarn if warning.category is cl.OutsideRangeWarning]

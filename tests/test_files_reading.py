@@ -306,3 +306,46 @@ def test_layout_and_order_do_not_matter(read, seed):
         rows = cases.ids.astype(int)
         assert_array_equal(cases.y.values, frames["load"].to_numpy()[rows])
         assert_array_equal(cases.X["heat"].values, frames["heat"].to_numpy()[rows])
+
+
+@pytest.mark.parametrize(
+    ("headers", "grid", "axis"),
+    [
+        ("Jan,February,MAR", [1, 2, 3], "month"),
+        ("Nov,Dec,Jan", [11, 12, 13], "month"),
+        ("jan01,jan02,mar01", [0, 1, 60], "day"),
+        ("30-Dec,31-Dec,1-Jan", [364, 365, 366], "day"),
+    ],
+)
+def test_months_and_days_of_the_year_are_times(read, headers, grid, axis):
+    y = read(load=LOAD.replace("0,0.5,1", headers), sites=SITES).y
+    assert_array_equal(y.values, VALUES)
+    assert (list(y.grid), y.time_name) == (grid, axis)
+
+
+@pytest.mark.parametrize(
+    ("headers", "options"), [("Jan-20,Feb-20,Mar-20", {}), ("Mar,Feb,Jan", {}), ("Jan,Feb,Mar", {"as_scalars": "Jan"})]
+)
+def test_months_that_may_not_be_one_year_stay_scalars(read, headers, options):
+    assert list(read(options, load=LOAD, rain=LOAD.replace("0,0.5,1", headers)).X) == headers.split(",")
+
+
+def test_a_long_table_that_starts_with_the_response_asks_for_its_ids(read):
+    chicks = '"","load","Time","Chick","Diet"\n"1",42,0,"a",1\n"2",51,2,"a",1\n"3",40,0,"b",2\n"4",49,2,"b",2\n'
+    with pytest.raises(ValueError, match=r"starts with the curve 'load'.* --id, from 'Chick', 'Diet'"):
+        read({"time": "Time"}, chicks=chicks)
+    roles = read({"time": "Time", "id": "chick"}, chicks=chicks).roles
+    assert (roles["Chick"], roles["Time"]) == ("id", "time")
+
+
+@pytest.mark.parametrize("unmatched", ["refuse", "keep"])
+def test_a_file_with_a_column_for_each_curve_is_named(read, unmatched):
+    turned = ",boy1,boy2,boy3\n0,1,2,3\n0.5,4,5,6\n"
+    with pytest.raises(ValueError, match=r"are headers in .*load\.csv.*Transpose"):
+        read({"unmatched": unmatched}, load=turned, sites="id,size\nboy1,1\nboy2,2\nboy3,3\n")
+
+
+def test_a_dict_names_data_frames_and_their_row_names_are_ids():
+    load = pd.DataFrame(VALUES, IDS, [0, 0.5, 1])
+    sites = pd.DataFrame({"size": [30, 20, 10], "kind": ["x", "x", "y"]}, IDS[::-1])
+    assert_clean(cl.read_files({"load": load, "sites": sites}, "load"))

@@ -112,3 +112,11 @@ def test_bad_arguments(data, ax):
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_a_data_frames_column_of_curves_is_drawn_as_the_curves(ax):
+    sample = cl.Curves([[1.0, 2, 4], [0, 1, 3]])
+    plot.curves(sample.to_series(), ax=ax)
+    assert [list(line[:, 1]) for line in ax.collections[0].get_segments()] == sample.values.tolist()
+    plot.prediction(sample.to_series(), actual=sample.to_series(), row=1, ax=ax)
+    assert list(ax.lines[-1].get_ydata()) == [0, 1, 3]

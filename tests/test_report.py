@@ -175,3 +175,13 @@ def test_it_fits_a_desktop_and_a_phone_in_a_browser(tmp_path):
         assert view["overflow"] == 0 and not view["cutOff"]
         assert len(view["charts"]) == 8 and min(view["charts"]) > 200
         assert view["tick"] >= 11 and view["band"] > 5
+
+
+def test_a_numeric_id_is_not_mistaken_for_a_score(tmp_path):
+    rng = np.random.default_rng(100)
+    size = rng.normal(size=20)
+    values = np.outer(size, np.arange(5)) + rng.normal(0, 0.1, (20, 5))
+    values[3] += 5
+    X, y = {"size": size}, cl.Curves(values, ids=np.arange(100, 120))
+    cl.write_report(cl.make_model("linear").fit(X, y), X, y, tmp_path / "report.html")
+    assert "Worst: id 103" in (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -19,6 +19,7 @@ from curvelearn.data.inputs import Functions, Inputs, as_inputs, as_response, ch
 from curvelearn.data.sample import Sample
 from curvelearn.functional.support import support_of
 from curvelearn.models.base import CurveModel, as_seed
+from curvelearn.models.blend import OutsideRangeWarning
 from curvelearn.models.dataset import MIN_ROWS, as_weights
 from curvelearn.models.registry import MODELS, make_model
 from curvelearn.models.response import ResponseCode, Target
@@ -227,7 +228,9 @@ class _Problem:
 
 def _score(problem: _Problem, model: Any, fold: Fold) -> dict[str, Any]:
     start, actual = time.perf_counter(), problem.y[fold.test]
-    predicted = _mean_curve(problem, fold) if model is None else _predicted(problem, clone(model), fold)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", OutsideRangeWarning)  # the most extreme row is always outside its split's range
+        predicted = _mean_curve(problem, fold) if model is None else _predicted(problem, clone(model), fold)
     seconds, (rows, values) = time.perf_counter() - start, observed(actual)
     error = np.average((values - observed(predicted)[1]) ** 2, weights=problem.weights[fold.test][rows])
     return {"rmse": float(np.sqrt(error)), "seconds": seconds, "n_train": len(fold.train), "n_test": len(fold.test)}

@@ -54,6 +54,8 @@ def compare(
     say(f"\nHeld-out error (splits: {result.attrs['scheme']}), and its difference from {result.attrs['baseline']}:")
     rows = [[" / ".join(result.index.names), *_FORMATS]]
     for label, row in result.iterrows():
+        if math.isnan(row["p_value"]):  # the baseline's own row
+            row["difference"] = math.nan
         cells = ["" if math.isnan(row[column]) else format(row[column], form) for column, form in _FORMATS.items()]
         rows.append([" / ".join(label) if isinstance(label, tuple) else label, *cells])
     say_table(rows, numbers=True)

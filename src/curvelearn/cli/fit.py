@@ -68,14 +68,28 @@ def model_names(option: str, values: list[str]) -> list[str]:
 
 def read_cases(files: list[Any], response: list[str], reading: dict[str, Any]) -> "Cases":
     """Read the files, and say what became of each column."""
+    from curvelearn.data.checks import listing
+
     cases = cl.read_files(files, response, **reading)
     if period := cases.recipe.settings.period:
         say(f"Read {len(cases):,} curves of one {period} each, from {cases.ids[0]} to {cases.ids[-1]}.")
     else:
         say(f"Read {len(cases):,} rows{', in time order' * cases.time_ordered}.")
     say_table(list(cases.roles.items()))
+    if codes := [name for name, column in cases.X.items() if name in cases.recipe.inputs and _looks_coded(column)]:
+        say(f"If the numbers in {listing(codes)} are labels, not amounts, say so with --categorical.")
     say("Every input must be known when predicting. Leave out any that is not, with --ignore.")
     return cases
+
+
+def _looks_coded(column: Any) -> bool:
+    """Whether numbers are just 1, 2, 3 or a few more, as a treatment's codes are. With two, it makes no difference."""
+    import numpy as np
+
+    if not isinstance(column, np.ndarray) or column.dtype == object:
+        return False
+    values = np.unique(column[~np.isnan(column)])
+    return 3 <= len(values) <= min(12, len(column) / 2) and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
 
 
 def fit_cases(estimator: Any, cases: "Cases") -> None:

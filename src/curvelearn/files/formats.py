@@ -44,14 +44,14 @@ def named_path(file: str | os.PathLike[str]) -> tuple[str | None, Path]:
     return (name, Path(rest)) if equals and not os.path.exists(file) else (None, Path(file))
 
 
-def open_file(file: Any, settings: FileSettings) -> list[Table] | list[Arrays]:
+def open_file(file: Any, settings: FileSettings, name: str | None = None) -> list[Table] | list[Arrays]:
     """The tables of a file, of which only a workbook has several."""
     if isinstance(file, pd.DataFrame):
-        return [_frame_table(file, settings)]
-    name, path = named_path(file)
+        return [_frame_table(file, name, settings)]
+    prefix, path = named_path(file)
     if path.is_dir() or not path.exists():
         raise ValueError(f"{path} is a folder. Name the files in it." if path.is_dir() else f"There is no file {path}.")
-    name, suffix = tidy_header(name or path.stem), path.suffix.lower()
+    name, suffix = tidy_header(name or prefix or path.stem), path.suffix.lower()
     if suffix in WORKBOOKS:
         return _workbook_tables(path, name, settings)
     if suffix in (".parquet", ".pq"):
@@ -254,16 +254,19 @@ def _plain(column: Cells) -> Cells:
     return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
 
 
-def _frame_table(frame: pd.DataFrame, settings: FileSettings) -> Table:
+def _frame_table(frame: pd.DataFrame, name: str | None, settings: FileSettings) -> Table:
     if any(frame.index.names) or isinstance(frame.index, pd.DatetimeIndex):
         frame = frame.reset_index()
+    elif frame.index.inferred_type == "string" and not settings.time:  # row names, as a CSV file would have them
+        frame = frame.reset_index(names="")
     columns = []
     for _, series in frame.items():
         try:
             columns.append(_plain(pa.array(series, from_pandas=True)))
         except pa.ArrowException:  # cells of mixed types
             columns.append(pa.array([None if pd.isna(cell) else str(cell) for cell in series], pa.string()))
-    return _held("The table", "table", [*map(tidy_header, frame.columns)], columns, range(len(frame)), settings)
+    source, headers = f"The table {name!r}" if name else "The table", [*map(tidy_header, frame.columns)]
+    return _held(source, tidy_header(name or "table"), headers, columns, range(len(frame)), settings)
 
 
 def _arrays(path: Path, name: str) -> Arrays:

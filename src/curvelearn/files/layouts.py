@@ -17,6 +17,7 @@ from curvelearn.data.surfaces import Surfaces
 from curvelearn.files import cells, stamps
 from curvelearn.files.cells import BadCell
 from curvelearn.files.formats import Arrays
+from curvelearn.files.months import month_grid, month_headers
 from curvelearn.files.settings import find
 from curvelearn.files.table import Table
 from curvelearn.files.variables import ColumnVariable, Placed, Variable, WideVariable, check_repeats
@@ -50,10 +51,15 @@ class TableLayout:
     def __init__(self, table: Table, curves: Collection[str], scalars: Collection[str], alone: bool) -> None:
         self.table, self.curve_names, self.scalar_names, self.alone = table, curves, scalars, alone
         self.time = table.position(table.settings.time[0] if table.settings.time else None)
-        self.timed = [] if self.time is not None else _timed_headers(table.headers)
+        self.timed = [] if self.time is not None else _timed_headers(table.headers) or self._month_headers()
         self.id: int | None = None
         self.rest: list[int] = []  # the columns that are each a variable
         self.undecided: set[str] = set()  # the prefixes of columns that could as well be scalars
+
+    def _month_headers(self) -> list[int]:
+        positions = month_headers(self.table.headers)
+        scalars = [*self.scalar_names, *self.table.settings.as_scalars]
+        return [] if any(find(self.table.headers[j], scalars) for j in positions) else positions
 
     def variables(self, id_names: list[str]) -> list[Variable]:
         table, headers = self.table, self.table.headers
@@ -84,6 +90,9 @@ class TableLayout:
             else:
                 by_file = self.time is not None and headers[j].lower() == "value" and "value" not in self.curve_names
                 found.append(ColumnVariable(table.name if by_file else headers[j], self, [(table, j)], by_file))
+        keys = {headers[j]: role for j, role in ((self.id, "id"), (self.time, "time")) if j is not None and headers[j]}
+        for variable in found:
+            variable.keys, variable.headers = keys, headers
         return found
 
     def _id_column(self, rest: list[int], id_names: list[str]) -> int | None:
@@ -98,6 +107,17 @@ class TableLayout:
                 f"{table.source} starts with time stamps. Add --period day, week or year to cut it into curves, "
                 "or name its column of ids with --id."
             )
+        first = self._first_beyond_row_numbers(rest)
+        if self.time is not None and find(table.headers[first], self.curve_names):
+            others = [table.headers[j] for j in rest if j != first and table.headers[j]]
+            raise ValueError(
+                f"{table.source} starts with the curve {table.headers[first]!r}, where the ids were expected. "
+                + (f"Name their column with --id, from {listing(others, 12)}." if others else "Add a column 'id'.")
+            )
+        return first
+
+    def _first_beyond_row_numbers(self, rest: list[int]) -> int:
+        table = self.table
         # pandas and R write row numbers under an empty header, which must not pass for the ids beside them.
         if len(rest) > 1 and not table.headers[rest[0]] and self._counts_rows(rest[0]):
             beside = table.column(rest[1])
@@ -151,6 +171,8 @@ class TableLayout:
 
     def _grid(self, headers: list[str]) -> tuple[Array, str | None]:
         table = self.table
+        if within_year := month_grid(headers):
+            return within_year
         try:
             if all(_DATE.fullmatch(header) for header in headers):
                 return stamps.as_stamps(pa.array(headers), table.settings.date_order).clock / stamps.DAY, DATE_AXIS
@@ -196,10 +218,11 @@ class TableLayout:
         owners, ids = table.ids(self.id)
         if self.time is None and len(ids) < len(table):
             again = pd.Series(owners).duplicated().idxmax()
+            others = [table.headers[j] for j in self.rest]
             raise ValueError(
                 f"{table.source}, row {table.rows[again]} repeats the id {ids[owners[again]]!r} of column "
                 f"{table.headers[self.id]!r}. Give each id one row, or name the right column with --id."
-                + ("" if self.timed else f" For a long table add --time, with one of {listing(table.headers, 12)}.")
+                + ("" if self.timed else f" For a long table add --time, with one of {listing(others, 12)}.")
             )
         return owners, ids
 

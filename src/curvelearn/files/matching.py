@@ -87,6 +87,8 @@ def common_ids(variables: Sequence[Variable], settings: FileSettings, optional: 
         rows = positions(ids, variable.ids, settings)
         if rows is None:
             continue
+        if (rows < 0).all():
+            _refuse_transposed(variables[0], variable)
         absent = (rows < 0) & (variable not in optional)
         extra = np.delete(variable.ids, rows[rows >= 0])
         for those, there, elsewhere in ((ids[absent], variables[0], variable), (extra, variable, variables[0])):
@@ -105,6 +107,15 @@ def common_ids(variables: Sequence[Variable], settings: FileSettings, optional: 
         outcome = "They are left out." if settings.unmatched == "drop" else "What they lack is treated as missing."
         warnings.warn(f"{' '.join(problems)} {outcome}", stacklevel=2)
     return ids[~dropped] if settings.unmatched == "drop" and dropped.any() else ids
+
+
+def _refuse_transposed(first: Variable, second: Variable) -> None:
+    for turned, other in ((first, second), (second, first)):
+        if len(other.ids) >= len(turned.headers) - 2 and set(other.ids) <= set(turned.headers):
+            raise ValueError(
+                f"The ids of {other.source} ({listing(other.ids, 3)}) are headers in {turned.source}, so one of them "
+                "has a column for each curve. Transpose it, to have a row for each."
+            )
 
 
 def positions(wanted: Array, ids: Array, settings: FileSettings) -> Array | None:

@@ -118,7 +118,9 @@ def _names_in_files(recipe: Recipe, found: Mapping[str, list[Variable]], need_re
     if lacking:
         raise ValueError(
             f"The model needs the input {listing(lacking, 20)}, but the files have {listing(found, 20)}. "
-            "Add what is missing." + " To say which variable a wide file holds, write NAME=FILE." * bool(spare())
+            "Add what is missing."
+            + f" To say which variable a wide file holds, write NAME=FILE, such as {lacking[0]}=new.csv."
+            * bool(spare())
         )
     if need_response and not names.keys() & recipe.responses.keys():
         unnamed = UNNAMED_RESPONSE in recipe.responses

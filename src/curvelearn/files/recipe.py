@@ -111,7 +111,7 @@ def read_files(files: Any, response: str | Sequence[str], **options: Any) -> Cas
 
     Parameters
     ----------
-    files : path or DataFrame, or a list of them
+    files : path or DataFrame, or a list of them, or a dict of them by name
         CSV, TSV, Excel, Parquet or NumPy files. A wide file's variable takes the file's name, or NAME
         if the path is given as "NAME=path".
     response : name or names
@@ -210,7 +210,10 @@ def read_files(files: Any, response: str | Sequence[str], **options: Any) -> Cas
         _add_log_inputs(cases, log, [name for name in ignored if name not in found], found)
     if len(cases.X) == len(site_names):
         raise ValueError(f"The files have no input beside {listing(responses)}. Add a file of curves or scalars.")
-    cases.roles |= unused
+    keys = dict.fromkeys(settings.time, "time") if log else {}
+    for variable in variables.values():
+        keys |= variable.keys
+    cases.roles |= unused | {name: role for name, role in keys.items() if name not in (*cases.roles, role)}
     return cases
 
 
@@ -218,10 +221,11 @@ def open_variables(
     files: Any, settings: FileSettings, recipe: Recipe | None = None
 ) -> tuple[dict[str, list[Variable]], Log | None]:
     """The variables of the files by name, none of them read yet, and the log if the files are one."""
-    files = [files] if isinstance(files, str | os.PathLike | pd.DataFrame) else list(files)
-    if not files:
+    files = [files] if isinstance(files, str | os.PathLike | pd.DataFrame) else files
+    named = list(files.items()) if isinstance(files, Mapping) else [(None, file) for file in files]
+    if not named:
         raise ValueError("Give at least one file.")
-    opened = [part for file in files for part in open_file(file, settings)]
+    opened = [part for name, file in named for part in open_file(file, settings, name)]
     tables = [part for part in opened if isinstance(part, Table)]
     arrays = [part for part in opened if isinstance(part, Arrays)]
     if settings.period:

@@ -2,9 +2,10 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from types import MappingProxyType
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -47,6 +48,8 @@ class Variable(ABC):
     name: str
     source: str
     named_by_file = False
+    headers: Sequence[str] = ()  # of its table
+    keys: Mapping[str, str] = MappingProxyType({})  # which of those headers are the "id" and the "time"
 
     @property
     @abstractmethod

@@ -26,7 +26,7 @@ def curves(sample: Curves, *, most: int = 50, highlight: Any = None, ax: Axes | 
 
     `highlight` is a row, by position or id, to draw over the rest.
     """
-    expect(sample, Curves, "sample")
+    sample = expect(sample, Curves, "sample")
     shown = sample[some_rows(len(sample), check_count("most", most))]
     marked = None if highlight is None else row_of(sample, highlight)
     ax = axes_for(sample, ax)
@@ -66,7 +66,9 @@ def prediction(
     given : the part of them that the prediction was given. The rest of `actual` is then drawn hollow.
     row : a position, or an id. A whole number is always a position.
     """
-    expect(predicted, Curves, "predicted", "Curves (for Surfaces, use plot.surface)")
+    predicted = expect(predicted, Curves, "predicted", "Curves (for Surfaces, use plot.surface)")
+    actual = None if actual is None else expect(actual, Curves, "actual")
+    given = None if given is None else expect(given, Curves, "given")
     parts = {"prediction": predicted, "actual": actual, "given": given}
     if band is not None:
         parts["band's lower side"], parts["band's upper side"] = expect(band, tuple, "band", "a band")[:2]
@@ -95,7 +97,8 @@ def surface(
     sample: Surfaces, *, row: Any = 0, limits: Any = None, signed: bool = False, ax: Axes | None = None
 ) -> Axes:
     """One surface as colours. `limits` (low, high) lets several share a scale; `signed` makes zero white."""
-    row = row_of(expect(sample, Surfaces, "sample"), row)
+    sample = expect(sample, Surfaces, "sample")
+    row = row_of(sample, row)
     ax = prepared(ax, *sample.axis_names, None if sample.ids is None else sample.ids[row])
     heat_map(ax, *sample.grid, sample.values[row], sample.name or "value", limits, signed)
     return ax

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import check_count, listing
+from curvelearn.data.column import SampleArray
 from curvelearn.data.sample import Sample
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
@@ -76,6 +77,8 @@ def expect(value: Any, kind: type[_Kind], what: str, source: str = "") -> _Kind:
     """Refuse an argument of the wrong kind, such as the dict that several responses give."""
     if isinstance(value, Mapping):
         raise ValueError(f"{what} is a dict of {listing(value)}. Plot one of them at a time.")
+    if isinstance(value, pd.Series) and isinstance(value.array, SampleArray):
+        value = value.array.sample
     if not isinstance(value, kind):
         raise ValueError(f"{what} must be {source or kind.__name__}, not {type(value).__name__}.")
     return value

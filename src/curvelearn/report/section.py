@@ -116,7 +116,7 @@ class Section:
             places = {middle: "Typical", last: "Worst"}
         named = self.assessment.labels is not self.assessment.rows
         chosen = [
-            (f"{word}: {'' if named else 'row '}{_label(label)}", row, rmse)
+            (f"{word}: {'id ' * str(label).isdigit() if named else 'row '}{_label(label)}", row, rmse)
             for word, (label, row, rmse) in zip(places.values(), ranked.iloc[list(places)].itertuples(), strict=True)
         ]
         if isinstance(self.response, Surfaces):
