@@ -47,6 +47,8 @@ def as_numbers(values: Any, what: str) -> Array:
         array = numbers.reshape(array.shape)
     elif array.dtype not in (np.float32, np.float64):
         array = array.astype(float)
+    if np.ma.is_masked(values):
+        array = np.where(np.ma.getmaskarray(values), np.nan, array)
     _refuse_infinite(np.atleast_1d(array), values, what)
     return array
 
@@ -85,12 +87,13 @@ def as_domain(domain: Any, times: Array) -> tuple[float, float]:
     ends = as_times(domain, "domain")
     if len(ends) != 2 or ends[0] > ends[1]:
         raise ValueError(f"domain must be (start, end) with start before end, not {domain!r}.")
-    if first < ends[0] or last > ends[1]:
+    rounding = 1e-6 * (ends[1] - ends[0])  # as of a grid in single precision
+    if first < ends[0] - rounding or last > ends[1] + rounding:
         raise ValueError(
             f"The times run from {first:g} to {last:g}, outside the domain ({ends[0]:g}, {ends[1]:g}). "
             "Widen the domain."
         )
-    return float(ends[0]), float(ends[1])
+    return min(first, float(ends[0])), max(last, float(ends[1]))
 
 
 def as_ids(ids: Any, n_rows: int) -> Array | None:

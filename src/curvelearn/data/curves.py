@@ -78,7 +78,7 @@ class Curves(Sample):
             merged = pd.DataFrame(matrix.T).groupby(times).mean()
             matrix, times = merged.to_numpy().T, merged.index.to_numpy()
         self._stored: Array | Points = matrix
-        self.grid = times
+        self.grid, self.default_grid = times, grid is None
         self._describe(len(matrix), times, ids, domain, periodic, name, time_name)
 
     def _describe(self, n: int, times: Array, ids: Any, domain: Any, periodic: bool, name: Any, time_name: Any) -> None:
@@ -134,6 +134,9 @@ class Curves(Sample):
         """Curves from arrays of row numbers, times and values, in any order."""
         curves = cls.__new__(cls)
         grid, columns = np.unique(points.times, return_inverse=True)
+        if len(grid):  # 3 * 0.1 and 0.3 are one time
+            distinct = np.diff(grid, prepend=-np.inf) > 1e-14 * np.ptp(grid)
+            grid, columns = grid[distinct], (np.cumsum(distinct) - 1)[columns]
         cells, cell_of = np.unique(points.rows.astype(np.int64) * len(grid) + columns, return_inverse=True)
         seen = ~np.isnan(points.values)
         counts = np.bincount(cell_of[seen], minlength=len(cells))

@@ -1,6 +1,6 @@
 """Every accepted form of X and y, brought to one: named columns of equal length whose ids agree."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from numbers import Number
 from typing import Any, Self, TypeAlias
@@ -43,10 +43,10 @@ class Inputs:
         return type(self)(self.columns | {name: column}, self.ids, self.named)
 
 
-def as_inputs(X: Any, wanted: Mapping[str, Any] | None = None) -> Inputs:
+def as_inputs(X: Any, wanted: Mapping[str, Any] | None = None, categorical: Container[str] = ()) -> Inputs:
     """Check X. A column called `id` gives ids and is never an input.
 
-    With `wanted`, named columns that it lacks are left unread.
+    With `wanted`, named columns that it lacks are left unread. Text in a `categorical` column stays text.
     """
     if isinstance(X, Inputs):
         return X
@@ -62,7 +62,7 @@ def as_inputs(X: Any, wanted: Mapping[str, Any] | None = None) -> Inputs:
         raise ValueError("X has no input columns. Give at least one column of curves, numbers or categories.")
     if named and wanted is not None and raw.keys() >= wanted.keys():
         raw = {name: raw[name] for name in wanted}
-    columns = {name: _as_column(name, column) for name, column in raw.items()}
+    columns = {name: _as_column(name, column, name in categorical) for name, column in raw.items()}
     curve_ids = check_rows_match({f"input {name!r}": column for name, column in columns.items()})
     return Inputs(columns, ids if curve_ids is None else curve_ids, named)
 
@@ -78,6 +78,10 @@ def _raw_columns(X: Any) -> tuple[dict[str, Any], Array | None, bool]:
             raise ValueError(f"X has more than one column called {listing(names[names.duplicated()])}. Rename one.")
         ids = index_ids(X.index) if isinstance(X, pd.DataFrame) else None
         return {str(name): column for name, column in X.items()}, ids, True
+    if isinstance(X, list | tuple) and any(isinstance(part, Sample) for part in X):
+        raise ValueError(
+            "X is a list of curves. Give several inputs as a dict by name: {'a': curves_a, 'b': curves_b}."
+        )
     table = X if isinstance(X, np.ndarray) else np.asarray(X, dtype=object)
     if hasattr(X, "toarray") or table.ndim != 2:
         as_numbers(X, "X")
@@ -90,9 +94,19 @@ def _raw_columns(X: Any) -> tuple[dict[str, Any], Array | None, bool]:
     return {f"x{position}": column for position, column in enumerate(table.T)}, None, False
 
 
-def _as_column(name: str, column: Any) -> Column:
+def _gathered(column: Any) -> Any:
+    """A column or a list whose rows are curves or surfaces, as one sample. Anything else is left as it is."""
     if isinstance(column, pd.Series) and isinstance(column.array, SampleArray):
-        column = column.array.sample
+        return column.array.sample
+    if isinstance(column, list | tuple) or getattr(column, "ndim", 0) == 1:
+        first = next(iter(column), None)
+        if isinstance(first, Sample) and all(type(row) is type(first) and len(row) == 1 for row in column):
+            return first.concatenate(list(column))
+    return column
+
+
+def _as_column(name: str, column: Any, categorical: bool) -> Column:
+    column = _gathered(column)
     if isinstance(column, Curves | Surfaces):
         return column
     what = f"Input {name!r}"
@@ -101,28 +115,25 @@ def _as_column(name: str, column: Any) -> Column:
     if not pd.api.types.is_list_like(column) or getattr(column, "ndim", 1) != 1:
         raise ValueError(
             f"{what} must have one value for each row, but it has shape {np.shape(column)}. "
-            "Wrap an (n, m) array in Curves, or an (n, h, w) array in Surfaces."
+            "Wrap an (n, m) array in Curves, an (n, h, w) array in Surfaces, or a single value in a list."
         )
     series = pd.Series(column).infer_objects()
-    first = series.iloc[0] if len(series) else None
-    if isinstance(first, Curves | Surfaces):
-        return first.concatenate(list(series))
-    if pd.api.types.is_list_like(first):
+    if len(series) and pd.api.types.is_list_like(series.iloc[0]):
         raise ValueError(f"{what} holds a list in each row. Wrap it in Curves, or use Curves.from_long.")
     if series.dtype.kind in "mM" or pd.api.types.infer_dtype(series) in ("date", "datetime", "period"):
         raise ValueError(
             f"{what} holds dates or durations. Make it the index if it names the rows, or turn it into "
             "numbers and categories, such as a day count and a weekday."
         )
-    if isinstance(series.dtype, pd.CategoricalDtype) or series.dtype.kind == "b" or not _is_numeric(series):
+    if categorical or isinstance(series.dtype, pd.CategoricalDtype) or not _is_numeric(series):
         return as_categories(series)
     return as_numbers(series, what).astype(float, copy=False)
 
 
 def _is_numeric(series: pd.Series) -> bool:
     """Numbers with a stray word count as numeric, so that the word is reported instead of becoming a level."""
-    if series.dtype.kind in "fiuc":
-        return True
+    if series.dtype.kind in "bfiuc":
+        return series.dtype.kind != "b"
     distinct = pd.Series(series.dropna().unique(), dtype=object)
     if any(isinstance(value, Number) and not isinstance(value, bool) for value in distinct):
         return True
@@ -141,8 +152,7 @@ def as_categories(column: Any) -> Array:
 
 def as_response(y: Any, what: str = "y") -> Functions:
     """One response as Curves or Surfaces."""
-    if isinstance(y, pd.Series) and isinstance(y.array, SampleArray):
-        y = y.array.sample
+    y = _gathered(y)
     if isinstance(y, Curves | Surfaces):
         return y
     if y is None:

@@ -16,6 +16,7 @@ class Sample(ABC):
 
     ids: Array | None
     name: str | None
+    default_grid = False  # no grid was given, so the points were spread over [0, 1]
 
     @property
     @abstractmethod
@@ -100,7 +101,9 @@ class Sample(ABC):
 def joined_ids(parts: Sequence[Sample]) -> Array | None:
     """The ids of the parts in order, if they all have them."""
     ids = [part.ids for part in parts if part.ids is not None]
-    return np.concatenate(ids) if len(ids) == len(parts) else None
+    if len(ids) < len(parts):
+        return None
+    return np.concatenate(ids, dtype=object if len({part.dtype.kind for part in ids}) > 1 else None)
 
 
 def _as_arrays(value: Any) -> Any:

@@ -43,6 +43,7 @@ class Surfaces(Sample):
             raise ValueError(
                 f"Surfaces needs values of shape (surfaces, height, width), but they have shape {array.shape}."
             )
+        self.default_grid = grid is None
         if grid is None:
             grid = [np.linspace(0, 1, size) for size in array.shape[1:]]
         axes = [as_times(axis, "grid") for axis in grid]

@@ -76,7 +76,7 @@ class FPCA:
 
     @classmethod
     def _of_complete(cls, values: Array, support: Support) -> Self:
-        mean = values.mean(axis=0, dtype=float)
+        mean = np.where((values == values[0]).all(axis=0), values[0], values.mean(axis=0, dtype=float))
         centred = values - mean
         if np.abs(centred).max() <= 1e-13 * np.abs(mean).max():
             centred = np.zeros_like(centred)
@@ -98,8 +98,7 @@ class FPCA:
     def complete(self, sample: Curves | Surfaces, what: str = "The sample") -> Array:
         """The (n, m) values on the working grid, with gaps filled by their conditional expectation."""
         own = support_of(sample)
-        for axis, own_axis in zip(self.support.axes, own.axes, strict=True):
-            axis.check_reach(own_axis.points, what)
+        self.support.check(sample, own.grid, what)
         if isinstance(sample, Curves) and (sample.irregular or self.sparse or not self._matches(own)):
             return self._from_points(sample)
         values = sample.values.reshape(len(sample), own.size)
@@ -108,7 +107,8 @@ class FPCA:
         return self._filled(values)
 
     def _matches(self, other: Support) -> bool:
-        return all(a.holds(b.points) for a, b in zip(self.support.axes, other.axes, strict=True))
+        pairs = zip(self.support.axes, other.grid, strict=True)
+        return other.shape == self.support.shape and all(axis.coincide(times).all() for axis, times in pairs)
 
     def _factors(self) -> Array:
         """(r, m) loadings of standard normal scores, in units of the noise."""
@@ -139,7 +139,7 @@ class FPCA:
             part[:] = self.mean + scores @ factors
             if not self.sparse:  # as on the grid itself, what was observed is kept
                 columns = axis.nearest(times)
-                exact = np.abs(axis.points[columns] - times) <= 1e-9 * axis.length
+                exact = axis.coincide(times, columns)
                 part[rows[exact], columns[exact]] = values[exact]
         return filled
 
@@ -219,4 +219,6 @@ def _roughly_filled(values: Array, support: Support) -> Array:
     deviations = values - mean
     for row in np.flatnonzero(~seen.all(axis=1)):
         deviations[row] = np.interp(position, position[seen[row]], deviations[row, seen[row]])
-    return mean + deviations
+    lowest = np.fmin.reduce(values)
+    constant = (lowest == np.fmax.reduce(values)) & (counts >= min(10, len(values) / 2))  # the night, for solar power
+    return np.where(constant, lowest, mean + deviations)

@@ -50,6 +50,18 @@ class Axis:
         """Whether `times` are these points, up to rounding."""
         return len(times) == len(self) and bool(np.abs(times - self.points).max() <= 1e-9 * self.length)
 
+    def coincide(self, times: Array, positions: Array | slice = slice(None)) -> Array:
+        """Whether each time is its point, though written with fewer digits."""
+        step = np.diff(self.points).min(initial=self.length)
+        return np.abs(self._wrapped(times) - self.points[positions]) <= max(0.02 * step, 1e-9 * self.length)
+
+    def _wrapped(self, times: Array) -> Array:
+        """Periodic times, moved to the turn in which they are nearest to a point."""
+        if not self.periodic:
+            return times
+        start = (self.points[0] + self.points[-1] - self.length) / 2
+        return np.where((times < start) | (times > start + self.length), start + (times - start) % self.length, times)
+
     def check_reach(self, times: Array, what: str) -> None:
         """Refuse times too far outside the domain."""
         u = self.unit(times)
@@ -62,7 +74,7 @@ class Axis:
 
     def nearest(self, times: Array) -> Array:
         """The position of the point nearest to each time."""
-        return np.searchsorted((self.points[1:] + self.points[:-1]) / 2, times)
+        return np.searchsorted((self.points[1:] + self.points[:-1]) / 2, self._wrapped(times))
 
     def stencil(self, times: Array, smooth: bool = True) -> tuple[Array, Array]:
         """Positions and weights, each (len(times), 5), that interpolate values on the points.
@@ -155,6 +167,16 @@ class Support:
     def weights(self) -> Array:
         return reduce(np.multiply.outer, (axis.weights for axis in self.axes)).ravel()
 
+    def check(self, sample: Curves | Surfaces, grid: tuple[Array, ...], what: str) -> None:
+        """Refuse a sample whose coordinates, in `grid`, cannot be meant on these axes."""
+        for axis, times in zip(self.axes, grid, strict=True):
+            if sample.default_grid and np.ptp(axis.points) > 2:
+                raise ValueError(
+                    f"{what} has no grid, so its points lie on [0, 1], but the model was fitted on "
+                    f"({axis.domain[0]:g}, {axis.domain[1]:g}). Pass grid=, as for the training data."
+                )
+            axis.check_reach(times, what)
+
     def resample(self, values: Array, grid: tuple[Array, ...], smooth: bool = True) -> Array:
         """Flat values on another grid, one array of coordinates for each axis; flat again."""
         block = values.reshape(len(values), *self.shape)
@@ -178,6 +200,7 @@ class Support:
 def support_of(sample: Curves | Surfaces, name: str | None = None) -> Support:
     """The support that has exactly the grid of `sample`."""
     if isinstance(sample, Curves):
-        return Support((Axis(sample.grid, sample.domain, sample.periodic, sample.time_name),), sample.name or name)
-    axes = zip(sample.grid, sample.domain, sample.axis_names, strict=True)
+        axis = Axis(sample.grid.copy(), sample.domain, sample.periodic, sample.time_name)
+        return Support((axis,), sample.name or name)
+    axes = zip(map(np.copy, sample.grid), sample.domain, sample.axis_names, strict=True)
     return Support(tuple(Axis(points, domain, name=label) for points, domain, label in axes), sample.name or name)

@@ -74,12 +74,15 @@ class ExactSpectrum:
         spectrum, vectors = np.linalg.eigh(matrix * roots * roots.T)
         return cls(centres, np.maximum(spectrum, 1e-15 * spectrum[-1]), vectors, roots)
 
-    def solve(self, outputs: Array, ridges: Array | None = None) -> tuple[Array, Evidence]:
+    def solve(self, outputs: Array) -> tuple[Array, Evidence]:
         """Coefficients (n, k) such that k(new, centres) @ coefficients predicts the outputs."""
+        evidence = weigh_evidence(self.spectrum, self.vectors.T @ (self.roots * outputs), len(outputs))
+        return self.solve_at(outputs, evidence.ridges), evidence
+
+    def solve_at(self, outputs: Array, ridges: Array) -> Array:
+        """The coefficients for known ridges."""
         rotated = self.vectors.T @ (self.roots * outputs)
-        evidence = weigh_evidence(self.spectrum, rotated, len(outputs))
-        shrunk = rotated / (self.spectrum[:, None] + (evidence.ridges if ridges is None else ridges))
-        return self.roots * (self.vectors @ shrunk), evidence
+        return self.roots * (self.vectors @ (rotated / (self.spectrum[:, None] + ridges)))
 
     def left_out(self, outputs: Array, coefficients: Array, ridges: Array) -> Array:
         """Each row's prediction from all the others."""
@@ -100,7 +103,7 @@ class LowRankSpectrum:
         for block in row_blocks(len(self.rows.features), len(self.centres)):
             yield block, self.covariance(self.rows.features[block] * self.covariance.relevance, self.centres)
 
-    def solve(self, outputs: Array, ridges: Array | None = None) -> tuple[Array, Evidence]:
+    def solve(self, outputs: Array) -> tuple[Array, Evidence]:
         rank = self.whitening.shape[1]
         moments = np.zeros((rank + outputs.shape[1],) * 2)
         for block, to_centres in self._blocks():
@@ -114,8 +117,15 @@ class LowRankSpectrum:
         rotated = products / np.sqrt(spectrum)[:, None]
         leftover = np.maximum(total - (rotated**2).sum(axis=0), 1e-15 * total)
         evidence = weigh_evidence(spectrum, rotated, len(outputs), leftover)
-        shrunk = products / (spectrum[:, None] + (evidence.ridges if ridges is None else ridges))
-        return self.whitening @ (rotation @ shrunk), evidence
+        self.spectrum, self.rotation = spectrum, rotation
+        return self.whitening @ (rotation @ (products / (spectrum[:, None] + evidence.ridges))), evidence
+
+    def solve_at(self, outputs: Array, ridges: Array) -> Array:
+        """The coefficients for known ridges, on the decomposition that `solve` made."""
+        weighted = outputs * self.rows.weights[:, None]
+        sums = sum(to_centres.T @ weighted[block] for block, to_centres in self._blocks())
+        products = self.rotation.T @ (self.whitening.T @ sums)
+        return self.whitening @ (self.rotation @ (products / (self.spectrum[:, None] + ridges)))
 
     def left_out(self, outputs: Array, coefficients: Array, ridges: Array) -> Array:
         """The fitted values: with this many rows, no one row sways its own prediction."""

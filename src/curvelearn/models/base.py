@@ -218,13 +218,14 @@ class CurveModel(RegressorMixin, BaseEstimator):
             if not isinstance(y, Mapping) or y.keys() != self.responses_.keys():
                 raise ValueError(f"y must be a dict of the responses {listing(self.responses_)}.")
             return float(np.mean([model.score(X, y[name], sample_weight) for name, model in self.responses_.items()]))
-        actual = self._as_actual(y)
-        return r_squared(actual, self.predict(X, at=actual), as_weights(sample_weight, len(actual)))
+        inputs, actual = self.encoder_.match(X, type(self).__name__), self._as_actual(y)
+        self.response_.check(actual, inputs, "y")
+        return r_squared(actual, self.predict(inputs, at=actual), as_weights(sample_weight, len(actual)))
 
     def _as_actual(self, y: Any, what: str = "y") -> Functions:
-        """New values of the response. A bare array is taken to be on the grid of the predictions."""
+        """New values of the response. A bare array or table is taken to be on the grid of the predictions."""
         actual = as_response(y, what)
-        if isinstance(y, Sample | pd.Series | pd.DataFrame):
+        if isinstance(y, Sample | pd.Series) or not actual.default_grid:
             return actual
         grid = self.response_.grid
         if actual.shape[1:] != tuple(map(len, grid)):
@@ -232,7 +233,7 @@ class CurveModel(RegressorMixin, BaseEstimator):
                 f"{what} has shape {actual.shape}, but the response has {tuple(map(len, grid))} points a row. "
                 "Use NaN where it was not observed, or pass Curves with their own grid."
             )
-        return self.response_.support.wrap(actual.values.reshape(len(actual), -1), None, grid)
+        return self.response_.support.wrap(actual.values, actual.ids, grid)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, atomically. `curvelearn.load` reads it."""

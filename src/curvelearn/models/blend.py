@@ -111,7 +111,8 @@ class CurveRegressor(CurveModel):
             add_default_members(stack, self.effort)
         progress.report("Fitting the blend", len(stack.members), len(stack.members))
         weights, (by_fold, held_out) = stack.weights(), stack.cross_fitted()
-        self.reach_ = replace(Reach.fit(data.encoder, data.features), trusted=stack.trusted_reach(by_fold))
+        reach = Reach.fit(data.encoder, data.features)
+        self.reach_ = replace(reach, trusted=stack.trusted_reach(by_fold), usual=stack.usual_excess())
         predictor = smoothed(
             Continued(stack.blend(weights), self.reach_), data, stack.tested, held_out, len(entries) != 1
         )

@@ -17,6 +17,7 @@ from curvelearn.functional.fpca import FPCA
 from curvelearn.storage import storable
 
 MAX_LEVELS = 1_000
+TRUTH_VALUES = {"False": "0", "True": "1"}  # a column of flags turns into numbers easily, and back
 SINGLE_PRECISION_ABOVE = 2**22  # cells; larger tables are held as float32
 
 
@@ -67,9 +68,10 @@ class NumberCode:
         return 2 if self.missing_share else 1
 
     def encode(self, column: Array, name: str) -> Array:
-        numbers = as_numbers(column, f"Input {name!r}") if column.dtype == object else column
-        missing = np.isnan(numbers)
-        standard = np.where(missing, 0.0, (numbers - self.mean) / (self.spread or np.inf))
+        if column.dtype == object:
+            column = as_numbers([TRUTH_VALUES.get(label, label) for label in column], f"Input {name!r}")
+        missing = np.isnan(column)
+        standard = np.where(missing, 0.0, (column - self.mean) / (self.spread or np.inf))
         return np.stack([standard, missing - self.missing_share], axis=1)[:, : self.width]
 
 
@@ -103,6 +105,9 @@ class CategoryCode:
     def positions(self, column: Array) -> Array:
         """The position of each value among the levels, or -1."""
         lookup = {level: position for position, level in enumerate(self.levels)}
+        for word, digit in TRUTH_VALUES.items():
+            either = lookup.get(word, lookup.get(digit, -1))
+            lookup = {word: either, digit: either} | lookup
         labels = column if column.dtype == object else as_categories(column)
         return np.array([lookup.get(label, -1) for label in labels], dtype=int)
 
@@ -152,7 +157,8 @@ class InputEncoder:
 
     def match(self, X: Any, owner: str = "the model") -> Inputs:
         """New inputs under the training names: matched by name if both have names, otherwise by position."""
-        inputs = as_inputs(X, self.codes if self.named else None)
+        categorical = [name for name, code in self.scalars.items() if isinstance(code, CategoryCode)]
+        inputs = as_inputs(X, self.codes if self.named else None, categorical)
         columns = inputs.columns
         if columns.keys() >= self.codes.keys() and (inputs.named or len(columns) == len(self.codes)):
             columns = {name: columns[name] for name in self.codes}

@@ -149,7 +149,7 @@ class KernelRegressor(CurveModel):
                 gappy = support.wrap(np.where(data.counts > 0, data.values - predicted, np.nan))
                 residuals = residuals or FPCA.fit(gappy, support=support)
                 outputs = (predicted + residuals.complete(gappy) - mean) @ components.T
-                coefficients, _ = spectrum.solve(outputs, ridges)
+                coefficients = spectrum.solve_at(outputs, ridges)
         return KernelPredictor(tempering, covariance, spectrum.centres, coefficients, components, mean)
 
 

@@ -112,8 +112,7 @@ class ResponseCode:
             raise ValueError(f"{what} must be {kind.__name__}, as the response was, not {type(other).__name__}.")
         check_paired(inputs, other, f"argument {what}")
         grid = (np.unique(other.points.times),) if isinstance(other, Curves) else other.grid
-        for axis, times in zip(self.support.axes, grid, strict=True):
-            axis.check_reach(times, what)
+        self.support.check(other, grid, what)
 
     def target(self, at: Any, inputs: Inputs, what: str = "at") -> Target:
         """Check a user's `at`."""

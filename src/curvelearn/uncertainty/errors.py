@@ -123,13 +123,14 @@ class ErrorModel:
         """A few numbers that sum up each row's inputs."""
         return _inputs_table(features) @ self.directions
 
-    def outlooks(self, given: Array) -> Iterator[tuple[Array, Array, Outlook]]:
-        """For each distinct row of the mask `given` (n, m): the rows that have it, the mask, and their outlook."""
+    def outlooks(self, given: Array, exact: Array) -> Iterator[tuple[Array, Array, Outlook]]:
+        """For each distinct row of the (n, m) masks: the rows that have it, `given`, and their outlook."""
         if not given.any():
             nothing = np.zeros(given.shape[1], bool)
-            yield np.arange(len(given)), nothing, self.library.outlook(nothing)
+            yield np.arange(len(given)), nothing, self.library.outlook(nothing, nothing)
             return
-        _, firsts, codes = np.unique(np.packbits(given, axis=1), axis=0, return_index=True, return_inverse=True)
+        patterns = np.packbits(np.hstack([given, exact]), axis=1)
+        _, firsts, codes = np.unique(patterns, axis=0, return_index=True, return_inverse=True)
         order = np.argsort(codes.ravel(), kind="stable")
         for first, rows in zip(firsts, np.split(order, np.cumsum(np.bincount(codes.ravel()))[:-1]), strict=True):
-            yield rows, given[first], self.library.outlook(given[first])
+            yield rows, given[first], self.library.outlook(given[first], exact[first])

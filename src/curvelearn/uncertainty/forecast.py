@@ -68,27 +68,32 @@ class Forecast:
 
     def _by_pattern(self) -> Iterator[tuple[Array, Array, Array, Outlook]]:
         """Rows with the same given points, their updated means and spreads, and their outlook."""
-        surprises, seen = self._surprises()
+        surprises, seen, exact = self._surprises()
         unit = self.response.fpca.spread
         widths = self.spreads * self.errors.varies * (1 + WIDENING * self.excess[:, None])
-        for rows, mask, outlook in self.errors.outlooks(seen):
+        for rows, mask, outlook in self.errors.outlooks(seen, exact):
             shift = surprises[rows]
             if outlook.update:
                 expected = unit * outlook.update(shift[:, mask] / unit, self.contexts[rows])
                 shift[:, outlook.unseen] = expected * self.errors.varies[outlook.unseen]
             yield rows, self.predicted[rows] + shift, widths[rows] * outlook.scale, outlook
 
-    def _surprises(self) -> tuple[Array, Array]:
-        """What was seen minus what was predicted, on the working grid, and where anything was seen."""
+    def _surprises(self) -> tuple[Array, Array, Array]:
+        """What was seen minus what was predicted; the grid points it was nearest to; and those it was on."""
         support = self.response.support
+        exact = np.zeros(self.predicted.shape, bool)
         if self.given is None:
-            return np.zeros(self.predicted.shape), np.zeros(self.predicted.shape, bool)
+            return np.zeros(self.predicted.shape), exact, exact
         if isinstance(self.given, Curves):
             points = self.given.points
             gaps = points.values - support.axis.interpolate(self.predicted, points.times, rows=points.rows)
             surprises, counts = self.response.binned(points._replace(values=gaps), len(self.given))
-            return surprises, counts > 0
+            columns = support.axis.nearest(points.times)
+            on_grid = support.axis.coincide(points.times, columns)
+            exact[points.rows[on_grid], columns[on_grid]] = True
+            surprises[points.rows[on_grid], columns[on_grid]] = gaps[on_grid]
+            return surprises, counts > 0, exact
         if not all(axis.holds(times) for axis, times in zip(support.axes, self.given.grid, strict=True)):
             raise ValueError("given must be on the grid of the response's surfaces, with NaN where nothing was seen.")
         gaps = self.given.values.reshape(self.predicted.shape) - self.predicted
-        return np.nan_to_num(gaps), ~np.isnan(gaps)
+        return np.nan_to_num(gaps), ~np.isnan(gaps), ~np.isnan(gaps)

@@ -99,20 +99,23 @@ class ErrorLibrary:
             calibration,
         )
 
-    def outlook(self, given: Array) -> Outlook:
-        """What remains uncertain once the points in the mask `given` are seen."""
+    def outlook(self, given: Array, exact: Array) -> Outlook:
+        """What remains uncertain once values are seen near the points in the mask `given`, and on those in `exact`."""
         n_units, rng = self.calibration.n_units, np.random.default_rng(0)
 
         def measured(curves: Array) -> Array:
             return curves + np.sqrt(self.noise) * rng.standard_normal(curves.shape) if self.noise else curves
 
-        errors, unseen = self.errors.astype(float), np.ones_like(given) if self.noise else ~given
+        errors, unseen = self.errors.astype(float), np.ones_like(given) if self.noise else ~exact
         update, scale, left = None, unseen.astype(float), np.zeros_like(errors)
         if not given.any():
             return Outlook(None, unseen, scale, measured(errors), self.counted, n_units, self.calibration)
         if unseen.any():
             spreads = self.spreads[:, unseen].astype(float)
-            seen, weights = measured(errors[:, given]) * self.spreads[:, given], spreads.mean() / spreads.mean(axis=1)
+            seen, weights = measured(errors[:, given]), spreads.mean() / spreads.mean(axis=1)
+            if not self.noise and unseen[given].any():  # a value between two points differs as neighbours do
+                seen += unseen[given] * np.diff(errors).std() * rng.standard_normal(seen.shape)
+            seen *= self.spreads[:, given]
             update, misses = Update.fit(
                 seen, errors[:, unseen] * spreads, weights, None if self.noise else self.contexts
             )

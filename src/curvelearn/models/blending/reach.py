@@ -29,6 +29,7 @@ class Reach:
     low: Array
     high: Array
     trusted: float = TRUSTED
+    usual: float = 0.0  # the excess that says nothing: with many inputs, most new rows set a record in one
 
     @classmethod
     def fit(cls, encoder: InputEncoder, features: Features, rows: Array | slice = slice(None)) -> Self:
@@ -42,7 +43,7 @@ class Reach:
         measures = _measures(features, self.numbers)
         span = np.maximum(self.high, 0) - np.minimum(self.low, 0)
         beyond = np.maximum(measures - np.maximum(self.high, 0), np.minimum(self.low, 0) - measures)
-        return (beyond / np.where(span > 1e-9, span, np.inf)).max(axis=1, initial=0)
+        return (beyond / np.where(span > 1e-9, span, np.inf) - self.usual).max(axis=1, initial=0)
 
     def pull_back(self, features: Features) -> tuple[Array, Features, Features, Array]:
         """The rows beyond what members are trusted with; all rows with those moved to that edge; those rows

@@ -18,6 +18,7 @@ from curvelearn.models.splits import Fold
 TRIAL_FOLDS = 2
 TIME_STRETCHES = 15
 TEST_REACH, FAR_REACH = 0.6, 1.6  # multiples of the farthest training value
+MOST_USUAL_EXCESS = 0.5  # of the training range
 
 
 class Entry(NamedTuple):
@@ -141,6 +142,14 @@ class Stack:
                 line_error += (weights * (line - actual) ** 2).sum()
                 steepening += (weights * (actual - line) * (line - edge)).sum()
         return FAR_REACH if steepening > 0 and own_error < line_error / 2 else TRUSTED
+
+    def usual_excess(self) -> float:
+        """Zero, unless most held-out rows lie outside their fold's range by chance alone."""
+        if self.data.time_ordered:
+            return 0.0
+        pairs = zip(self.reaches, self.folds, strict=True)
+        median = np.median(np.concatenate([reach.excess(self.data.features[fold.test]) for reach, fold in pairs]))
+        return min(2 * float(median), MOST_USUAL_EXCESS)
 
     def blend(self, weights: Array, fold: int | None = None) -> Blend:
         """The blend of the members that have any weight: for new rows, or as one fold trained them."""
