@@ -136,3 +136,21 @@ def test_solving_again_at_known_ridges_is_weighted_kernel_ridge(low_rank):
     spectrum.solve(rng.normal(size=(50, 2)))
     expected = np.linalg.solve(covariance(rows.features, rows.features) + np.diag(0.3 / rows.weights), outputs)
     np.testing.assert_allclose(spectrum.solve_at(outputs, np.full(2, 0.3)), expected, atol=1e-5)
+
+
+def test_a_table_with_the_curves_ids_in_another_order_is_refused():
+    y = cl.Curves(np.eye(5), ids=list("edcba"))
+    table = pd.DataFrame({"size": np.arange(5.0)}, index=list("abcde"))
+    with pytest.raises(ValueError, match="same ids in different orders"):
+        cl.LinearRegressor().fit(table, y)
+    assert cl.LinearRegressor().fit(table.loc[y.ids], y).predict(table).ids.tolist() == list("abcde")
+
+
+def test_visits_scattered_around_planned_times_give_a_smooth_prediction():
+    rng, planned = np.random.default_rng(0), np.array([0.5, 1, 2, 4, 8, 12, 24])
+    dose, rows = rng.uniform(3, 6, 14), np.repeat(np.arange(14), 7)
+    times = np.tile(planned, 14) + rng.uniform(-0.06, 0.06, len(rows))
+    values = dose[rows] * np.exp(-times / 10) + 0.3 * rng.normal(size=len(rows))
+    y = cl.Curves.from_long(pd.DataFrame({"id": rows, "time": times, "value": values}))
+    model = cl.CurveRegressor(effort="low", random_state=0).fit({"dose": dose}, y)
+    assert np.ptp(model.predict({"dose": [4.5]}, at=np.linspace(11.9, 12.1, 21)).values) < 0.06  # truly 0.027

@@ -1,8 +1,10 @@
 import io
 import json
+import runpy
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -88,3 +90,14 @@ def test_a_failed_save_leaves_the_old_file(saved, tmp_path, monkeypatch):
     with pytest.raises(OSError, match="disk full"):
         model.save(tmp_path / "a.model")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("version", range(1, storage.VERSION + 1))
+def test_models_saved_by_every_release_give_what_they_gave(version):
+    folder = Path(__file__).parent / "saved" / f"version{version}"
+    results_of = runpy.run_path(str(folder.parent / "make.py"))["results_of"]
+    with np.load(folder / "data.npz") as arrays:
+        for name, expected in json.loads((folder / "expected.json").read_text()).items():
+            found = results_of(cl.load(folder / f"{name}.model"), name, arrays)
+            np.testing.assert_allclose(found, expected, atol=1e-3, err_msg=name)

@@ -92,27 +92,36 @@ def _on_cluster(attempts: Iterator[tuple[int, Task]], scheduler: Any) -> Iterato
     with _connected(scheduler) as client:
         from distributed import KilledWorker, as_completed
 
-        running, positions = as_completed(loop=client.loop), {}
+        running, submitted, suspects = as_completed(loop=client.loop), {}, []
 
         def submit(count: int) -> None:
             for position, attempt in islice(attempts, count):
                 future = client.submit(attempt, pure=False)
-                positions[future] = position
+                submitted[future] = position, attempt
                 running.add(future)
 
-        submit(max(64, 4 * sum(client.nthreads().values())))
-        for future in running:
-            position = positions.pop(future)
+        def outcome(future: Any, position: int) -> Finished | None:
+            """None if its workers died."""
             try:
-                finished = future.result()
+                return future.result()
             except KilledWorker:
-                finished = Finished(position, error=RuntimeError(WORKER_DIED))
+                return None
             except Exception as error:
                 if future.status != "error":
                     raise ValueError("The Dask cluster closed or cancelled the work. Start it and run again.") from None
-                finished = Finished(position, error=error)
-            yield finished
+                return Finished(position, error=error)
+
+        submit(max(64, 4 * sum(client.nthreads().values())))
+        for future in running:
+            position, attempt = submitted.pop(future)
+            if finished := outcome(future, position):
+                yield finished
+            else:
+                suspects.append((position, attempt))
             submit(1)
+        for position, attempt in suspects:  # Dask blames all the tasks of a dying worker, so each now runs alone
+            finished = outcome(client.submit(attempt, pure=False), position)
+            yield finished or Finished(position, error=RuntimeError(WORKER_DIED))
 
 
 def _active_client() -> Any:

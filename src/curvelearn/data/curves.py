@@ -244,7 +244,7 @@ class Curves(Sample):
     def __repr__(self) -> str:
         if isinstance(self._stored, Points):
             counts = np.bincount(self._stored.rows, minlength=max(len(self), 1))
-            size, gaps = f"{counts.min()} to {counts.max()} points each", 0
+            size, gaps = " to ".join(map(str, sorted({counts.min(), counts.max()}))) + " points each", 0
         else:
             size, gaps = f"{len(self.grid)} points", int(np.isnan(self._stored).sum())
         return (

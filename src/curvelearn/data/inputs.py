@@ -194,3 +194,11 @@ def check_rows_match(columns: Mapping[str, Any]) -> Array | None:
 def check_paired(inputs: Inputs, other: Any, what: str) -> None:
     """Refuse a response, or any other value given for each row, that does not line up with the inputs."""
     check_rows_match({f"input {name!r}": column for name, column in inputs.columns.items()} | {what: other})
+    if inputs.ids is not None and (ids := getattr(other, "ids", None)) is not None:
+        # A table's index need not be the curves' ids. If it is, in another order, the rows are surely mixed up.
+        own, theirs = inputs.ids.astype(str), ids.astype(str)
+        if (own != theirs).any() and np.array_equal(np.sort(own), np.sort(theirs)):
+            raise ValueError(
+                f"X and the {what} have the same ids in different orders, from row {(own != theirs).argmax()}. "
+                "Rows are matched by position, so reorder the table, as in X.loc[curves.ids]."
+            )

@@ -193,8 +193,12 @@ def _working_support(sample: Curves | Surfaces, name: str | None) -> tuple[Suppo
         return support, 1.0
     points = support.axis.points[counts > 0]
     share = per_curve / len(points)
-    if share < SPARSE_BELOW and len(points) > (size := int(np.clip(2 * per_curve, 128, 512))):
+    size = int(np.clip(2 * per_curve, 128, 512))
+    if share < SPARSE_BELOW and len(points) > size:
         points = np.linspace(points[0], points[-1], size * 3 // 4)
+    elif share < SPARSE_BELOW:  # visits that scatter around one planned time would otherwise each get a knot
+        cells = np.round((points - points[0]) / np.ptp(points) * size)
+        points = points[np.unique(cells, return_index=True)[1]]
     axis: Axis = replace(support.axis, points=points)
     return replace(support, axes=(axis,)), share
 

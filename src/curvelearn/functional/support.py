@@ -69,7 +69,7 @@ class Axis:
             raise ValueError(
                 f"{what} has the time {times[np.abs(u - 0.5).argmax()]:g}, more than {REACH:.0%} outside the "
                 f"domain ({self.domain[0]:g}, {self.domain[1]:g}) that the model was fitted on. Check the "
-                "unit of time, or fit on Curves with a wider domain=."
+                "unit of time, or fit on curves that reach that far (in Python, with a wider domain=)."
             )
 
     def nearest(self, times: Array) -> Array:

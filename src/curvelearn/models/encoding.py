@@ -170,7 +170,7 @@ class InputEncoder:
         elif len(columns) != len(self.codes):
             raise ValueError(
                 f"X has {len(columns)} features, but {owner} is expecting {len(self.codes)} features as input: "
-                f"{listing(self.codes, 20)}."
+                f"{listing(self.codes, 20)}. If the columns are the points of one curve, wrap them in Curves."
             )
         matched = dict(zip(self.codes, columns.values(), strict=True))
         for name, column in matched.items():

@@ -117,7 +117,7 @@ class Evidence:
         ratio, component = np.nonzero(posterior > 1e-5)
         slopes = (left[ratio] * turned.T[component]) @ loadings
         gradient = mass.sum(axis=1) @ left @ loadings**2 - (self.freedom * mass / squares)[ratio, component] @ slopes**2
-        return -importance @ evidence, (gradient - gradient.sum() * variances * self.sizes) / 2
+        return -float(importance @ evidence), (gradient - gradient.sum() * variances * self.sizes) / 2
 
     def search(self, traits: TraitTable, start: Array) -> Array:
         """The most probable standardised coefficients of the traits."""

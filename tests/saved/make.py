@@ -1,0 +1,84 @@
+"""Save one small model of each kind in the current file format, with its inputs and results.
+
+python tests/saved/make.py
+"""
+
+import json
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import curvelearn as cl
+from curvelearn.files.new_data import read_new
+from curvelearn.models.blending.trees import TreesRegressor
+from curvelearn.models.registry import MODELS
+from curvelearn.storage import VERSION
+
+
+def inputs_of(arrays, name):
+    if name == "log":
+        return pd.DataFrame({"when": arrays["when"], "load": arrays["y"].ravel(), "heat": arrays["x"].ravel()})
+    if name == "surfaces":
+        return cl.Surfaces(arrays["x"].reshape(-1, 2, 4))
+    return {"x": cl.Curves(arrays["x"]), "size": arrays["size"], "kind": arrays["kind"]}
+
+
+def results_of(model, name, arrays):
+    """Everything that a saved model must go on giving."""
+    X = inputs_of(arrays, name)
+    if name == "log":
+        X = read_new(model.recipe_, [X]).X
+    results = [model.predict(X)]
+    if isinstance(model, cl.CurveRegressor):
+        given = np.where(np.arange(8) < 3, arrays["y"], np.nan) if name == "auto" else None
+        results += model.predict_band(X, 0.8, given=given)
+    return np.concatenate([np.asarray(result)[-4:].ravel() for result in results])
+
+
+def fitted_models(arrays, folder):
+    X, y, small = (
+        inputs_of(arrays, ""),
+        arrays["y"],
+        {"steps": 200, "folds": 2, "neurons": 2, "grid_size": 8, "hidden": 8},
+    )
+    for name in MODELS:
+        settings = {key: value for key, value in small.items() if key in cl.make_model(name).get_params()}
+        yield name, cl.make_model(name, random_state=0, **settings).fit(X, y)
+    members = [
+        cl.AdditiveRegressor(terms="concurrent"),
+        cl.LinearRegressor(terms=["historical", "concurrent"]),
+        cl.GatedNetworkRegressor(width=4, local=True, bounded=True),
+    ]
+    sparse = np.where(np.random.default_rng(0).random(y.shape) < 0.6, np.nan, y)
+    yield "sparse", cl.CurveRegressor(members, random_state=0).fit(X, sparse)
+    yield "trees", cl.CurveRegressor([TreesRegressor(trees=2)], random_state=0).fit(X, y).set_params(models=None)
+    network = cl.make_model("ffbnn", neurons=2, steps=50, folds=2, random_state=0)
+    yield "surfaces", network.fit(inputs_of(arrays, "surfaces"), y.reshape(-1, 2, 4))
+    cases = cl.read_files([inputs_of(arrays, "log")], "load", time="when", period="day", lag=1)
+    model = cl.CurveRegressor(["linear"], time_ordered=True, random_state=0).fit(cases.X, cases.y)
+    model.recipe_ = cases.recipe
+    yield "log", model
+    yield "sites", cl.fit_by(cl.make_model("linear"), X, y, by="kind", store=folder / "sites.model")
+
+
+if __name__ == "__main__":
+    folder = Path(__file__).with_name(f"version{VERSION}")
+    if folder.exists():
+        sys.exit(f"{folder} exists, and the files of a released version must stay as they are.")
+    folder.mkdir()
+    warnings.simplefilter("ignore")
+    rng, n = np.random.default_rng(0), 48
+    x, size = rng.normal(size=(n, 8)).cumsum(axis=1) / 3, rng.normal(size=n)
+    y = np.exp(0.5 * np.abs(x) + 0.4 * size[:, None] + 0.15 * rng.normal(size=x.shape))
+    when = pd.date_range("2020-01-01", periods=8 * n, freq="3h").astype(str).to_numpy(str)
+    arrays = {"x": x, "y": y, "size": size, "kind": np.tile(["a", "b"], n // 2), "when": when}
+    np.savez(folder / "data.npz", **arrays)
+    expected = {}
+    for name, model in fitted_models(arrays, folder):
+        if name != "sites":
+            model.save(folder / f"{name}.model")
+        expected[name] = results_of(model, name, arrays).round(6).tolist()
+    (folder / "expected.json").write_text(json.dumps(expected) + "\n")
