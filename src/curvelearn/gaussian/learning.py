@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse import csr_array, eye_array, hstack
 
 from curvelearn._typing import Array
 from curvelearn.gaussian.covariance import Covariance
@@ -25,11 +26,11 @@ class Objective:
 
     def __init__(self, rows: Rows, outputs: Array, owners: Array) -> None:
         self.rows, self.outputs, self.same_group = rows, outputs, rows.same_group()
-        indicators = owners[:, None] == np.unique(owners)
-        shared = indicators @ indicators.sum(axis=0) > 1
-        self.centre = np.log(TYPICAL_RELEVANCE / np.sqrt(indicators.shape[1]))
-        own = FEATURE_SD * np.eye(len(owners))[:, shared]
-        self.loadings = np.hstack([np.full((len(owners), 1), OVERALL_SD), INPUT_SD * indicators, own])
+        _, inputs, widths = np.unique(owners, return_inverse=True, return_counts=True)
+        self.centre = np.log(TYPICAL_RELEVANCE / np.sqrt(len(widths)))
+        by_input = csr_array((np.full(len(inputs), INPUT_SD), (np.arange(len(inputs)), inputs)))
+        by_feature = FEATURE_SD * eye_array(len(inputs), format="csr")[:, widths[inputs] > 1]
+        self.loadings = hstack([np.full((len(inputs), 1), OVERALL_SD), by_input, by_feature], format="csr")
         self.heavy = np.arange(self.loadings.shape[1]) > 0
         self.size = self.loadings.shape[1] + len(SHAPE_SD)
         # The likelihood alone would count a faint output as much as the one that carries the curve.
@@ -56,7 +57,9 @@ class Objective:
         volume, fit = vectors * np.sqrt(inverses @ self.importance), vectors @ (rotated * inverses)
         slope = 0.5 * (volume @ volume.T - (fit * (self.importance / scales)) @ fit.T)
         by_relevance, by_shape = covariance.gradient(exact.centres, self.same_group, slope)
-        gradient = np.concatenate([by_relevance @ self.loadings * self._stretched(parameters)[1], by_shape * SHAPE_SD])
+        gradient = np.concatenate(
+            [self.loadings.T @ by_relevance * self._stretched(parameters)[1], by_shape * SHAPE_SD]
+        )
         return float(costs @ self.importance + parameters @ parameters / 2), gradient + parameters
 
 

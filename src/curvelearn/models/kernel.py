@@ -23,14 +23,20 @@ from curvelearn.storage import storable
 
 LEARNING_OUTPUTS = 12  # the leading components of the response that the covariance is learnt on
 MAX_OUTPUTS = 512
+MOST_SCORES, FEWEST_SCORES = 800, 8  # shared by all the input curves; for each
 MAX_ROWS = 200_000  # with a fixed number of centres, more rows than this change nothing
 RELEARN_BELOW = 150  # rows; a covariance learnt on so few would flatter the folds, so each learns its own
 NEARLY_NOISE_FREE = 0.05  # of the response's variance left unexplained
 REFILL_ABOVE, REFILL_ROUNDS = 0.1, 4
 
 
+def _scores(features: Features) -> dict[str, Array]:
+    most = max(FEWEST_SCORES, MOST_SCORES // max(len(features.scores), 1))
+    return {name: scores[:, :most] for name, scores in features.scores.items()}
+
+
 def _table(features: Features, tempering: Tempering) -> Array:
-    return np.concatenate([*features.scores.values(), tempering(features.scalars)], axis=1, dtype=float)
+    return np.concatenate([*_scores(features).values(), tempering(features.scalars)], axis=1, dtype=float)
 
 
 @storable
@@ -119,7 +125,7 @@ class KernelRegressor(CurveModel):
                 part.filled - mean
             ) @ components.T
 
-        widths = {name: scores.shape[1] for name, scores in data.features.scores.items()}
+        widths = {name: scores.shape[1] for name, scores in _scores(data.features).items()}
         widths |= {name: code.width for name, code in data.encoder.scalars.items()}
         owners = np.repeat(np.arange(len(widths)), list(widths.values()))
         rows, outputs = problem(self.learning_rows)
