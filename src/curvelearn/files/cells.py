@@ -1,5 +1,6 @@
 """A column of cells as text, labels or numbers, however they are spelt. The work is done in Arrow's kernels."""
 
+import unicodedata
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -48,7 +49,9 @@ def as_text(cells: Cells) -> Cells:
             cells = cells.cast(pa.int64())
     texts = pc.utf8_trim(cells.cast(pa.string()), " \t\r\n\0\xa0\u200b\u3000\ufeff")
     if not pc.all(pc.string_is_ascii(texts), min_count=0).as_py():
-        texts = pc.utf8_normalize(texts, "NFC")
+        distinct = pc.unique(texts)  # some releases of Arrow do not compose accents
+        composed = pa.array([text and unicodedata.normalize("NFC", text) for text in distinct.to_pylist()], pa.string())
+        texts = composed.take(pc.index_in(texts, distinct))
     return pc.if_else(pc.equal(texts, ""), None, texts)
 
 
