@@ -98,3 +98,8 @@ def test_sparse_visits_recover_the_covariance_and_the_noise():
     on_grid = truth[:, Axis(fine).nearest(fpca.support.axis.points)]
     often_seen = np.bincount(rows) >= 5
     assert np.sqrt(np.mean((fpca.complete(curves) - on_grid)[often_seen] ** 2)) < 0.35
+
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_constants_and_lines_have_no_curvature(size):
+    assert not moments(standard_basis("bspline", size, unit_axis(5))).curvature.any()

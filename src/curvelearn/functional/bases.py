@@ -94,6 +94,8 @@ def _bsplines(basis: Basis, u: Array, derivative: int) -> Array:
     from scipy.interpolate import BSpline
 
     knots, degree = basis.knots, basis.degree
+    if derivative > degree:  # some releases of SciPy write past their buffer when asked for this
+        return np.zeros_like(_bsplines(basis, u, 0))
     if basis.periodic:
         size = len(knots) - 1
         padded = np.concatenate([knots[-degree - 1 : -1] - 1, knots, knots[1 : degree + 1] + 1])
