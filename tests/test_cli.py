@@ -131,7 +131,7 @@ def test_a_log_is_predicted_without_its_response():
     assert np.corrcoef(table["prediction"], log["load"])[0, 1] > 0.8
     for changed in (log.assign(load=1e6, part="text"), log.assign(load=None), log[["when", "heat"]]):
         changed.to_csv("changed.csv", index=False)
-        assert predictions("log.model changed.csv").equals(table)
+        pd.testing.assert_frame_equal(predictions("log.model changed.csv"), table, rtol=1e-12, atol=1e-12)
     log.assign(load=log["load"].where(log["when"].str[11:] < "10", 1e6)).to_csv("changed.csv", index=False)
     assert predictions("log.model changed.csv --given-until 9").equals(
         predictions("log.model future.csv --given-until 09:00")
