@@ -133,9 +133,8 @@ def test_a_log_is_predicted_without_its_response():
         changed.to_csv("changed.csv", index=False)
         pd.testing.assert_frame_equal(predictions("log.model changed.csv"), table, rtol=1e-12, atol=1e-12)
     log.assign(load=log["load"].where(log["when"].str[11:] < "10", 1e6)).to_csv("changed.csv", index=False)
-    assert predictions("log.model changed.csv --given-until 9").equals(
-        predictions("log.model future.csv --given-until 09:00")
-    )
+    updated = predictions("log.model future.csv --given-until 09:00")
+    pd.testing.assert_frame_equal(predictions("log.model changed.csv --given-until 9"), updated, rtol=1e-12, atol=1e-12)
 
 
 def test_lags_use_only_earlier_periods():
