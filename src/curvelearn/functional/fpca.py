@@ -91,6 +91,11 @@ class FPCA:
         """The root mean square distance of a curve from the mean; 1 if curves do not vary."""
         return float(np.sqrt(self.variances.sum())) or 1.0
 
+    @property
+    def mean_shape(self) -> Array:
+        """The mean curve about its own level, in spreads: what standardised curves lack of their shape."""
+        return (self.mean - self.mean.mean()) / self.spread
+
     def scores(self, sample: Curves | Surfaces) -> Array:
         """The (n, r) scores; for curves with gaps, their conditional expectations."""
         return (self.complete(sample) - self.mean) @ (self.components * self.support.weights).T

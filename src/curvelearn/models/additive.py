@@ -112,7 +112,7 @@ class BentConcurrentTerm:
 def _value_splines(name: str, data: Dataset, size: int) -> tuple[Array, ValueSplines]:
     """An input curve's standardised mean, and `size` bent functions of its values."""
     fpca, curves = data.encoder.functions[name], data.features.curves[name]
-    level = (fpca.mean - fpca.mean.mean()) / fpca.spread
+    level = fpca.mean_shape
     values = np.vstack([curves.min(axis=0), curves.max(axis=0), curves[:: 1 + curves.size // 2**17]]) + level
     return level, ValueSplines.fit(values, size + 2).without_lines()
 

@@ -35,7 +35,6 @@ class Member:
     rate: float
     decay: float = 0.0
     stop: int | None = None  # end at this step of the schedule
-    patience: int = CHECKPOINTS  # end after this many checkpoints with no gain
     keep_best: bool = True
     strengths: tuple[float, float] = (0.0, 0.0)
     held_points: Array | None = None  # a mask of target columns to validate on, and not to train on

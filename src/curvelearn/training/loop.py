@@ -23,7 +23,6 @@ class Settings(NamedTuple):
     n_validate: Any
     steps: Any
     stop: Any
-    patience: Any
     keep_best: Any
     rate: Any
     decay: Any
@@ -40,7 +39,6 @@ class State(NamedTuple):
     kept: Arrays
     kept_step: Any
     kept_loss: Any
-    waited: Any
     history: Any
 
 
@@ -109,7 +107,7 @@ def train(network: Network, size: int, fixed: Arrays, table: Arrays, settings: S
     context = (network, size, fixed, table, settings)
 
     def unfinished(state: State) -> Any:
-        return (state.step < settings.stop) & (state.waited < settings.patience)
+        return state.step < settings.stop
 
     def advance(state: State) -> State:
         end = jnp.minimum(state.step + -(-settings.steps // CHECKPOINTS), settings.stop)
@@ -120,10 +118,9 @@ def train(network: Network, size: int, fixed: Arrays, table: Arrays, settings: S
         kept, kept_step, kept_loss = jax.tree.map(
             partial(jnp.where, better), (weights, end, loss), (state.kept, state.kept_step, state.kept_loss)
         )
-        waited = jnp.where(better, 0, state.waited + 1)
         record = jnp.stack([end.astype(jnp.float32), total / (end - state.step), loss])
         history = state.history.at[state.checkpoint].set(record)
-        return State(state.checkpoint + 1, end, weights, moments, kept, kept_step, kept_loss, waited, history)
+        return State(state.checkpoint + 1, end, weights, moments, kept, kept_step, kept_loss, history)
 
     zero, history = jnp.int32(0), jnp.zeros((CHECKPOINTS, 3), jnp.float32)
     first = State(
@@ -134,7 +131,6 @@ def train(network: Network, size: int, fixed: Arrays, table: Arrays, settings: S
         weights,
         zero,
         jnp.float32(jnp.inf),
-        zero,
         history,
     )
     last = jax.lax.while_loop(unfinished, advance, first)

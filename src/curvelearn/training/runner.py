@@ -176,7 +176,6 @@ def _settings(job: Job, member: Member, length: int, offset: int = 0) -> loop.Se
         n_validate=np.int32(len(validate)),
         steps=np.int32(member.steps),
         stop=np.int32(min(member.stop or member.steps, member.steps)),
-        patience=np.int32(member.patience),
         keep_best=np.bool_(member.keep_best and len(validate) > 0),
         rate=np.float32(member.rate),
         decay=np.float32(member.decay),

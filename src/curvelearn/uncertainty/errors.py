@@ -50,7 +50,7 @@ class SpreadOfRows:
             )
         fpca, support = data.response.fpca, data.response.support
         pooling = None if support.is_surface else support.axis.unit(support.axis.points)
-        centre = (fpca.mean - fpca.mean.mean()) / fpca.spread
+        centre = fpca.mean_shape
         spread = Spread.fit(predicted, standard[:, columns], sizes, counted, centre, pooling)
         return cls(spread, columns, means[columns], scales[columns])
 

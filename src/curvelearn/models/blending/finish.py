@@ -39,7 +39,7 @@ class Smoothed:
 def smoothed(inner: Any, data: Dataset, rows: Array, predicted: Array, allowed: bool) -> Smoothed:
     """Members copy some noise from the mean curve and the components. Held-out error says how much to smooth."""
     fpca, size = data.response.fpca, data.response.support.size
-    centre = (fpca.mean - fpca.mean.mean()) / fpca.spread
+    centre = fpca.mean_shape
     varies = (np.maximum(data.values.max(axis=0), -data.values.min(axis=0)) > 1e-9) | fpca.sparse
     varies |= (data.cell_weights > 0).sum(axis=0) < min(len(data), 10)
     if not allowed or fpca.support.is_surface or not 8 <= size <= MAX_SMOOTHED_POINTS:
