@@ -1,20 +1,22 @@
-"""Simulations that smooth, global models find hard: lags, thresholds, irrelevant inputs, and no noise at all."""
+"""Simulations that smooth, global models find hard: lags, thresholds, idle inputs, a moving peak, and no noise."""
 
 from typing import Any
 
 import numpy as np
 
 from curvelearn._typing import Array
+from curvelearn.data.checks import check_count, check_number
 from curvelearn.data.curves import Curves
-from curvelearn.datasets.simulation import Simulation, matern_curves
+from curvelearn.datasets.simulation import Simulation, matern_curves, with_noise
 
 POINTS = 48
+# The Cole-Hopf potential spans exp(1 / viscosity), so a thinner fluid or a coarser grid loses it to rounding.
+LEAST_VISCOSITY, LEAST_SOLVED_POINTS = 0.005, 128
 
 
 def _simulation(X: dict[str, Any], signal: Array, noise: float, rng: np.random.Generator) -> Simulation:
     inputs = {name: Curves(column, name=name) if column.ndim == 2 else column for name, column in X.items()}
-    y = signal + noise * rng.standard_normal(signal.shape)
-    return Simulation(inputs, Curves(y, name="y"), Curves(signal, name="y"))
+    return with_noise(inputs, signal, noise, rng, None)
 
 
 def make_lagged(n: int = 1100, *, noise: float = 0.3, random_state: Any = None) -> Simulation:
@@ -46,20 +48,38 @@ def make_irrelevant(n: int = 1100, *, noise: float = 0.3, random_state: Any = No
     return _simulation(X, signal, noise, rng)
 
 
+def make_moving_peak(n: int = 1000, *, points: int = 60, noise: float = 0.1, random_state: Any = None) -> Simulation:
+    """A Gaussian peak that the scalars `position`, `width` and `height` shape, and `unrelated` does not.
+
+    No few fixed curves add up to a peak that moves, so linear models fail and many components are needed.
+    """
+    rng = np.random.default_rng(random_state)
+    ranges = {"position": (0.2, 0.8), "width": (0.03, 0.12), "height": (1.0, 2.0), "unrelated": (0.0, 1.0)}
+    X = {name: rng.uniform(*ends, check_count("n", n)) for name, ends in ranges.items()}
+    t = np.linspace(0, 1, check_count("points", points, 2))
+    distance = (t - X["position"][:, None]) / X["width"][:, None]
+    return with_noise(X, X["height"][:, None] * np.exp(-(distance**2) / 2), noise, rng, "t")
+
+
 def make_burgers(n: int = 1100, *, points: int = 128, viscosity: float = 0.02, random_state: Any = None) -> Simulation:
     """Burgers' equation u_t + u u_x = viscosity u_xx on a circle: from the start to time 0.3, with no noise.
 
-    The start has four random harmonics. The Cole-Hopf transform gives the solution in closed form.
+    The start has four random harmonics. The Cole-Hopf transform gives the solution in closed form,
+    for a viscosity of at least 0.005.
     """
-    rng = np.random.default_rng(random_state)
-    x, waves = np.arange(points) / points, 2 * np.pi * np.arange(1, 5)
+    check_count("n", n)
+    check_number("viscosity", viscosity, LEAST_VISCOSITY)
+    rng, refinement = np.random.default_rng(random_state), -(-LEAST_SOLVED_POINTS // check_count("points", points, 2))
+    size, waves = points * refinement, 2 * np.pi * np.arange(1, 5)
+    x = np.arange(size) / size
     amplitudes = 0.3 * (rng.standard_normal((n, 4)) + 1j * rng.standard_normal((n, 4))) / np.arange(1, 5)
     harmonics = np.exp(1j * waves[:, None] * x)
     potential = np.exp(-(amplitudes / (1j * waves) @ harmonics).real / (2 * viscosity))
-    frequencies = 2 * np.pi * np.arange(points // 2 + 1)
+    frequencies = 2 * np.pi * np.arange(size // 2 + 1)
     spectrum = np.fft.rfft(potential) * np.exp(-viscosity * frequencies**2 * 0.3)
-    end = -2 * viscosity * np.fft.irfft(1j * frequencies * spectrum, points) / np.fft.irfft(spectrum, points)
-    start, y = (
-        Curves(v, x, periodic=True, name=k) for k, v in (("start", (amplitudes @ harmonics).real), ("end", end))
+    solution = -2 * viscosity * np.fft.irfft(1j * frequencies * spectrum, size) / np.fft.irfft(spectrum, size)
+    start, end = (
+        Curves(values[:, ::refinement], x[::refinement], periodic=True, name=name)
+        for name, values in (("start", (amplitudes @ harmonics).real), ("end", solution))
     )
-    return Simulation({"start": start}, y, y)
+    return Simulation({"start": start}, end, end)

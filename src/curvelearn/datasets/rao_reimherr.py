@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import check_choice
+from curvelearn.data.checks import check_choice, check_count
 from curvelearn.data.curves import Curves
-from curvelearn.datasets.simulation import Simulation, matern_curves
+from curvelearn.datasets.simulation import Simulation, matern_curves, with_noise
 from curvelearn.functional.support import unit_axis
 
 # As printed, the signals are up to 100 times too large to give the paper's errors. With these factors a
@@ -45,11 +45,10 @@ def make_rao_reimherr(
     check_choice("scenario", scenario, SCENARIOS)
     check_choice("scale", scale, ("calibrated", "printed"))
     rng = np.random.default_rng(random_state)
-    x = matern_curves(rng, n, input_points)
-    signal = _signal(scenario, x, np.linspace(0, 1, response_points))
+    x = matern_curves(rng, n, check_count("input_points", input_points))
+    signal = _signal(scenario, x, np.linspace(0, 1, check_count("response_points", response_points)))
     signal *= CALIBRATION[scenario] if scale == "calibrated" else 1.0
-    y = signal + noise * rng.standard_normal(signal.shape)
-    return Simulation(Curves(x, name="x", time_name="s"), *(Curves(v, name="y", time_name="t") for v in (y, signal)))
+    return with_noise(Curves(x, name="x", time_name="s"), signal, noise, rng, "t")
 
 
 def _signal(scenario: str, x: Array, t: Array) -> Array:

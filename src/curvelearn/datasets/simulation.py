@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from curvelearn._typing import Array
+from curvelearn.data.checks import check_count, check_number
 from curvelearn.data.curves import Curves
 
 
@@ -25,9 +26,15 @@ class Simulation(NamedTuple):
         return Simulation(X, self.y[rows], self.signal[rows])
 
 
+def with_noise(X: Any, signal: Array, noise: float, rng: np.random.Generator, time_name: str | None) -> Simulation:
+    """The response `y`: a signal on an even grid, plus independent Gaussian noise with this standard deviation."""
+    y = signal + check_number("noise", noise) * rng.standard_normal(signal.shape)
+    return Simulation(X, *(Curves(values, name="y", time_name=time_name) for values in (y, signal)))
+
+
 def matern_curves(rng: np.random.Generator, n: int, points: int, length: float = 0.5) -> Array:
     """(n, points) draws, evenly spaced on [0, 1], of a Matérn process with smoothness 5/2 and variance 1."""
-    return rng.standard_normal((n, points)) @ _matern_root(points, length).T
+    return rng.standard_normal((check_count("n", n), points)) @ _matern_root(points, length).T
 
 
 @lru_cache(maxsize=4)

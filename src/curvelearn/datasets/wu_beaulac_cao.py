@@ -1,4 +1,4 @@
-"""Simulations with scalar inputs: the designs of Wu, Beaulac and Cao, and a peak that moves.
+"""The simulations with scalar inputs of Wu, Beaulac and Cao.
 
 Their generator is unpublished. The structure here is the paper's; the ranges of the predictors, the
 polynomials and Design 3's network are drawn from `random_state`, so each seed is another problem.
@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import check_choice, check_count, check_number
+from curvelearn.data.checks import check_choice, check_count
 from curvelearn.data.curves import Curves
-from curvelearn.datasets.simulation import Simulation
+from curvelearn.datasets.simulation import Simulation, with_noise
 from curvelearn.functional.bases import Basis
 
 DESIGNS = (1, 2, 3, 4, "poster")
@@ -80,26 +80,9 @@ def make_wu_beaulac_cao(
     x = rng.uniform(low, high + discrete, (check_count("n", n), len(low)))
     x = np.where(discrete, np.floor(x), x)
     X = {f"x{k}": column for k, column in enumerate(x.T, start=1)}
-    usual_noise = 1.0 if design == "poster" else 2.0
-    return _noisy(X, truth.coefficients(x) @ truth.curves.values, usual_noise if noise is None else noise, rng)
-
-
-def make_moving_peak(n: int = 1000, *, points: int = 60, noise: float = 0.1, random_state: Any = None) -> Simulation:
-    """A Gaussian peak that the scalars `position`, `width` and `height` shape, and `unrelated` does not.
-
-    No few fixed curves add up to a peak that moves, so linear models fail and many components are needed.
-    """
-    rng = np.random.default_rng(random_state)
-    ranges = {"position": (0.2, 0.8), "width": (0.03, 0.12), "height": (1.0, 2.0), "unrelated": (0.0, 1.0)}
-    X = {name: rng.uniform(*ends, check_count("n", n)) for name, ends in ranges.items()}
-    t = np.linspace(0, 1, check_count("points", points, 2))
-    distance = (t - X["position"][:, None]) / X["width"][:, None]
-    return _noisy(X, X["height"][:, None] * np.exp(-(distance**2) / 2), noise, rng)
-
-
-def _noisy(X: dict[str, Array], signal: Array, noise: float, rng: np.random.Generator) -> Simulation:
-    y = signal + check_number("noise", noise) * rng.standard_normal(signal.shape)
-    return Simulation(X, *(Curves(values, name="y", time_name="t") for values in (y, signal)))
+    if noise is None:
+        noise = 1.0 if design == "poster" else 2.0
+    return with_noise(X, truth.coefficients(x) @ truth.curves.values, noise, rng, "t")
 
 
 def _bsplines(size: int) -> Array:

@@ -1,6 +1,10 @@
+from functools import partial
+
 import numpy as np
 import pytest
+from scipy.special import softmax
 
+from curvelearn import datasets
 from curvelearn.datasets import DESIGNS, make_moving_peak, make_wu_beaulac_cao, wu_beaulac_cao_truth
 
 
@@ -47,3 +51,30 @@ def test_the_peak_has_the_position_height_and_width_of_its_scalars():
 def test_an_unknown_design_is_refused():
     with pytest.raises(ValueError, match="design must be one of"):
         make_wu_beaulac_cao(5)
+
+
+@pytest.mark.parametrize(("points", "viscosity"), [(8, 0.02), (12, 0.005), (128, 0.005)])
+def test_burgers_matches_the_heat_kernels_integral(points, viscosity):
+    fine = datasets.make_burgers(30, random_state=0).X["start"].values
+    waves, z = 2 * np.pi * np.arange(1, 5), np.linspace(-2, 3, 5001)
+    integral = (np.fft.rfft(fine)[:, 1:5] / (64j * waves) @ np.exp(1j * np.outer(waves, z))).real
+    end = datasets.make_burgers(30, points=points, viscosity=viscosity, random_state=0).y
+    for x, found in zip(end.grid, end.values.T, strict=True):
+        weights = softmax(-(integral + (x - z) ** 2 / 0.6) / (2 * viscosity), axis=1)
+        np.testing.assert_allclose(found, weights @ (x - z) / 0.3, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("make", "settings"),
+    [
+        (datasets.make_burgers, {"viscosity": 0.003}),
+        (datasets.make_burgers, {"n": 2.5}),
+        (datasets.make_lagged, {"noise": -1}),
+        (datasets.make_threshold, {"n": 0}),
+        (partial(datasets.make_rao_reimherr, "cam"), {"noise": np.nan}),
+        (partial(datasets.make_rao_reimherr, "cam"), {"input_points": 0}),
+    ],
+)
+def test_bad_settings_are_named(make, settings):
+    with pytest.raises(ValueError, match=f"^{next(iter(settings))} must be"):
+        make(**settings)
