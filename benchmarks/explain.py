@@ -1,15 +1,20 @@
-"""Explanations against planted answers, and the time that the report adds to a fit.
+"""Explanations against planted answers, the time that the report adds to a fit, and that of importance.
 
-Run: python benchmarks/explain.py [sensitivity] [importance] [relation] [report] [--repeats 5]
+Run: python benchmarks/explain.py [sensitivity] [importance] [relation] [report] [peer] [--repeats 5]
 """
 
 import argparse
 import tempfile
 import time
+import timeit
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import speed_data
+from sklearn.inspection import permutation_importance
 
 import curvelearn as cl
 from curvelearn.datasets import load_bike, make_rao_reimherr, make_wu_beaulac_cao, wu_beaulac_cao_truth
@@ -98,8 +103,29 @@ def report(repeats):
             )
 
 
+def peer(repeats):
+    print("Importance over scikit-learn's permutation_importance, on the same 200 new rows (target: at most 50%)")
+    for n_points, n_inputs in ((100, 3), (48, 30)):
+        X, y, _ = speed_data.simulate(800, n_points, n_inputs, 0)
+        frame = pd.DataFrame(
+            {name: cl.Curves(part).to_series() if part.ndim == 2 else part for name, part in X.items()}
+        )
+        model = cl.CurveRegressor(random_state=0).fit(frame[:600], y[:600])
+        data = model, frame[600:], y[600:]
+        calls = (
+            partial(permutation_importance, *data, n_repeats=3),
+            partial(cl.explain.importance, *data, unseen=True, repeats=3),
+            partial(cl.explain.importance, *data, unseen=True),
+        )
+        theirs, ours, usual = (min(timeit.repeat(call, number=1, repeat=repeats)) for call in calls)
+        print(
+            f"  {n_inputs:3} inputs, 3 shuffles each: {ours:.2f} s / {theirs:.2f} s = {ours / theirs:.0%} "
+            f"({'met' if ours <= theirs / 2 else 'MISSED'}); by default {usual:.2f} s"
+        )
+
+
 def main():
-    parts = {part.__name__: part for part in (report, sensitivity, importance, relation)}
+    parts = {part.__name__: part for part in (report, peer, sensitivity, importance, relation)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--repeats", type=int, default=5)

@@ -53,6 +53,30 @@ def test_importance_and_its_standard_error_match_a_closed_form():
     assert 0.8 < tables["std_error"].mean() / tables["increase"].std() < 1.25
 
 
+def test_only_idle_inputs_are_spared_the_later_shuffles(fitted):
+    found = explain.assess(*fitted)
+    usual, once, thrice = (found.importance(repeats=repeats) for repeats in (None, 1, 3))
+    pd.testing.assert_frame_equal(usual.loc[["early", "dose"]], thrice.loc[["early", "dose"]])
+    pd.testing.assert_series_equal(usual.loc["q"], once.loc["q"])
+    assert thrice.loc["q", "increase"] != once.loc["q", "increase"]
+
+
+def test_the_size_of_a_batch_changes_nothing(fitted, monkeypatch):
+    model, X, y = fitted
+
+    def explanations():
+        return (
+            explain.importance(model, X, y),
+            explain.what_if(model, X, "early"),
+            explain.sensitivity(model, X, "dose"),
+        )
+
+    usual = explanations()
+    monkeypatch.setattr("curvelearn.explain.probing.BATCH_ROWS", 23)
+    for found, expected in zip(explanations(), usual, strict=True):
+        np.testing.assert_allclose(found.values, expected.values, atol=1e-9)
+
+
 def test_stretch_importance_finds_the_stretch(fitted):
     table = explain.stretch_importance(*fitted, "early", stretches=4)
     assert table[["start", "end"]].iloc[0].tolist() == [0, 12]
@@ -114,6 +138,12 @@ def test_what_if_is_the_mean_prediction_with_the_input_set(fitted, name, values)
         np.testing.assert_allclose(own.values[number], predicted[7])
 
 
+def test_what_if_takes_flags_for_a_number():
+    on = np.tile([0.0, 1.0], 20)
+    model = cl.make_model("linear").fit({"on": on}, np.outer(on, [1, 2, 3]))
+    np.testing.assert_allclose(explain.what_if(model, {"on": on > 0}, "on").values, [[0, 0, 0], [1, 2, 3]], atol=1e-2)
+
+
 def test_what_if_along_a_component_is_the_prediction_for_its_mode():
     X, y, _ = make_rao_reimherr("linear", 100, input_points=30, response_points=10, random_state=0)
     model = cl.make_model("linear").fit(X, y)
@@ -160,6 +190,23 @@ def test_new_data_are_scored_as_the_model_predicts_them(fitted):
     assert found.rmse == pytest.approx(np.sqrt(np.mean(errors**2)))
     inside = np.mean((band.lower.values <= y.values) & (y.values <= band.upper.values))
     assert found.calibration([0.9])["points"].item() == pytest.approx(inside, abs=0.01) and inside < 0.3
+
+
+@pytest.mark.filterwarnings("ignore::curvelearn.OutsideRangeWarning")
+def test_calibration_counts_what_the_models_own_bounded_band_holds():
+    def draw(seed):
+        rng, times = np.random.default_rng(seed), np.arange(9.0)
+        z = rng.normal(size=150)
+        values = np.outer(z, np.cos(times)) + rng.normal(0, 0.5, (150, len(times)))
+        return {"z": z}, cl.Curves(np.clip(values, 0, 1.2), times)
+
+    model = blend(response_range=(0, 1)).fit(*draw(0))
+    X, y = draw(1)
+    table = explain.assess(model, X, y, unseen=True).calibration([0.1, 0.5, 0.9])
+    for level, shares in table.iterrows():
+        pointwise, whole = (model.predict_band(X, level, simultaneous) for simultaneous in (False, True))
+        inside = [(lower.values <= y.values) & (y.values <= upper.values) for lower, upper in (pointwise, whole)]
+        assert shares.tolist() == pytest.approx([inside[0].mean(), inside[1].all(axis=1).mean()])
 
 
 def repeated_subjects():

@@ -120,3 +120,5 @@ def test_a_data_frames_column_of_curves_is_drawn_as_the_curves(ax):
     assert [list(line[:, 1]) for line in ax.collections[0].get_segments()] == sample.values.tolist()
     plot.prediction(sample.to_series(), actual=sample.to_series(), row=1, ax=ax)
     assert list(ax.lines[-1].get_ydata()) == [0, 1, 3]
+    for draw in (plot.what_if, plot.coefficient, plot.sensitivity):
+        assert list(draw(sample.to_series(), ax=ax.figure.subplots()).lines[-1].get_ydata()) == [0, 1, 3]

@@ -11,7 +11,7 @@ import pytest
 
 import curvelearn as cl
 from curvelearn.report.charts import Mark, chart
-from curvelearn.report.section import versus
+from curvelearn.report.wording import versus
 
 MARKUP = '"></title></svg><script>document.title="ran"</script><img src=x> {{ 7*7 }} & é'
 

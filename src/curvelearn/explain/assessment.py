@@ -1,6 +1,6 @@
 """Predictions for rows that the predictor never saw, and everything that follows from their errors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,13 +11,14 @@ import pandas as pd
 from curvelearn._typing import Array
 from curvelearn.data.checks import as_times, check_choice, check_count, check_number
 from curvelearn.data.curves import Curves
-from curvelearn.data.inputs import Functions, Inputs
-from curvelearn.explain.probing import altered, code_of, encoded, predict_each, some_rows
+from curvelearn.data.inputs import Functions
+from curvelearn.explain.arguments import code_of
+from curvelearn.explain.bands import Bands
+from curvelearn.explain.observations import Observations
+from curvelearn.explain.shuffling import Part, shuffled
+from curvelearn.explain.tested import Tested
 from curvelearn.functional.fpca import FPCA
-from curvelearn.functional.support import support_of
-from curvelearn.models.base import CurveModel, as_seed
-from curvelearn.models.encoding import Features
-from curvelearn.models.scoring import observed
+from curvelearn.models.base import CurveModel
 from curvelearn.uncertainty.forecast import Band
 
 LEVELS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -39,17 +40,8 @@ class Assessment:
     highest_level : the highest level of band that the data can support; 0 for a model with no bands
     """
 
-    model: CurveModel
-    inputs: Inputs
-    actual: Functions
-    rows: Array
-    weights: Array
-    groups: Array
-    fold_of: Array
-    predictors: Sequence[Callable[[Features], Array]]  # one a fold, in the response's units
-    predictions: Array  # (rows, m) on the working grid
-    limits: Callable[[float, bool], Sequence[Array]] | None  # a band on that grid, by level and simultaneity
-    highest_level: float
+    tested: Tested
+    make_bands: Callable[[], Bands] | None  # called at first need, as importance does without them
     rmse: float
     mean_curve_rmse: float
     scheme: str
@@ -62,55 +54,64 @@ class Assessment:
         )
 
     @property
+    def model(self) -> CurveModel:
+        return self.tested.model
+
+    @property
+    def actual(self) -> Functions:
+        return self.tested.data.actual
+
+    @property
+    def rows(self) -> Array:
+        return self.tested.data.positions
+
+    @cached_property
     def predicted(self) -> Functions:
-        return self._wrap(self.predictions)
+        return self._wrap(self.tested.predictions)
 
     @cached_property
     def labels(self) -> Array:
         """The ids of the tested rows, or else their positions."""
-        return next(ids for ids in (self.actual.ids, self.inputs.ids, self.rows) if ids is not None)
+        return next(ids for ids in (self.actual.ids, self.tested.data.inputs.ids, self.rows) if ids is not None)
 
-    def _wrap(self, values: Array) -> Functions:
-        return self.model.response_.support.wrap(values, self.labels)
+    @property
+    def highest_level(self) -> float:
+        return self._bands.highest_level if self.make_bands else 0.0
 
     def band(self, level: float = 0.9, simultaneous: bool = False) -> Band:
         """The band around each prediction. It too is made without that row."""
         level = check_number("level", level, 0, 1, strict=True)
         check_choice("simultaneous", simultaneous, (False, True))
-        limits = self._limits()
-        if level > self.highest_level:
-            most = np.floor(100 * self.highest_level) / 100
+        bands = self._bands
+        if level > bands.highest_level:
+            most = np.floor(100 * bands.highest_level) / 100
             raise ValueError(f"Too few curves for a {100 * level:g}% band. Ask for a level of at most {most:g}.")
-        return Band(*map(self._wrap, limits(level, simultaneous)))
-
-    def _limits(self) -> Callable[[float, bool], Sequence[Array]]:
-        if self.limits is None:
-            raise ValueError("This model has no bands. Fit it as CurveRegressor(models=[model]) to give it some.")
-        return self.limits
+        return Band(*map(self._wrap, bands.sides(self.tested.predictions, level, simultaneous)))
 
     def calibration(self, levels: Any = LEVELS) -> pd.DataFrame:
         """For each level, the share of `points` inside the pointwise band, and of whole `curves` inside the
         simultaneous one. Both are NaN where there are too few curves for the level.
         """
-        limits, (rows, values) = self._limits(), self._points
+        bands, seen, predicted = self._bands, self._observations, self._at_points
         wanted = [check_number("Each level", level, 0, 1, strict=True) for level in as_times(levels, "levels")]
+        spreads = seen.of(bands.spreads, self.model.response_.support, smooth=False)
+        slack = 1e-9 * self.model.response_.fpca.spread
+        most_lower, least_upper = (bands.reaching(seen.values + side, predicted, spreads) for side in (slack, -slack))
 
         def missed(level: float, simultaneous: bool) -> Array:
-            lower, upper = (self._at_points(limit) for limit in limits(level, simultaneous))
-            slack = 1e-9 * self.model.response_.fpca.spread
-            return (values < lower - slack) | (values > upper + slack)
+            lower, upper = bands.multiples(level, simultaneous)
+            return (lower.repeat(seen.counts) > most_lower) | (upper.repeat(seen.counts) < least_upper)
 
-        table = pd.DataFrame(np.nan, pd.Index(wanted, name="level"), ["points", "curves"])
-        for position, level in enumerate(wanted):
-            if level <= self.highest_level:
-                spoilt = len(np.unique(rows[missed(level, True)]))
-                table.iloc[position] = [1 - missed(level, False).mean(), 1 - spoilt / len(self.rows)]
-        return table
+        def shares(level: float) -> tuple[float, float]:
+            if level > bands.highest_level:
+                return np.nan, np.nan
+            return 1 - missed(level, False).mean(), 1 - np.mean(seen.by_row(missed(level, True)) > 0)
+
+        return pd.DataFrame(map(shares, wanted), pd.Index(wanted, name="level"), ["points", "curves"])
 
     def cases(self) -> pd.DataFrame:
         """Each tested row's `rmse`, worst last, with its position in `actual` and `predicted` as `row`."""
-        rows = self._points[0]
-        errors = np.sqrt(np.bincount(rows, self._errors**2) / np.bincount(rows))
+        errors = np.sqrt(self._observations.by_row(self._errors() ** 2) / self._observations.counts)
         table = pd.DataFrame({"row": np.arange(len(errors)), "rmse": errors}, pd.Index(self.labels, name="id"))
         return table.sort_values("rmse", kind="stable")
 
@@ -120,51 +121,35 @@ class Assessment:
         """
         if not isinstance(self.actual, Curves):
             raise ValueError("Residuals over time are for curves. For surfaces, subtract predicted from actual.")
-        support, times = self.model.response_.support, self.actual.points.times
-        windows = np.unique(times, return_inverse=True)[1]
-        if windows.max() >= min(MAX_WINDOWS, len(times) // ERRORS_PER_TIME):
-            most = int(np.clip(len(times) // ERRORS_PER_WINDOW, 4, MAX_WINDOWS))
-            windows = (np.cumsum(np.bincount(windows))[windows] - 1) * most // len(times)
-        frame = pd.DataFrame({"time": times, "error": self._errors, "square": self._errors**2}).groupby(windows)
-        means, errors = frame.mean(), frame["error"]
-        columns = {"mean": means["error"], "rmse": np.sqrt(means["square"])}
-        columns |= {"lower": errors.quantile(0.05), "upper": errors.quantile(0.95), "count": errors.size()}
-        table = pd.DataFrame(columns).set_axis(pd.Index(means["time"], name=support.axis.name or "time"))
+        support, times, errors = self.model.response_.support, self.actual.points.times, self._errors()
+        windows = _windows(np.searchsorted(self.actual.grid, times))
+        middles = pd.Index([times[own].mean() for own in windows], name=support.axis.name or "time")
+        table = pd.DataFrame([_summary(errors[own]) for own in windows], middles)
         table.attrs["response"] = support.name
         return table
 
-    @cached_property
-    def _points(self) -> tuple[Array, Array]:
-        return observed(self.actual)
-
-    @cached_property
-    def _errors(self) -> Array:
-        return self._points[1] - self._at_points(self.predictions)
-
-    @cached_property
-    def _at_points(self) -> Callable[[Array], Array]:
-        """From values on the working grid to values at the observed points."""
-        response, actual = self.model.response_, self.actual
-        on_grid = all(a.holds(b) for a, b in zip(response.support.axes, support_of(actual).grid, strict=True))
-        if on_grid:
-            seen = ~np.isnan(actual.values).reshape(len(actual), -1)
-            return lambda values: values[seen]
-        target = response.target(actual, self.inputs)
-        return lambda values: observed(target.wrap(target.sample(values)))[1]
-
-    def importance(self, *, repeats: int = 3, max_rows: int = MAX_ROWS, random_state: Any = 0) -> pd.DataFrame:
+    def importance(
+        self, *, repeats: int | None = None, max_rows: int = MAX_ROWS, random_state: Any = 0
+    ) -> pd.DataFrame:
         """How much the error grows when an input is shuffled among the rows, most important first.
 
         The columns are the `increase` in RMSE, in the response's units, and its `std_error` over rows or groups.
         Inputs that stand in for each other share their importance. Up to `max_rows` rows are each given
-        another's value `repeats` times.
+        another's value `repeats` times. By default that is three times, or once for an input that the first
+        shuffle puts clearly below 1% of the most important.
         """
         names = list(self.model.encoder_.codes)
-        table = self._shuffled([(name, True) for name in names], repeats, max_rows, random_state)
+        table = shuffled(self.tested, [Part(name) for name in names], repeats, max_rows, random_state)
         return table.set_axis(pd.Index(names, name="input")).sort_values("increase", ascending=False, kind="stable")
 
     def stretch_importance(
-        self, name: str, stretches: int = 8, *, repeats: int = 3, max_rows: int = MAX_ROWS, random_state: Any = 0
+        self,
+        name: str,
+        stretches: int = 8,
+        *,
+        repeats: int | None = None,
+        max_rows: int = MAX_ROWS,
+        random_state: Any = 0,
     ) -> pd.DataFrame:
         """As `importance`, for equal stretches of one input curve, which run from `start` to `end`."""
         code = code_of(self.model, name)
@@ -174,68 +159,48 @@ class Assessment:
         edges = np.linspace(*axis.domain, check_count("stretches", stretches, 1, MAX_STRETCHES) + 1)
         stretch_of = np.minimum((axis.unit(axis.points) * stretches + 1e-9).astype(int), stretches - 1)
         held = np.unique(stretch_of)
-        table = self._shuffled([(name, stretch_of == number) for number in held], repeats, max_rows, random_state)
+        parts = [Part(name, stretch_of == number) for number in held]
+        table = shuffled(self.tested, parts, repeats, max_rows, random_state)
         table.insert(0, "start", edges[held])
         table.insert(1, "end", edges[held + 1])
         table.attrs |= {"input": name, "time": axis.name or "time"}
         return table
 
-    def _shuffled(self, parts: list[tuple[str, Any]], repeats: int, max_rows: int, random_state: Any) -> pd.DataFrame:
-        """The growth in error as each part, an input and a mask of its points, is taken from other rows."""
-        check_count("repeats", repeats, 1, 1_000)
-        if len(self.rows) < 2:
-            raise ValueError("Shuffling needs at least two rows with an observed response. Give more.")
-        rng, kept = (
-            np.random.default_rng(as_seed(random_state)),
-            some_rows(len(self.rows), check_count("max_rows", max_rows, 2)),
-        )
-        encoder, response = self.model.encoder_, self.model.response_
-        features, (values, counts) = encoder.encode(self.inputs[kept]), response.encode(self.actual[kept])
-        values = response.decode(values)
-        weights = self.weights[kept, None] * (np.ones_like(values) if counts is None else counts)
-        # Each shuffle is one cycle, so no row keeps its own value.
-        donors = [
-            np.roll(order, 1)[np.argsort(order)] for order in (rng.permutation(len(kept)) for _ in range(repeats))
-        ]
-        before = (weights * (self.predictions[kept] - values) ** 2).sum(axis=1)
-        after = np.zeros((len(parts) * repeats, len(kept)))
-        for fold in np.unique(self.fold_of[kept]):
-            own = np.flatnonzero(self.fold_of[kept] == fold)
-            tested = features[own]
-            variants = (
-                altered(encoder, tested, name, np.where(mask, column[donor[own]], column[own]))
-                for name, mask in parts
-                for column in [encoded(encoder, features, name)]
-                for donor in donors
-            )
-            for number, predicted in enumerate(predict_each(self.predictors[fold], variants, values.shape[1])):
-                after[number, own] = (weights[own] * (predicted - values[own]) ** 2).sum(axis=1)
-        table = _increases(
-            before, after.reshape(len(parts), repeats, -1), weights.sum(axis=1), self.groups[kept], donors
-        )
-        table.attrs["response"] = response.support.name
-        return table
+    def _wrap(self, values: Array) -> Functions:
+        return self.model.response_.support.wrap(values, self.labels)
+
+    @cached_property
+    def _bands(self) -> Bands:
+        if self.make_bands is None:
+            raise ValueError("This model has no bands. Fit it as CurveRegressor(models=[model]) to give it some.")
+        return self.make_bands()
+
+    @cached_property
+    def _observations(self) -> Observations:
+        return Observations(self.actual)
+
+    @cached_property
+    def _at_points(self) -> Array:
+        return self._observations.of(self.tested.predictions, self.model.response_.support)
+
+    def _errors(self) -> Array:
+        return self._observations.values - self._at_points
 
 
-def _increases(before: Array, after: Array, weights: Array, groups: Array, donors: list[Array]) -> pd.DataFrame:
-    """Growth in RMSE, from each row's summed squared errors: (rows,) before and (parts, repeats, rows) after.
+def _windows(columns: Array) -> list[Array]:
+    """The points of each window, from each point's column of the grid. Pooled windows hold about equal numbers."""
+    counts = np.bincount(columns)
+    if np.count_nonzero(counts) <= min(MAX_WINDOWS, len(columns) // ERRORS_PER_TIME):
+        window_of = np.cumsum(counts > 0, dtype=int)
+    else:
+        most = int(np.clip(len(columns) // ERRORS_PER_WINDOW, 4, MAX_WINDOWS))
+        window_of = (np.cumsum(counts) - 1) * most // len(columns)
+    windows = window_of.astype(np.int16)[columns]  # NumPy sorts short integers in linear time
+    order = np.argsort(windows, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(windows[order])) + 1)
 
-    The standard error is by the delta method. A row sways the result twice: as itself, and as a donor.
-    """
 
-    def rmse_and_influence(squares: Array) -> tuple[Array, Array]:
-        mean = squares.mean(axis=(1, 2), keepdims=True) / weights.mean()
-        rmse = np.sqrt(mean)
-        return rmse.ravel(), (squares - mean * weights) / (2 * weights.sum() * np.where(rmse > 0, rmse, np.inf))
-
-    def variance(by_row: Array) -> Array:
-        sums = pd.DataFrame(by_row.T).groupby(groups).sum()
-        return sums.var().to_numpy() * len(sums)
-
-    (old, old_influence), (new, new_influence) = map(rmse_and_influence, (before[None, None], after))
-    pairs = (new_influence - old_influence) / len(donors)
-    taken = pairs.sum(axis=1)
-    given = sum(pairs[:, repeat, np.argsort(donor)] for repeat, donor in enumerate(donors))
-    counted_twice = np.square(pairs).sum(axis=(1, 2))
-    std_error = np.sqrt(np.maximum(variance(taken + given) - counted_twice, variance(taken)))
-    return pd.DataFrame({"increase": new - old, "std_error": std_error})
+def _summary(errors: Array) -> dict[str, Any]:
+    lower, upper = np.quantile(errors, [0.05, 0.95])
+    rmse = np.sqrt(np.mean(errors**2))
+    return {"mean": errors.mean(), "rmse": rmse, "lower": lower, "upper": upper, "count": len(errors)}

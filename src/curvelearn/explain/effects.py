@@ -1,21 +1,22 @@
-"""The response as one input varies, and the ways in which a sample of curves varies."""
+"""The response as one input varies."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import as_times, check_count, listing
-from curvelearn.data.inputs import Functions, as_categories, as_response
-from curvelearn.explain.probing import chosen_features, code_of, explanation, mean_predictions
+from curvelearn.data.inputs import as_categories
+from curvelearn.explain.arguments import chosen_features, code_of, explanation
+from curvelearn.explain.modes import DEVIATIONS, deviation_along
+from curvelearn.explain.probing import mean_predictions
 from curvelearn.functional.fpca import FPCA
 from curvelearn.functional.support import support_of
 from curvelearn.models.base import CurveModel
-from curvelearn.models.encoding import CategoryCode, NumberCode
+from curvelearn.models.encoding import TRUTH_VALUES, CategoryCode, NumberCode
 
 MAX_ROWS, MAX_VALUES = 200, 1_000
-DEVIATIONS = (-2.0, -1.0, 0.0, 1.0, 2.0)
 MISSING = "(missing)"
 
 
@@ -89,17 +90,18 @@ def _varied(
         check_count("The number of values", np.size(values), 1, MAX_VALUES)
     if isinstance(code, FPCA):
         labels = as_times(DEVIATIONS if values is None else values, "values")
-        deviation = _deviation(code, component) / code.spread
+        moves = np.outer(labels, deviation_along(code, component) / code.spread)
         without = features.curves[name] - features.scores[name][:, [component]] * code.components[component]
-        return labels, mean_predictions(model, features, name, (without + label * deviation for label in labels))
+        return labels, mean_predictions(model, features, name, lambda k, rows: without[rows] + moves[k], len(labels))
     if component != 0:
         raise ValueError(f"component applies to a curve or a surface, and {name!r} is neither. Leave it out.")
     if isinstance(code, CategoryCode):
-        levels = _levels(code, name, values)
-        labels = np.array([MISSING if level is None else level for level in levels], dtype=object)
-        return labels, mean_predictions(model, features, name, code.encode(levels, name))
-    labels = _spanning(model, X, name, code, count) if values is None else as_times(values, "values")
-    return labels, mean_predictions(model, features, name, code.encode(labels, name))
+        column = _levels(code, name, values)
+        labels = np.array([MISSING if level is None else level for level in column], dtype=object)
+    else:
+        labels = column = _spanning(model, X, name, code, count) if values is None else as_times(values, "values")
+    settings = code.encode(column, name)
+    return labels, mean_predictions(model, features, name, lambda k, _: settings[k], len(labels))
 
 
 def _levels(code: CategoryCode, name: str, values: Any) -> Array:
@@ -115,7 +117,7 @@ def _levels(code: CategoryCode, name: str, values: Any) -> Array:
 
 def _spanning(model: CurveModel, X: Any, name: str, code: NumberCode, count: int) -> Array:
     """Values across a number's range in X; its own if it has few, and about the training mean if it has one."""
-    column = pd.to_numeric(pd.Series(model.encoder_.match(X).columns[name])).dropna().to_numpy(float)
+    column = pd.Series(model.encoder_.match(X).columns[name]).replace(TRUTH_VALUES).dropna().to_numpy(float)
     distinct = np.unique(column)
     if len(distinct) < 2:
         return np.unique(code.mean + code.spread * np.linspace(-1.5, 1.5, count))
@@ -123,26 +125,3 @@ def _spanning(model: CurveModel, X: Any, name: str, code: NumberCode, count: int
         return distinct
     low, high = np.quantile(column, [0.05, 0.95])
     return np.linspace(low, high, count) if low < high else np.linspace(distinct[0], distinct[-1], count)
-
-
-def _deviation(fpca: FPCA, component: int) -> Array:
-    """One standard deviation along a component."""
-    if not len(fpca.variances):
-        raise ValueError(f"{fpca.support.name!r} is the same in every row, so it has no components.")
-    check_count("component", component, 0, len(fpca.variances) - 1)
-    return np.sqrt(fpca.variances[component]) * fpca.components[component]
-
-
-class Mode(NamedTuple):
-    """A mode of variation: the `curves`, with standard deviations as ids, and its `share` of the variance."""
-
-    curves: Functions
-    component: int
-    share: float
-
-
-def mode(sample: Any, component: int = 0) -> Mode:
-    """The mean of Curves, Surfaces or a fitted FPCA, moved by -2 to 2 standard deviations along one component."""
-    fpca = sample if isinstance(sample, FPCA) else FPCA.fit(as_response(sample, "sample"))
-    curves = fpca.support.wrap(fpca.mean + np.outer(DEVIATIONS, _deviation(fpca, component)), np.array(DEVIATIONS))
-    return Mode(curves, component, float(fpca.variances[component] / fpca.variances.sum()))

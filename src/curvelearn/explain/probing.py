@@ -1,98 +1,79 @@
 """Predictions for altered inputs. The inputs are altered once encoded, so gaps are filled only once."""
 
-import functools
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
-from itertools import islice
-from typing import Any, TypeVar, cast
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import BLOCK_CELLS, check_count, listing
-from curvelearn.models.base import CurveModel, per_response
-from curvelearn.models.encoding import Features, InputEncoder
+from curvelearn.cores import on_cores
+from curvelearn.models.base import CurveModel
+from curvelearn.models.encoding import Features
 
-BATCH_ROWS = 2_000
+BATCH_ROWS, BATCH_CELLS = 200, 2**20  # a larger batch outgrows the cache and the allocator, and is slower by the row
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-
-
-def check_model(model: Any) -> None:
-    if not isinstance(model, CurveModel):
-        raise ValueError(
-            f"model must be a fitted curvelearn model, not a {type(model).__name__}. "
-            "From a Pipeline or a search, pass its last step or its best_estimator_."
-        )
-    model._check_fitted()
+Predict = Callable[[Features], Array]
+"""From encoded rows to the response on its working grid, in its own units."""
 
 
-def explanation(function: _Function) -> _Function:
-    """Require a fitted model as the first argument; with several responses, return a dict by response."""
-    for_each = per_response(function)
+class Batch(NamedTuple):
+    """Some variants of some rows, which are predicted in one call."""
 
-    @functools.wraps(function)
-    def checked(model: Any, *args: Any, **kwargs: Any) -> Any:
-        check_model(model)
-        return for_each(model, *args, **kwargs)
-
-    return cast(_Function, checked)
+    predict: Predict
+    variants: slice
+    rows: Array
 
 
-def code_of(model: CurveModel, name: Any) -> Any:
-    """What the model learnt of one input."""
-    if not isinstance(name, str) or name not in model.encoder_.codes:
-        raise ValueError(f"The model has no input {name!r}. It has {listing(model.encoder_.codes, 20)}.")
-    return model.encoder_.codes[name]
+@dataclass(frozen=True)
+class Probe:
+    """Variants of the rows in `features`. In variant k, the input `names[k]` takes the encoded `values(k, rows)`."""
+
+    model: CurveModel
+    features: Features
+    names: list[str]
+    values: Callable[[int, Array], Array]
+
+    def run(
+        self, shares: Iterable[tuple[Predict, Array]], summarise: Callable[[Array, Array], Array]
+    ) -> Iterator[tuple[Batch, Array]]:
+        """Each batch with `summarise(predicted, rows)` of its predictions, which are (variants, rows, m).
+
+        `shares` says which function predicts which rows. Only the summaries are kept, so memory stays low.
+        """
+        batches = [batch for predict, rows in shares for batch in self._batches(predict, rows)]
+        summaries = on_cores(lambda batch: summarise(self._predicted(batch), batch.rows), batches)
+        return zip(batches, summaries, strict=True)
+
+    def _batches(self, predict: Predict, rows: Array) -> Iterator[Batch]:
+        tables = (self.features.scalars, *self.features.curves.values())
+        width = self.model.response_.support.size + sum(table.shape[1] for table in tables)
+        most = int(np.clip(BATCH_CELLS // width, 1, BATCH_ROWS))
+        for some in np.array_split(rows, -(-len(rows) // most)):
+            step = most // len(some)
+            yield from (Batch(predict, slice(k, k + step), some) for k in range(0, len(self.names), step))
+
+    def _predicted(self, batch: Batch) -> Array:
+        variants, count = range(len(self.names))[batch.variants], len(batch.rows)
+        copies = self.features[np.tile(batch.rows, len(variants))]
+        for position, variant in enumerate(variants):
+            own, name = copies[position * count : (position + 1) * count], self.names[variant]
+            encoded(self.model, own, name)[:] = self.values(variant, batch.rows)
+            if fpca := self.model.encoder_.functions.get(name):
+                own.scores[name][:] = (own.curves[name] * fpca.support.weights) @ fpca.components.T
+        return batch.predict(copies).reshape(len(variants), count, -1)
 
 
-def some_rows(count: int, most: int) -> Array:
-    """At most `most` positions, in order. They are drawn at random, as even steps could follow a weekly cycle."""
-    return np.sort(np.random.default_rng(0).permutation(count)[:most])
+def encoded(model: CurveModel, features: Features, name: str) -> Array:
+    """A view of one input's encoded values, (n, width)."""
+    return features.curves[name] if name in features.curves else features.scalars[:, model.encoder_.blocks[name]]
 
 
-def chosen_features(model: CurveModel, X: Any, row: int | None, most: int) -> Features:
-    """One row of X, or else up to `most` of them."""
-    inputs = model.encoder_.match(X, type(model).__name__)
-    if not len(inputs):
-        raise ValueError("X has no rows. Give at least one.")
-    if row is None:
-        return model.encoder_.encode(inputs[some_rows(len(inputs), most)])
-    return model.encoder_.encode(inputs[np.array([check_count("row", row, 0, len(inputs) - 1)])])
-
-
-def encoded(encoder: InputEncoder, features: Features, name: str) -> Array:
-    """One input's encoded values, (n, width)."""
-    return features.curves[name] if name in encoder.functions else features.scalars[:, encoder.blocks[name]]
-
-
-def altered(encoder: InputEncoder, features: Features, name: str, values: Array) -> Features:
-    """The features with new encoded values for one input."""
-    if name in encoder.functions:
-        fpca = encoder.functions[name]
-        scores = values @ (fpca.components * fpca.support.weights).T
-        return Features(features.curves | {name: values}, features.scores | {name: scores}, features.scalars)
-    scalars = features.scalars.copy()
-    scalars[:, encoder.blocks[name]] = values
-    return replace(features, scalars=scalars)
-
-
-def predict_each(predict: Callable[[Features], Array], variants: Iterable[Features], size: int) -> Iterator[Array]:
-    """The (n, size) predictions for each variant of the same rows, made in batches."""
-    remaining = iter(variants)
-    for first in remaining:
-        width = size + first.scalars.shape[1] + sum(part.shape[1] for part in first.curves.values())
-        count = max(1, min(BATCH_ROWS, BLOCK_CELLS // width) // len(first))
-        batch = [first, *islice(remaining, count - 1)]
-        curves = {name: np.concatenate([part.curves[name] for part in batch]) for name in first.curves}
-        scores = {name: np.concatenate([part.scores[name] for part in batch]) for name in first.scores}
-        stacked = Features(curves, scores, np.concatenate([part.scalars for part in batch]))
-        yield from predict(stacked).reshape(len(batch), len(first), size)
-
-
-def mean_predictions(model: CurveModel, features: Features, name: str, values: Iterable[Array]) -> Array:
-    """(len(values), m): the mean prediction over the rows, as one input takes each of the encoded `values`."""
-    variants = (altered(model.encoder_, features, name, value) for value in values)
-    return np.array(
-        [part.mean(axis=0) for part in predict_each(model._predict, variants, model.response_.support.size)]
-    )
+def mean_predictions(
+    model: CurveModel, features: Features, name: str, values: Callable[[int, Array], Array], count: int
+) -> Array:
+    """(count, m): for each k, the mean prediction over the rows when one input takes the encoded `values(k, rows)`."""
+    probe, totals = Probe(model, features, [name] * count, values), np.zeros((count, model.response_.support.size))
+    for batch, sums in probe.run([(model._predict, np.arange(len(features)))], lambda part, _: part.sum(axis=1)):
+        totals[batch.variants] += sums
+    return totals / len(features)

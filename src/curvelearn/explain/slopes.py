@@ -1,8 +1,7 @@
 """How the predicted response moves with one input, by central differences."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,13 @@ import numpy as np
 from curvelearn._typing import Array
 from curvelearn.data.checks import check_count
 from curvelearn.data.surfaces import Surfaces
-from curvelearn.explain.probing import chosen_features, code_of, encoded, explanation, mean_predictions
+from curvelearn.explain.arguments import chosen_features, code_of, explanation
+from curvelearn.explain.probing import encoded, mean_predictions
 from curvelearn.functional.fpca import FPCA, MAX_COMPONENTS
 from curvelearn.models.base import CurveModel
+from curvelearn.models.blend import CurveRegressor
 from curvelearn.models.encoding import CategoryCode, Features, NumberCode
+from curvelearn.models.linear import LinearRegressor
 from curvelearn.models.penalised.coefficients import MAX_SURFACE_POINTS
 
 # Trees have no slope at a point, so numbers and leading components move by a real share of their spread.
@@ -54,7 +56,7 @@ def sensitivity(model: Any, X: Any, name: str, *, row: int | None = None, compon
         if components not in (None, "auto"):
             raise ValueError(f"components applies to an input curve, but {name!r} is a number. Leave it out.")
         features, step = chosen_features(model, X, row, MAX_ROWS), STEP * np.eye(1, code.width)
-        slopes = _differences(model, features, name, step) / (STEP * code.spread or np.inf)
+        slopes = _differences(model, features, name, lambda _: step, 1) / (STEP * code.spread or np.inf)
         return replace(response, name=name).wrap(slopes, [name])
     if code.support.is_surface or response.is_surface:
         raise ValueError(
@@ -77,8 +79,8 @@ def sensitivity(model: Any, X: Any, name: str, *, row: int | None = None, compon
 
 
 def _is_linear(model: CurveModel) -> bool:
-    members = [member["name"] for member in getattr(model, "members_", [])] or [type(model).__name__]
-    return set(members) <= {"linear", "LinearRegressor"}
+    members = [entry.model for entry in model._entries()] if isinstance(model, CurveRegressor) else [model]
+    return bool(members) and all(isinstance(member, LinearRegressor) for member in members)
 
 
 def _curve_slopes(
@@ -92,19 +94,21 @@ def _curve_slopes(
     starts = np.linspace(0, len(axis), min(len(axis), MAX_SURFACE_POINTS), endpoint=False).astype(int)
     ends = np.append(starts[1:], len(axis))
     scores = np.add.reduceat(leading * axis.weights, starts, axis=1).T
-    changes = scores @ (_differences(model, features, name, steps * leading) / steps)
+    changes = scores @ (_differences(model, features, name, lambda k: steps[k] * leading[k], len(leading)) / steps)
+
+    def rest_of_bump(k: int) -> Array:
+        rest = -scores[k] @ leading
+        rest[starts[k] : ends[k]] += 1
+        return BUMP * rest
+
     if components is None:
-        position = np.arange(len(axis))
-        bumps = ((start <= position) & (position < end) for start, end in zip(starts, ends, strict=True))
-        rests = (BUMP * (bump - score @ leading) for bump, score in zip(bumps, scores, strict=True))
-        changes += _differences(model, features, name, rests) / BUMP
+        changes += _differences(model, features, name, rest_of_bump, len(starts)) / BUMP
     areas = np.add.reduceat(axis.weights, starts) * axis.length * fpca.spread
     return (axis.points[starts] + axis.points[ends - 1]) / 2, changes / areas[:, None]
 
 
-def _differences(model: CurveModel, features: Features, name: str, steps: Iterable[Array]) -> Array:
-    """For each encoded step, half the change in the mean prediction from one step down to one step up."""
-    current = encoded(model.encoder_, features, name)
-    values = chain.from_iterable((current + step, current - step) for step in steps)
-    means = mean_predictions(model, features, name, values).reshape(-1, 2, model.response_.support.size)
-    return (means[:, 0] - means[:, 1]) / 2
+def _differences(model: CurveModel, features: Features, name: str, step: Callable[[int], Array], count: int) -> Array:
+    """(count, m): half the change in the mean prediction from one encoded `step(k)` down to one up."""
+    current = encoded(model, features, name)
+    means = mean_predictions(model, features, name, lambda k, rows: current[rows] + (-1) ** k * step(k // 2), 2 * count)
+    return (means[::2] - means[1::2]) / 2

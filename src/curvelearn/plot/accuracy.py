@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from curvelearn.data.checks import listing
-from curvelearn.plot.style import BLUE, GREY, INK, PLAIN, RED, legend, prepared, table_with, zero_line
+from curvelearn.plot.arguments import table_with
+from curvelearn.plot.style import BLUE, GREY, INK, PLAIN, RED, legend, prepared, shade, zero_line
 
 
 def residuals(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
@@ -16,7 +17,7 @@ def residuals(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     table = table_with(table, ["mean", "lower", "upper"], "Assessment.residuals")
     ax = prepared(ax, table.index.name, f"{table.attrs.get('response', 'response')}\nobserved − predicted")
     zero_line(ax)
-    middle = ax.fill_between(table.index, table["lower"], table["upper"], color=BLUE, alpha=0.18, linewidth=0)
+    middle = shade(ax, table.index, table["lower"], table["upper"])
     (mean,) = ax.plot(table.index, table["mean"], color=BLUE, linewidth=2)
     legend(ax, [(mean, "mean"), (middle, "middle 90%")])
     return ax

@@ -1,5 +1,6 @@
 """The results of `curvelearn.explain`, and a linear model's coefficients."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,22 @@ from matplotlib.colors import ListedColormap, Normalize
 from curvelearn.data.checks import as_numbers, check_count, listing
 from curvelearn.data.curves import Curves
 from curvelearn.data.surfaces import Surfaces
-from curvelearn.plot import style
-from curvelearn.plot.samples import axes_for
-from curvelearn.plot.style import BLUE, INK, PLAIN, RED, expect, legend, prepared, row_of, table_with, zero_line
+from curvelearn.plot.arguments import expect, row_of, table_with
+from curvelearn.plot.samples import surface
+from curvelearn.plot.style import (
+    BLUE,
+    INK,
+    ORDERED,
+    PLAIN,
+    RED,
+    axes_for,
+    colour_bar,
+    legend,
+    line_styles,
+    prepared,
+    shade,
+    zero_line,
+)
 
 MAX_IN_LEGEND = 21
 ERROR_BARS: dict[str, Any] = {"color": BLUE, "error_kw": {"ecolor": INK, "elinewidth": 1}}
@@ -65,28 +79,32 @@ def coefficient(
 
 def _signed(values: Any, band: Any, meaning: str, row: Any, limits: Any, ax: Axes | None) -> Axes:
     if not isinstance(values, Surfaces):
-        expect(values, Curves, "The argument", "Curves or Surfaces")
+        values = expect(values, Curves, "The argument", "Curves or Surfaces")
     if band is not None and expect(band, tuple, "band", "a coefficient_band")[0].shape != values.shape:
         raise ValueError(f"The band has shape {band[0].shape}, but the estimate {values.shape}. Use the same input.")
     label = f"{meaning} {values.name or 'the input'}"
     if isinstance(values, Surfaces):
-        row = row_of(values, 0 if row is None else row)
-        ax = prepared(ax, *values.axis_names, None if values.ids is None else values.ids[row])
-        style.heat_map(ax, *values.grid, values.values[row], label, limits, signed=True)
-        if band is not None:
-            clearance = np.maximum(band[0].values[row], -band[1].values[row])
-            if min(clearance.shape) > 1 and clearance.min() <= 0 < clearance.max():
-                ax.contour(*values.grid, clearance.T, levels=[0], colors=INK, linewidths=0.7)
-        return ax
-    rows = range(len(values)) if row is None else [row_of(values, row)]
-    ax = prepared(ax, values.time_name or "time", label)
+        return _signed_surface(values.renamed(label), band, row_of(values, 0 if row is None else row), limits, ax)
+    return _signed_curves(values, band, label, range(len(values)) if row is None else [row_of(values, row)], ax)
+
+
+def _signed_surface(values: Surfaces, band: Any, row: int, limits: Any, ax: Axes | None) -> Axes:
+    ax = surface(values, row=row, limits=limits, signed=True, ax=ax)
+    if band is not None:
+        clearance = np.maximum(band[0].values[row], -band[1].values[row])
+        if min(clearance.shape) > 1 and clearance.min() <= 0 < clearance.max():
+            ax.contour(*values.grid, clearance.T, levels=[0], colors=INK, linewidths=0.7)
+    return ax
+
+
+def _signed_curves(values: Curves, band: Any, label: str, rows: Iterable[int], ax: Axes | None) -> Axes:
+    ax = axes_for(values.renamed(label), ax)
     zero_line(ax)
     entries = []
-    for number, look in zip(rows, style.line_styles(), strict=False):
-        entries.append((ax.plot(values.grid, values.values[number], **look)[0], values.labels[number]))
+    for row, look in zip(rows, line_styles(), strict=False):
+        entries.append((ax.plot(values.grid, values.values[row], **look)[0], values.labels[row]))
         if band is not None:
-            sides = (side.values[number] for side in band[:2])
-            ax.fill_between(values.grid, *sides, color=look["color"], alpha=0.18, linewidth=0)
+            shade(ax, values.grid, band[0].values[row], band[1].values[row], look["color"])
     if entries[0][1] != values.name and values.ids is not None and len(entries) <= MAX_IN_LEGEND:
         legend(ax, entries, outside=len(entries) > 3)
     return ax
@@ -94,17 +112,17 @@ def _signed(values: Any, band: Any, meaning: str, row: Any, limits: Any, ax: Axe
 
 def what_if(responses: Curves, label: Any = None, *, ax: Axes | None = None) -> Axes:
     """The curves from `explain.what_if`. `label` names what varies, for the legend."""
-    expect(responses, Curves, "responses", "Curves (for Surfaces, use plot.surface on each row)")
+    responses = expect(responses, Curves, "responses", "Curves (for Surfaces, use plot.surface on each row)")
     values, ax = responses.labels, axes_for(responses, ax)
-    looks, names = style.line_styles(), list(values)
+    looks, names = line_styles(), list(values)
     if values.dtype.kind in "fiu":
         # The pale end of the colour map is hard to see as a line.
-        colours = ListedColormap(colormaps[style.ORDERED](np.linspace(0, 0.88, 128)))
+        colours = ListedColormap(colormaps[ORDERED](np.linspace(0, 0.88, 128)))
         scale = ScalarMappable(Normalize(values.min(), values.max()), colours)
         looks, names = [{"color": colour} for colour in scale.to_rgba(values)], [f"{value:.4g}" for value in values]
     lines = [ax.plot(responses.grid, curve, **look)[0] for curve, look in zip(responses.values, looks, strict=False)]
     if values.dtype.kind in "fiu" and len(values) > 9:
-        style.colour_bar(ax, scale, label or "")
+        colour_bar(ax, scale, label or "")
     elif len(values) <= MAX_IN_LEGEND:
         legend(ax, zip(lines, names, strict=True), label, outside=True)
     return ax

@@ -11,14 +11,12 @@ from curvelearn.data.checks import check_count
 from curvelearn.data.curves import Curves
 from curvelearn.data.inputs import check_rows_match
 from curvelearn.data.surfaces import Surfaces
-from curvelearn.explain.probing import some_rows
-from curvelearn.plot.style import BLUE, INK, RED, expect, heat_map, legend, prepared, row_of
+from curvelearn.explain.arguments import some_rows
+from curvelearn.plot.arguments import expect, row_of
+from curvelearn.plot.style import BLUE, INK, RED, axes_for, heat_map, legend, prepared, shade
 
 MAX_DOTS = 60  # a curve with more observations is drawn as a line
-
-
-def axes_for(sample: Curves, ax: Axes | None, title: Any = None) -> Axes:
-    return prepared(ax, sample.time_name or "time", sample.name or "value", title)
+SIDES = ("band's lower side", "band's upper side")
 
 
 def curves(sample: Curves, *, most: int = 50, highlight: Any = None, ax: Axes | None = None) -> Axes:
@@ -67,23 +65,22 @@ def prediction(
     row : a position, or an id. A whole number is always a position.
     """
     predicted = expect(predicted, Curves, "predicted", "Curves (for Surfaces, use plot.surface)")
-    actual = None if actual is None else expect(actual, Curves, "actual")
-    given = None if given is None else expect(given, Curves, "given")
-    parts = {"prediction": predicted, "actual": actual, "given": given}
+    named = {"prediction": predicted, "actual": actual, "given": given}
     if band is not None:
-        parts["band's lower side"], parts["band's upper side"] = expect(band, tuple, "band", "a band")[:2]
-    check_rows_match({name: expect(part, Curves, name) for name, part in parts.items() if part is not None})
+        named |= zip(SIDES, expect(band, tuple, "band", "a band"), strict=False)
+    parts = {name: expect(part, Curves, name) for name, part in named.items() if part is not None}
+    check_rows_match(parts)
     row = row_of(predicted, row)
     ax = axes_for(predicted, ax, None if predicted.ids is None else predicted.ids[row])
     (middle,) = ax.plot(*predicted[row].points[1:], color=BLUE, linewidth=2)
     entries: list[tuple[Any, str]] = [(middle, "predicted")]
     if band is not None:
-        (_, times, lower), (_, _, upper) = (side[row].points for side in band[:2])
-        entries.append((ax.fill_between(times, lower, upper, color=BLUE, alpha=0.18, linewidth=0), "band"))
-    for sample, label in ((actual, "observed"), (given, "given")):
-        if sample is not None:
-            _, times, values = sample[row].points
-            hollow = sample is actual and given is not None
+        (_, times, lower), (_, _, upper) = (parts[side][row].points for side in SIDES)
+        entries.append((shade(ax, times, lower, upper), "band"))
+    for name, label in (("actual", "observed"), ("given", "given")):
+        if name in parts:
+            _, times, values = parts[name][row].points
+            hollow = name == "actual" and "given" in parts
             look: dict[str, Any] = {"marker": "o", "markersize": 3.8, "linestyle": "none", "markeredgewidth": 0.9}
             if len(times) > MAX_DOTS:
                 look = {"linewidth": 0.9, "alpha": 0.45 if hollow else 1}

@@ -10,8 +10,9 @@ from curvelearn import __version__
 from curvelearn.atomic import check_writable, replacing
 from curvelearn.explain.out_of_sample import assess, linear_rmse
 from curvelearn.models.blend import CurveRegressor
-from curvelearn.report.reading import counted, describe, number
+from curvelearn.report.reading import describe
 from curvelearn.report.section import LEVEL, Section
+from curvelearn.report.wording import counted, number
 
 MAX_LISTED_INPUTS = 60
 

@@ -9,6 +9,7 @@ from curvelearn.data.checks import row_blocks
 from curvelearn.data.curves import Curves
 from curvelearn.data.inputs import Column, Functions
 from curvelearn.data.surfaces import Surfaces
+from curvelearn.report.wording import counted
 
 MAX_LEVELS = 7
 
@@ -18,15 +19,6 @@ class Variable(NamedTuple):
     kind: str
     extent: str
     gaps: str
-
-
-def number(value: float, figures: int = 4) -> str:
-    """Some significant figures, or a whole number with separators if that is longer."""
-    return f"{value:,.0f}" if 10 ** (figures - 1) <= abs(value) < 1e12 else f"{value + 0.0:.{figures}g}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def describe(name: str, column: Column) -> Variable:

@@ -2,41 +2,26 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from curvelearn.data.curves import Curves
 from curvelearn.data.inputs import Functions
 from curvelearn.data.surfaces import Surfaces
+from curvelearn.explain.arguments import some_rows
 from curvelearn.explain.assessment import Assessment
 from curvelearn.explain.out_of_sample import NEW_DATA
-from curvelearn.explain.probing import some_rows
-from curvelearn.report.charts import Chart, Mark, Scale, chart, heat_map, vertical_scale
-from curvelearn.report.reading import counted, number
+from curvelearn.report import figures
+from curvelearn.report.figures import Case, Figure
+from curvelearn.report.wording import counted, number, versus
 from curvelearn.uncertainty.forecast import Band
 
 LEVEL = 0.9
-SAMPLE_CURVES, MAX_DOTS = 25, 60
+SAMPLE_CURVES, STRETCHES = 25, 6
 MAX_SHUFFLED_INPUTS, MAX_SHOWN_INPUTS = 500, 12
 # Shuffling is the dearest part of the report, so its predictions are held to a few for each row of the data.
 PREDICTIONS_PER_ROW, LEAST_SHUFFLED_ROWS, MOST_SHUFFLED_ROWS = 3, 60, 500
-
-
-class Figure(NamedTuple):
-    title: str
-    note: str
-    chart: Chart
-
-
-def versus(error: float, other: float) -> str:
-    """How one error stands to another, as in "12% below"."""
-    if abs(error - other) <= 0.005 * other or max(error, other) == 0:
-        return "about the same as"
-    if error > 2 * other:
-        return "more than twice"
-    change = min(abs(error / other - 1), 0.99 if error < other else 1)
-    return f"{'more than ' * (error < 0.01 * other)}{change:.0%} {'below' if error < other else 'above'}"
 
 
 @dataclass(frozen=True)
@@ -97,14 +82,8 @@ class Section:
 
     @property
     def sample(self) -> Figure | None:
-        if not isinstance(self.response, Curves):
-            return None
         shown = self.assessment.actual[some_rows(len(self.assessment.rows), SAMPLE_CURVES)]
-        assert isinstance(shown, Curves)
-        marks = [Mark("line", "faint", *_traced(curve)) for curve in shown]
-        return Figure(
-            f"{len(shown)} of the curves", "drawn at random from those tested", chart(marks, self.time_name, self.name)
-        )
+        return figures.sample(shown, self.time_name, self.name) if isinstance(shown, Curves) else None
 
     @property
     def cases(self) -> list[Figure]:
@@ -114,62 +93,27 @@ class Section:
         places = {middle: "Typical", middle + 1: "Typical", last: "Worst", last - 1: "Second worst"}
         if isinstance(self.response, Surfaces) or len(ranked) < 6:
             places = {middle: "Typical", last: "Worst"}
-        named = self.assessment.labels is not self.assessment.rows
-        chosen = [
-            (f"{word}: {'id ' * str(label).isdigit() if named else 'row '}{_label(label)}", row, rmse)
-            for word, (label, row, rmse) in zip(places.values(), ranked.iloc[list(places)].itertuples(), strict=True)
-        ]
+        chosen = zip(places.values(), ranked.iloc[list(places)].itertuples(), strict=True)
+        cases = [self._case(word, *entry) for word, entry in chosen]
         if isinstance(self.response, Surfaces):
-            return [figure for title, row, rmse in chosen for figure in self._surface_case(title, row, rmse)]
-        marks = [self._curve_case(row) for _, row, _ in chosen]
-        scale = vertical_scale([mark for case in marks for mark in case])
-        return [
-            Figure(title, f"RMSE {number(rmse)}", chart(case, self.time_name, self.name, y=scale))
-            for (title, _, rmse), case in zip(chosen, marks, strict=True)
-        ]
+            return [figure for case in cases for figure in figures.surface_case(case)]
+        return figures.curve_cases(cases, self.time_name, self.name)
 
-    def _curve_case(self, row: int) -> list[Mark]:
-        predicted, actual = self.assessment.predicted[row], self.assessment.actual[row]
-        assert isinstance(actual, Curves)
-        marks = [Mark("line", "main", predicted.grid, predicted.values[0])]
-        if self.band is not None:
-            marks.insert(0, Mark("area", "band", predicted.grid, *(side.values[row] for side in self.band)))
-        return [*marks, Mark("dots" if len(actual.points.times) <= MAX_DOTS else "line", "seen", *_traced(actual))]
-
-    def _surface_case(self, title: str, row: int, rmse: float) -> list[Figure]:
-        sides: dict[str, Any] = {"observed": self.assessment.actual, "predicted": self.assessment.predicted}
-        if self.band is not None:
-            sides |= {"lower side of the band": self.band.lower, "upper side of the band": self.band.upper}
-        shades = Scale.over([side.values[row] for side in sides.values()])
-        note = f"RMSE {number(rmse)}; pale {number(shades.low)} to strong {number(shades.high)}"
-        return [
-            Figure(f"{title}, {what}", note, heat_map(side.grid, side.values[row], side.axis_names, shades))
-            for what, side in sides.items()
-        ]
+    def _case(self, word: str, id: Any, row: int, rmse: float) -> Case:
+        found, label = self.assessment, str(id).removesuffix(" 00:00:00")
+        kind = "row " if found.labels is found.rows else "id " if label.isdigit() else ""
+        band = [side[row] for side in self.band or ()]
+        return Case(f"{word}: {kind}{label}", rmse, found.actual[row], found.predicted[row], band)
 
     @property
     def calibration(self) -> Figure | None:
-        if self.band is None:
-            return None
-        table = 100 * self.coverage
-        levels = 100 * table.index
-        marks = [Mark("line", "guide", [50, 100], [50, 100])]
-        for column, look in (("curves", "other"), ("points", "main")):
-            marks += [Mark(kind, look, levels, table[column]) for kind in ("line", "dots")]
-        drawn = chart(marks, "level of the band", "share inside the band", suffix="%")
-        return Figure("Calibration", "honest bands follow the grey line", drawn)
+        return None if self.band is None else figures.calibration(self.coverage)
 
     @property
     def residuals(self) -> Figure | None:
         if not isinstance(self.response, Curves) or len(table := self.assessment.residuals()) < 2:
             return None
-        marks = [
-            Mark("area", "band", table.index, table["lower"], table["upper"]),
-            Mark("line", "guide", table.index[[0, -1]], [0, 0]),
-            Mark("line", "main", table.index, table["mean"]),
-        ]
-        drawn = chart(marks, self.time_name, "observed − predicted")
-        return Figure("Errors along the curve", "their mean and middle 90%", drawn)
+        return figures.residuals(table)
 
     def _shuffling(self, parts: int) -> dict[str, int]:
         rows = PREDICTIONS_PER_ROW * len(self.response) // parts
@@ -193,20 +137,4 @@ class Section:
         name = next((name for name in clear if name in codes and not codes[name].support.is_surface), None)
         if name is None:
             return None
-        table = self.assessment.stretch_importance(name, 6, **self._shuffling(12))
-        marks = [
-            Mark("area", "bar", np.interp([0.02, 0.98], [0, 1], [start, end]), [0, 0], [increase] * 2)
-            for start, end, increase in table[["start", "end", "increase"]].to_numpy()
-        ]
-        marks.append(Mark("line", "guide", [table["start"].min(), table["end"].max()], [0, 0]))
-        drawn = chart(marks, table.attrs["time"], "rise in RMSE")
-        return Figure(f"Which stretch of {name}", "each shuffled alone", drawn)
-
-
-def _traced(curve: Curves) -> tuple[Any, Any]:
-    """The times and values of one curve, with NaN in its gaps."""
-    return curve.points[1:] if curve.irregular else (curve.grid, curve.values[0])
-
-
-def _label(id: Any) -> str:
-    return str(id).removesuffix(" 00:00:00")
+        return figures.stretches(self.assessment.stretch_importance(name, STRETCHES, **self._shuffling(2 * STRETCHES)))

@@ -1,0 +1,50 @@
+"""The observed points of a response, to set beside predictions that are on a grid."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from curvelearn._typing import Array
+from curvelearn.data.curves import Curves, Points
+from curvelearn.data.inputs import Functions
+from curvelearn.functional.support import Support, support_of
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """The observed points of `sample`, by row and then time. Every row must have one."""
+
+    sample: Functions
+
+    @cached_property
+    def counts(self) -> Array:
+        """How many points each row has."""
+        return self._seen.sum(axis=1) if self._points is None else np.bincount(self._points.rows)
+
+    @cached_property
+    def values(self) -> Array:
+        return self.sample.values.reshape(self._seen.shape)[self._seen] if self._points is None else self._points.values
+
+    def of(self, on_grid: Array, support: Support, smooth: bool = True) -> Array:
+        """Values (rows, m) on the grid of `support`, at the observed points."""
+        if self._points is None:
+            return support.resample(on_grid, support_of(self.sample).grid, smooth)[self._seen]
+        return support.axis.interpolate(on_grid, self._points.times, smooth, self._points.rows)
+
+    def by_row(self, values: Array) -> Array:
+        """The sum, for each row, of a value at each point."""
+        return np.add.reduceat(values, np.cumsum(self.counts) - self.counts)
+
+    def rmse(self, predicted: Array, weights: Array) -> float:
+        """The root mean squared error of predictions at the points, with a weight for each row."""
+        return float(np.sqrt(weights @ self.by_row((self.values - predicted) ** 2) / (weights @ self.counts)))
+
+    @cached_property
+    def _points(self) -> Points | None:
+        """None for a sample that is held as a table."""
+        return self.sample.points if isinstance(self.sample, Curves) and self.sample.irregular else None
+
+    @cached_property
+    def _seen(self) -> Array:
+        return ~np.isnan(self.sample.values).reshape(len(self.sample), -1)
