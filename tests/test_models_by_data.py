@@ -8,7 +8,7 @@ import pytest
 from sklearn.model_selection import cross_val_score
 
 import curvelearn as cl
-from curvelearn.analysis.compare import compare
+from curvelearn.comparison.table import compare
 from curvelearn.models.registry import MODELS
 from curvelearn.models.scoring import observed
 

@@ -1,1 +1,0 @@
-"""Comparing and explaining fitted models."""

@@ -1,0 +1,1 @@
+"""Cross-validate several models on the same splits, and test their differences."""
