@@ -6,7 +6,6 @@ Each fit is saved as it ends, so the same command resumes an interrupted run.
 import argparse
 import json
 import sys
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -21,22 +20,20 @@ import curvelearn as cl
 from curvelearn.atomic import replacing
 from curvelearn.datasets import DESIGNS, SCENARIOS, make_rao_reimherr, make_wu_beaulac_cao
 from curvelearn.models.scoring import rmse
+from curvelearn.parallel import run_tasks
 
 DESIGN_OF = {f"design {design}": design for design in DESIGNS}
 
 
-def run_unit(unit, method, source, test):
+def run_unit(method, seed, source, test):
     """One fit. It uses nothing else from this folder, so a worker needs only curvelearn."""
-    try:
-        with threadpool_limits(1):  # the number of threads changes rounding, which training magnifies
-            X, y, signal = source() if callable(source) else source
-            X = X if isinstance(X, dict) else {"x": X}
-            old, new = ({name: column[rows] for name, column in X.items()} for rows in (~test, test))
-            model = cl.make_model(method[0], random_state=unit[-1], **method[1]).fit(old, y[~test])
-            result = {"MSE": rmse(y[test], model.predict(new, at=y[test])) ** 2}
-            return unit, result | {"floor": None if signal is None else rmse(y[test], signal[test]) ** 2}
-    except Exception as error:  # one failure must not cost the other fits
-        return unit, {"error": f"{type(error).__name__}: {error}"}
+    with threadpool_limits(1):  # the number of threads changes rounding, which training magnifies
+        X, y, signal = source() if callable(source) else source
+        X = X if isinstance(X, dict) else {"x": X}
+        old, new = ({name: column[rows] for name, column in X.items()} for rows in (~test, test))
+        model = cl.make_model(method[0], random_state=seed, **method[1]).fit(old, y[~test])
+        result = {"MSE": rmse(y[test], model.predict(new, at=y[test])) ** 2}
+        return result | {"floor": None if signal is None else rmse(y[test], signal[test]) ** 2}
 
 
 def sample(problem, repeat, tasks):
@@ -60,18 +57,18 @@ def results_folder(root):
     return folder
 
 
-def run_units(units, tasks, folder, jobs):
+def run_units(units, tasks, folder, jobs, scheduler):
     """The result of each (problem, method, repeat) that could be fitted, from its file if it has one."""
     paths = {unit: folder / ("-".join(map(str, unit)).replace(" ", "_") + ".json") for unit in units}
     missing = [unit for unit, path in paths.items() if not path.exists()]
     print(f"{len(paths) - len(missing)} of {len(paths)} fits are already in {folder}.", file=sys.stderr)
-    calls = (joblib.delayed(run_unit)(unit, METHODS[unit[1]], *sample(unit[0], unit[2], tasks)) for unit in missing)
-    finished = joblib.Parallel(jobs, return_as="generator_unordered", batch_size=1)(calls)
-    for done, (unit, result) in enumerate(finished, start=1):
-        print(f"{done}/{len(missing)}", paths[unit].stem, result.get("error", ""), file=sys.stderr)
-        if "error" not in result:
-            with replacing(paths[unit]) as draft:
-                draft.write_text(json.dumps(result), encoding="utf-8")
+    fits = (partial(run_unit, METHODS[method], r, *sample(problem, r, tasks)) for problem, method, r in missing)
+    for done, finished in enumerate(run_tasks(fits, None if scheduler else jobs, scheduler), start=1):
+        path = paths[missing[finished.position]]
+        print(f"{done}/{len(missing)}", path.stem, repr(finished.error) if finished.error else "", file=sys.stderr)
+        if not finished.error:
+            with replacing(path) as draft:
+                draft.write_text(json.dumps(finished.value), encoding="utf-8")
     return {unit: json.loads(path.read_text(encoding="utf-8")) for unit, path in paths.items() if path.exists()}
 
 
@@ -144,14 +141,7 @@ def main():
     ]
     # A worker takes one method at a time, which lets it keep that method's compiled code.
     units = [(p, m, r) for table, problems, n in plans for m in table.methods for p in problems for r in range(n)]
-    folder = results_folder(arguments.results)
-    with ExitStack() as stack:
-        if arguments.scheduler:
-            from distributed import Client
-
-            stack.enter_context(Client(arguments.scheduler))
-            stack.enter_context(joblib.parallel_config(backend="dask"))
-        results = run_units(units, tasks, folder, arguments.jobs)
+    results = run_units(units, tasks, results_folder(arguments.results), arguments.jobs, arguments.scheduler)
     print("\n".join(report(*plan, results) for plan in plans))
     if failed := set(units) - set(results):
         sys.exit(f"{len(failed)} fits failed, as listed above. The same command tries them again.")
