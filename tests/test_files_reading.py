@@ -8,7 +8,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import curvelearn as cl
-from curvelearn.files import formats, table
+from curvelearn.files import table
+from curvelearn.files.formats import text
 
 LOAD = "id,0,0.5,1\n007,1.5,-2.25,1300\nb,4,,6\nSão,7,8,9.5\n"
 VALUES = [[1.5, -2.25, 1300], [4, np.nan, 6], [7, 8, 9.5]]
@@ -110,6 +111,23 @@ def test_large_tables_are_single_precision_only_if_nothing_is_lost(tmp_path, mon
     assert_array_equal(cases.X["clock"].values, 1e9 + values, strict=True)
 
 
+@pytest.mark.parametrize("first", [np.float32, float])
+def test_later_columns_keep_their_precision_too(monkeypatch, first):
+    monkeypatch.setattr(table, "SINGLE_PRECISION_ABOVE", 10)
+    monkeypatch.setattr(table, "_CELLS_AT_ONCE", 6)
+    load = pd.DataFrame({0: np.arange(6, dtype=first), 1: 0.0, 2: 1e9 + np.arange(6)}).rename_axis("id")
+    assert_array_equal(cl.read_files({"load": load, "heat": load}, "load").y.values, load.to_numpy(), strict=True)
+
+
+@pytest.mark.parametrize("form", [{"na_rep": "NA"}, {"sep": ";", "decimal": ",", "na_rep": "-"}])
+@pytest.mark.parametrize("shape", [(9_000, 3), (20, 1_500)])
+def test_tall_and_broad_files_below_a_title(read, shape, form):
+    rng = np.random.default_rng(100)
+    frame = pd.DataFrame(rng.normal(size=shape)).mask(rng.random(shape) < 0.1).rename_axis("id")
+    text = "# a line of notes\n" * 30 + frame.to_csv(**form) + "\n"
+    assert_array_equal(read(load=text, heat=text).y.values, frame.to_numpy())
+
+
 def test_parquet_files_that_all_lack_ids_match_by_position(tmp_path):
     for name, start in (("load", 0), ("heat", 10)):
         pd.DataFrame(start + np.eye(2), columns=["0", "1"]).to_parquet(tmp_path / f"{name}.parquet")
@@ -166,6 +184,26 @@ def test_unmatched_ids_are_named(read):
     assert list(kept.ids) == [*IDS, "7"]
     assert_array_equal(kept.X["size"], [np.nan, 20, 30, 10])
     assert_array_equal(kept.y.values, [*VALUES, [np.nan] * 3])
+
+
+def test_every_data_frame_is_checked_for_unmatched_ids():
+    load, ids = pd.DataFrame(VALUES, IDS, [0, 0.5, 1]), pd.Index(IDS, name="id")
+    size, age = pd.DataFrame({"size": [1, 2]}, ids[:2]), pd.DataFrame({"age": [3, 4, 5]}, ids)
+    with pytest.raises(ValueError, match=r"1 id is in .*'São'"):
+        cl.read_files([load, size, age], "table")
+    assert list(cl.read_files([load, age], "table").X["age"]) == [3, 4, 5]
+
+
+def test_an_input_beside_the_response_must_have_every_id(read, tmp_path):
+    cases = read({"time": "day"}, "level", sex="id,sex\np1,f\np2,m\np3,f\n", visits=VISITS)
+    (tmp_path / "visits.csv").write_text(VISITS.replace("p3,12,4,2,50,a\n", ""))
+    with pytest.raises(ValueError, match=r"sex.csv but not in .*visits.csv: 'p3'"):
+        cases.read([tmp_path / "sex.csv", tmp_path / "visits.csv"], response=True)
+
+
+def test_ids_too_long_for_an_integer_keep_their_digits():
+    load = pd.DataFrame({"id": [10**20, 10**20 + 1], 0: [1, 2], 1: [3, 4]})
+    assert list(cl.read_files({"load": load, "heat": load}, "load").ids) == [str(10**20), str(10**20 + 1)]
 
 
 def test_row_numbers_are_not_taken_for_ids(read):
@@ -276,6 +314,12 @@ def test_damaged_files_are_refused(tmp_path, name):
         cl.read_files(tmp_path / name, "load")
 
 
+def test_an_archive_without_arrays_is_refused(tmp_path):
+    np.savez(tmp_path / "load.npz")
+    with pytest.raises(ValueError, match="holds none"):
+        cl.read_files(tmp_path / "load.npz", "load")
+
+
 def test_limits(read, tmp_path, monkeypatch):
     import openpyxl
 
@@ -284,7 +328,7 @@ def test_limits(read, tmp_path, monkeypatch):
     book.save(tmp_path / "load.xlsx")
     with pytest.raises(ValueError, match="900,000 rows and 702 columns"):
         cl.read_files(tmp_path / "load.xlsx", "load")
-    monkeypatch.setattr(formats, "MAX_TEXT_BYTES", 10)
+    monkeypatch.setattr(text, "MAX_TEXT_BYTES", 10)
     with pytest.raises(ValueError, match="limit for text"):
         read(load=LOAD)
 

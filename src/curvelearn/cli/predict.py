@@ -11,7 +11,7 @@ from curvelearn.cli.console import progress_bar, say
 from curvelearn.cli.sites import fail_if_left_out, with_a_model
 
 if TYPE_CHECKING:
-    from curvelearn.files.recipe import Cases
+    from curvelearn.files.cases import Cases
 
 Given = Annotated[bool, typer.Option("--given", help="Update each curve with the part of its response in the files.")]
 GivenUntil = Annotated[
@@ -34,23 +34,17 @@ def predict(
 ) -> None:
     """Predict a curve for each id or period in the files."""
     options.check_band(band, simultaneous)
-    options.check_outputs(
-        [out], [model_file, *Path(model_file).glob("*.model"), *Path(model_file).glob("*.index"), *files]
-    )
+    store_files = [*Path(model_file).glob("*.model"), *Path(model_file).glob("*.index")]
+    options.check_outputs([out], [model_file, *store_files, *files])
     model = load_model(model_file, needs_blend=band is not None or given or given_until is not None)
     cases, left_out = read_for(model, files, reading, given, given_until)
-    where: dict[str, Any] = {}
-    if given or given_until is not None:
-        where["given"] = as_argument(model, cases.responses)
-    if at is not None:
-        where["at"] = options.split([at])
-    write_predictions(model, cases, out, band, simultaneous, **where)
+    write_predictions(model, cases, out, band, simultaneous, None if at is None else options.split([at]))
     fail_if_left_out(left_out)
 
 
 def load_model(path: str, needs_blend: bool) -> Any:
     # Importing this first also spares loading from importing every kind of model in search of the recipe's classes.
-    from curvelearn.files.new_data import typical
+    from curvelearn.serving.saved import typical
 
     model = cl.load(path)
     if needs_blend and not hasattr(typical(model), "predict_band"):
@@ -65,31 +59,27 @@ def read_for(
     model: Any, files: list[Any], reading: dict[str, Any], response: bool, until: Any = None
 ) -> tuple["Cases", list[str]]:
     """New files, read as the model's were; and for a store, a line on each site that had to be left out."""
-    from curvelearn.files.forecast import with_lags_filled
-    from curvelearn.files.new_data import read_new, recipe_of
+    from curvelearn.files.new_data import read_new
+    from curvelearn.serving.forecast import with_lags_filled
+    from curvelearn.serving.saved import recipe_of
 
     cases, left_out = with_a_model(model, read_new(recipe_of(model).with_settings(**reading), files, response, until))
     return with_lags_filled(model, cases), left_out
 
 
-def as_argument(model: Any, responses: dict[str, Any]) -> Any:
-    """Responses in the form that the model takes them."""
-    if model.responses_ is None:
-        return next(iter(responses.values()))
-    return {name: responses[str(name)] for name in model.responses_ if str(name) in responses}
-
-
 def write_predictions(
-    model: Any, cases: "Cases", out: str | Path, level: float | None, simultaneous: bool = False, **where: Any
+    model: Any,
+    cases: "Cases",
+    out: str | Path,
+    level: float | None,
+    simultaneous: bool = False,
+    at: list[str] | None = None,
 ) -> None:
-    from curvelearn.files.new_data import typical
     from curvelearn.files.output import prediction_blocks, write_table
+    from curvelearn.serving.predictions import predictions
 
     with progress_bar("Predicting"):
-        predicted = model.predict(cases.X, **where)
-        band = None if level is None else model.predict_band(cases.X, level, simultaneous, **where)
-        outside = model.outside_range(cases.X) if hasattr(typical(model), "outside_range") else None
-        n_rows = write_table(prediction_blocks(cases, predicted, band, outside), out)
+        n_rows = write_table(prediction_blocks(cases, **predictions(model, cases, level, simultaneous, at)), out)
     say(f"Wrote {len(cases):,} predicted curve{'s' * (len(cases) > 1)} ({n_rows:,} rows) to {out}.")
     if cases.recipe.histories:
         say("Each period is predicted from the responses of earlier periods, never from its own or later ones.")

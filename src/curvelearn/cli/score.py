@@ -1,6 +1,5 @@
 """`curvelearn score`."""
 
-import warnings
 from typing import TYPE_CHECKING, Any
 
 from curvelearn.cli import options
@@ -9,7 +8,7 @@ from curvelearn.cli.predict import load_model, read_for
 from curvelearn.cli.sites import fail_if_left_out
 
 if TYPE_CHECKING:
-    from curvelearn.files.recipe import Cases
+    from curvelearn.files.cases import Cases
 
 
 @options.reads_files(options.FORMAT)
@@ -30,21 +29,8 @@ def score(
 
 
 def say_scores(model: Any, cases: "Cases", level: float | None, simultaneous: bool = False) -> None:
-    from curvelearn.data.checks import listing
-    from curvelearn.files.scores import scores
+    from curvelearn.serving.scores import scores
 
-    if (
-        cases.log
-        and (
-            seen := (cases.log.numbers >= cases.log.calendar.first) & (cases.log.numbers <= cases.log.calendar.last)
-        ).any()
-    ):
-        warnings.warn(
-            f"{seen.sum():,} of the {len(cases):,} periods are from the time of training, so the score may flatter.",
-            stacklevel=2,
-        )
-    if absent := [name for name in cases.recipe.responses if name not in cases.responses]:
-        warnings.warn(f"The files lack the response {listing(absent)}, so it is not scored.", stacklevel=2)
     for name, result in scores(model, cases, level, simultaneous).items():
         say(f"{name}: {result.n_curves:,} curves, {result.n_points:,} observed points")
         rows = [
@@ -54,7 +40,6 @@ def say_scores(model: Any, cases: "Cases", level: float | None, simultaneous: bo
             ("R2", f"{result.r_squared:.3f}"),
         ]
         if level is not None:
-            rows.append(
-                (f"{'Curves' if simultaneous else 'Points'} in the {100 * level:g}% band", f"{result.coverage:.1%}")
-            )
+            held = "Curves" if simultaneous else "Points"
+            rows.append((f"{held} in the {100 * level:g}% band", f"{result.coverage:.1%}"))
         say_table(rows, numbers=True)

@@ -1,4 +1,4 @@
-"""Everything between users' files and the models.
+"""Between users' files and the columns that models take.
 
-formats, header -> table (cells, stamps) -> layouts, logs -> matching -> recipe -> forecast -> output
+formats -> table -> layouts or logs -> variables -> reading (to fit) or new_data (to predict) -> cases -> output
 """

@@ -13,6 +13,7 @@ from curvelearn._typing import Array
 from curvelearn.files.stamps import DAY, HOUR, MINUTE, SECOND
 from curvelearn.storage import storable
 
+INPUT_NAMES = ("weekday", "weekend", "season", "trend")
 YEAR = 365.2425 * DAY
 LEAP_DAY = 59 * DAY  # 29 February has its own place in every year, so that later dates line up
 _MONDAY = -3 * DAY

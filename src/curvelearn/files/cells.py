@@ -1,6 +1,7 @@
 """A column of cells as text, labels or numbers, however they are spelt. The work is done in Arrow's kernels."""
 
 import unicodedata
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,9 +12,11 @@ from curvelearn._typing import Array
 
 Cells: TypeAlias = Any  # an Arrow array, chunked or not
 
+_SPACES = " \t\r\n\0\xa0\u200b\u3000\ufeff"
 _NO_LABEL = pa.array(["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N"])
 _NO_NUMBER = r"(?i)^(#?n[./]?a\.?|<na>|#nv|-?nan|nat|null|none|nil|missing|n\.?d\.?|\\N|[-–—]+|\.+|\?)?$"
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?)$"
+_WHOLE = r"^(-?\d+)[.,]0+$"
 _WITH_UNIT = r"^[-+(]?(\p{Sc} ?-?[\d.,]+|[\d.,]+ ?[\pL%°\p{Sc}][\pL/%°]*[23²³]?)\)?$"
 _EITHER_MARK = r"^[-+(−]?[1-9]\d{0,2}[.,]\d{3}[)-]?$"  # 1,234 may be about one or about a thousand
 _THOUSANDS = r"^[+-]?[1-9]\d{0,2}(MARK\d{2,3})*MARK\d{3}(\D\d*)?$"
@@ -34,6 +37,31 @@ def is_text(cells: Cells) -> bool:
     return pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
 
 
+def holds_lists(cells: Cells) -> bool:
+    return isinstance(cells.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def decoded(cells: Cells) -> Cells:
+    """Categorical cells as their values."""
+    return cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
+
+
+def joined(cells: Cells) -> Cells:
+    """The cells in one chunk."""
+    return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+
+
+def is_blank(cells: Cells) -> Array:
+    """Which cells are empty, or hold only spaces."""
+    if is_text(cells):
+        return np.array(pc.fill_null(pc.equal(pc.utf8_trim(cells, _SPACES), ""), True))
+    return np.array(cells.is_null(nan_is_null=True))
+
+
+def are_distinct(cells: Cells) -> bool:
+    return bool(pc.count_distinct(cells).as_py() == len(cells))
+
+
 def matches(texts: Cells, pattern: str) -> Array:
     """Which cells match a regular expression; an empty one never does."""
     return np.asarray(pc.fill_null(pc.match_substring_regex(texts, pattern), False))
@@ -47,7 +75,7 @@ def as_text(cells: Cells) -> Cells:
         cells = pc.if_else(pc.is_nan(cells), None, cells)
         if pc.all(pc.and_(pc.equal(cells, pc.floor(cells)), pc.less(pc.abs(cells), 2.0**53))).as_py():
             cells = cells.cast(pa.int64())
-    texts = pc.utf8_trim(cells.cast(pa.string()), " \t\r\n\0\xa0\u200b\u3000\ufeff")
+    texts = pc.utf8_trim(cells.cast(pa.string()), _SPACES)
     if not pc.all(pc.string_is_ascii(texts), min_count=0).as_py():
         distinct = pc.unique(texts)  # some releases of Arrow do not compose accents
         composed = pa.array([text and unicodedata.normalize("NFC", text) for text in distinct.to_pylist()], pa.string())
@@ -55,17 +83,29 @@ def as_text(cells: Cells) -> Cells:
     return pc.if_else(pc.equal(texts, ""), None, texts)
 
 
-def factorized(texts: Cells) -> tuple[Array, Cells]:
-    """The position of each cell among the distinct ones, or -1 if it is null, and the distinct ones."""
-    distinct = pc.unique(texts).drop_null()
-    return np.asarray(pc.fill_null(pc.index_in(texts, distinct), -1)), distinct
+def factorized(cells: Cells, tidy: Callable[[Cells], Cells] | None = None) -> tuple[Array, Cells]:
+    """The position of each cell among the distinct ones, or -1 if it is null, and the distinct ones.
+
+    Cells that `tidy` makes equal are one. It sees each only once, however often a column repeats it.
+    """
+    encoded = pc.dictionary_encode(joined(cells))
+    codes, distinct = np.asarray(pc.fill_null(encoded.indices, -1)), encoded.dictionary
+    if tidy is None:
+        return codes, distinct
+    merged, distinct = factorized(tidy(distinct))
+    return np.append(merged, np.int32(-1))[codes], distinct
 
 
 def as_labels(cells: Cells) -> tuple[Array, list[str]]:
     """Categories as positions, -1 where missing, among their levels. 3 and 3.0 are one level."""
-    texts = pc.replace_substring_regex(as_text(cells), r"^(-?\d+)[.,]0+$", r"\1")
-    codes, levels = factorized(pc.if_else(pc.is_in(texts, _NO_LABEL), None, texts))
+    codes, levels = factorized(cells, lambda own: pc.replace_substring_regex(_present(own), _WHOLE, r"\1"))
     return codes, levels.to_pylist()
+
+
+def _present(cells: Cells) -> Cells:
+    """Trimmed text, null where it is one of the words that programs write for a missing value."""
+    texts = as_text(cells)
+    return pc.if_else(pc.is_in(texts, _NO_LABEL), None, texts)
 
 
 def shown_marks(texts: Cells) -> set[str]:
@@ -77,13 +117,11 @@ def shown_marks(texts: Cells) -> set[str]:
 
 def as_numbers(cells: Cells, mark: str | None) -> Array:
     """Floats, NaN where missing. `mark` is the decimal mark that the rest of the file suggests, if any."""
-    numbers, unread = _parsed(cells, mark)
-    if unread.any():
-        raise BadCell(
-            unread.argmax(),
-            "is not a number. Correct it, or leave the cell empty. If the whole column holds labels or is not "
-            "needed, name it with --categorical or --ignore.",
-        )
+    numbers = _plain_numbers(cells, mark)
+    if numbers is None:
+        numbers = _plain_numbers(_present(cells), mark)
+    if numbers is None:
+        numbers = _spelt_numbers(cells, mark)
     if np.isinf(numbers).any():
         raise BadCell(np.isinf(numbers).argmax(), "is infinite. Leave the cell empty if it was not observed.")
     return numbers
@@ -93,7 +131,10 @@ def holds_numbers(cells: Cells) -> bool:
     """Whether a column is meant as numbers. A stray word or a unit must be reported, not made a category."""
     if not is_text(cells):
         return pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type) or pa.types.is_decimal(cells.type)
-    texts = as_text(cells.drop_null()[:10_000]).drop_null()
+    start = cells.drop_null()[:10_000]
+    if _plain_numbers(start, ".") is not None:
+        return True
+    texts = as_text(start).drop_null()
     texts = texts.filter(pa.array(~matches(texts, _NO_NUMBER)))
     numeric = matches(pc.replace_substring_regex(_tidied(texts), "[.,]", ""), _NUMBER)
     numeric = numeric & ~matches(texts, r"^\d\d?\.\d\d?\.\d{4}$")
@@ -102,18 +143,22 @@ def holds_numbers(cells: Cells) -> bool:
     return bool(2 * numeric.sum() > len(texts) or not len(texts))
 
 
-def _parsed(cells: Cells, mark: str | None) -> tuple[Array, Array]:
-    """The numbers, and which cells are neither a number nor missing."""
-    if mark == "." or not is_text(cells) or not pc.any(pc.match_substring(cells, ".")).as_py():
-        plain = pc.replace_substring(cells, ",", ".") if mark == "," and is_text(cells) else cells
-        try:
-            typed = plain if plain.type == pa.float32() else plain.cast(pa.float64(), safe=False)
-            return np.asarray(typed), np.zeros(1, bool)
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            pass
-    codes, texts = factorized(as_text(cells))
-    missing = matches(texts, _NO_NUMBER)
-    shown = shown_marks(texts)
+def _plain_numbers(cells: Cells, mark: str | None) -> Array | None:
+    """The numbers if each is written as a program would write it, and otherwise None."""
+    if is_text(cells) and mark != ".":
+        if pc.any(pc.match_substring(cells, ".")).as_py():
+            return None
+        cells = pc.replace_substring(cells, ",", ".") if mark else cells
+    try:
+        return np.asarray(cells if cells.type == pa.float32() else cells.cast(pa.float64(), safe=False))
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return None
+
+
+def _spelt_numbers(cells: Cells, mark: str | None) -> Array:
+    """Numbers as people and spreadsheets write them: with thousands, brackets, or a word for a missing value."""
+    codes, texts = factorized(cells, as_text)
+    missing, shown = matches(texts, _NO_NUMBER), shown_marks(texts)
     if mark is None or (shown and mark not in shown):
         mark = shown.pop() if len(shown) == 1 else None
     if mark is None and (doubtful := matches(texts, _EITHER_MARK)).any():
@@ -127,8 +172,13 @@ def _parsed(cells: Cells, mark: str | None) -> tuple[Array, Array]:
     if mark != ".":
         texts = pc.replace_substring(texts, ",", ".")
     readable = matches(texts, _NUMBER)
-    numbers = np.asarray(pc.if_else(pa.array(readable), texts, None).cast(pa.float64()))
-    return np.append(numbers, np.nan)[codes], np.append(~readable & ~missing, False)[codes]
+    if (unread := ~readable & ~missing).any():
+        raise BadCell(
+            (codes == unread.argmax()).argmax(),
+            "is not a number. Correct it, or leave the cell empty. If the whole column holds labels or is not "
+            "needed, name it with --categorical or --ignore.",
+        )
+    return np.append(pc.if_else(pa.array(readable), texts, None).cast(pa.float64()), np.nan)[codes]
 
 
 def _tidied(texts: Cells) -> Cells:

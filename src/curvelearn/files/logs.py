@@ -14,11 +14,14 @@ from curvelearn.data.checks import listing
 from curvelearn.data.curves import Curves
 from curvelearn.files.calendar import Calendar, usual_step
 from curvelearn.files.cells import BadCell
+from curvelearn.files.rows import Placed, check_repeats
 from curvelearn.files.settings import FileSettings, find
 from curvelearn.files.stamps import DAY, HOUR, MINUTE, Stamps, holds_dates, written
 from curvelearn.files.table import Table, check_size
-from curvelearn.files.variables import ColumnVariable, Placed, Variable, check_repeats
+from curvelearn.files.variables import ColumnVariable, Variable
 from curvelearn.files.zones import Zone
+
+SERIES = "series"  # what a column `id` is called as an input, since a model takes `id` for the labels of its rows
 
 
 class Log:
@@ -90,9 +93,8 @@ class Log:
         # Without offsets, an hour's stamps come twice each autumn.
         autumns = (1 + np.ptp(instants) // (365 * DAY)) * (series.max() + 1) * (stamps.offsets is None)
         expected = autumns * HOUR // max(self.calendar.step, MINUTE)
-        others = [j for j in self._columns(table, ids=True) if not find(table.headers[j], self.settings.ignore)]
-        remedy = "Add --id {} to make a series of each"
-        check_repeats(table, Placed(series, instants), others, remedy, min(expected, len(table) // 10))
+        others, remedy = self._columns(table, ids=True), "Add --id {} to make a series of each"
+        check_repeats(table, series, instants, others, remedy, min(expected, len(table) // 10))
 
     def _columns(self, table: Table, ids: bool = False) -> list[int]:
         unused = ("",) if ids or find("id", [self.settings.id or ""]) else ("", "id")
@@ -110,7 +112,7 @@ class Log:
                 name = table.name if table.headers[j].lower() == "value" and len(self.tables) > 1 else table.headers[j]
                 if table.headers.count(table.headers[j]) > 1:
                     raise ValueError(f"{table.source} has more than one column called {name!r}. Rename one.")
-                parts["series" if name.lower() == "id" else find(name, earlier) or name].append((table, j))
+                parts[SERIES if name.lower() == "id" else find(name, earlier) or name].append((table, j))
         return [ColumnVariable(name, self, columns) for name, columns in parts.items()]
 
     def place(self, table: Table) -> Placed:

@@ -82,21 +82,21 @@ def common_ids(variables: Sequence[Variable], settings: FileSettings, optional: 
     """The ids of the rows, in the order of the first variable. The `optional` variables may lack some."""
     ids = variables[0].ids
     dropped = np.zeros(len(ids), bool)
-    problems = []
-    for variable in {variable.source: variable for variable in (*variables[1:], *optional)}.values():
+    problems, needed = [], {id(variable.ids) for variable in variables}  # a table's variables share their ids
+    for variable in {id(variable.ids): variable for variable in (*variables[1:], *optional)}.values():
         rows = positions(ids, variable.ids, settings)
         if rows is None:
             continue
         if (rows < 0).all():
             _refuse_transposed(variables[0], variable)
-        absent = (rows < 0) & (variable not in optional)
+        absent = (rows < 0) & (id(variable.ids) in needed)
         extra = np.delete(variable.ids, rows[rows >= 0])
         for those, there, elsewhere in ((ids[absent], variables[0], variable), (extra, variable, variables[0])):
             if len(those):
                 count = "1 id is" if len(those) == 1 else f"{len(those):,} ids are"
                 problems.append(f"{count} in {there.source} but not in {elsewhere.source}: {listing(those, 10)}.")
         dropped |= absent[: len(dropped)]
-        if settings.unmatched == "keep" and variable not in optional:
+        if settings.unmatched == "keep" and id(variable.ids) in needed:
             ids = np.concatenate([ids, extra])
     if problems and (settings.unmatched == "refuse" or (settings.unmatched == "drop" and dropped.all())):
         raise ValueError(

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,53 +11,17 @@ from curvelearn.data.checks import listing
 from curvelearn.data.curves import Curves, Points
 from curvelearn.data.inputs import Column
 from curvelearn.files import matching, stamps
+from curvelearn.files.cases import Cases
 from curvelearn.files.cells import BadCell
 from curvelearn.files.lags import History, lagged
-from curvelearn.files.layouts import DATE_AXIS
 from curvelearn.files.logs import Log
-from curvelearn.files.recipe import Cases, Recipe, open_variables, read_columns
+from curvelearn.files.recipe import Recipe
 from curvelearn.files.settings import FileSettings
-from curvelearn.files.variables import Role, Variable
-from curvelearn.functional.fpca import FPCA
-from curvelearn.models.encoding import CategoryCode
+from curvelearn.files.sources import open_variables, read_columns
+from curvelearn.files.variables import Variable
 from curvelearn.models.scoring import has_observations
-from curvelearn.sites.store import SiteStore
 
 UNNAMED_RESPONSE = "response"
-
-
-def typical(model: Any) -> Any:
-    """The model itself; for a store, one of its models."""
-    return model.first if isinstance(model, SiteStore) else model
-
-
-def single_models(model: Any) -> dict[str, Any]:
-    """The fitted model, or store, of each response, by name."""
-    if (parts := model.responses_) is not None:
-        return {str(name): part for name, part in parts.items()}
-    return {typical(model).response_.support.name or UNNAMED_RESPONSE: model}
-
-
-def recipe_of(model: Any) -> Recipe:
-    """The recipe that was saved with a model; for one fitted in Python, what its inputs imply."""
-    if isinstance(model, SiteStore):
-        if model.by is None:
-            raise ValueError(f"{model.path} does not say which column names the sites. Fit it with by= a column of X.")
-        recipe = model.recipe if isinstance(model.recipe, Recipe) else recipe_of(model.first)
-        return replace(recipe, inputs=recipe.inputs | {model.by: Role("category")})
-    if saved := getattr(model, "recipe_", None):
-        return saved
-
-    def role(code: Any) -> Role:
-        if isinstance(code, FPCA):
-            return Role("surface" if code.support.is_surface else "curve")
-        return Role("category", tuple(filter(None, code.levels))) if isinstance(code, CategoryCode) else Role("number")
-
-    responses = {name: part.response_.fpca for name, part in single_models(model).items()}
-    functions = [*model.encoder_.functions.values(), *responses.values()]
-    times = [code.support.axis.name for code in functions if not code.support.is_surface and code.support.axis.name]
-    inputs = {name: role(code) for name, code in model.encoder_.codes.items()}
-    return Recipe(FileSettings(time=tuple(times[:1])), inputs, {name: role(code) for name, code in responses.items()})
 
 
 def read_new(recipe: Recipe, files: Any, response: bool = False, until: Any = None) -> Cases:
@@ -77,12 +40,8 @@ def read_new(recipe: Recipe, files: Any, response: bool = False, until: Any = No
     names = _names_in_files(recipe, found, response)
     present = {name: role for name, role in recipe.responses.items() if name in names and (response or settings.lag)}
     variables = {name: matching.sole(found[names[name]]) for name in recipe.inputs | present}
-    if log:
-        ids = log.ids
-    else:
-        ids = matching.common_ids(
-            [variables[name] for name in recipe.inputs], settings, [variables[n] for n in present]
-        )
+    needed, optional = ([variables[name] for name in roles] for roles in (recipe.inputs, present))
+    ids = log.ids if log else matching.common_ids(needed, settings, optional)
     X = read_columns(variables, recipe.inputs, ids, settings)
     actual: dict[str, Any] = read_columns(variables, present, ids, settings)
     for name, column in X.items():
@@ -147,7 +106,7 @@ def _up_to(curves: Column, until: str, log: Log | None, settings: FileSettings) 
     if (limit := _time_along_curve(until)) is not None:
         known = times <= limit + 1e-9
     else:
-        dated = bool(log) or curves.time_name == DATE_AXIS
+        dated = bool(log) or curves.time_name == stamps.DATE_AXIS
         try:
             stamp = stamps.as_stamps(pa.array([until if dated else ""]), settings.date_order)
         except BadCell:

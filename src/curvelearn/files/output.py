@@ -15,8 +15,8 @@ from curvelearn.atomic import replacing
 from curvelearn.data.checks import row_blocks
 from curvelearn.data.curves import Curves
 from curvelearn.files import cells, stamps
-from curvelearn.files.layouts import DATE_AXIS
-from curvelearn.files.recipe import Cases
+from curvelearn.files.cases import Cases
+from curvelearn.files.logs import Log
 
 MAX_SHEET_ROWS = 1_048_576
 
@@ -37,7 +37,7 @@ def prediction_blocks(cases: Cases, predicted: Any, band: Any = None, outside: A
     for name, prediction, own_band, flag in zip(names, predictions, bands, flags, strict=True):
         parts = {"prediction": prediction} | ({"lower": own_band.lower, "upper": own_band.upper} if own_band else {})
         for block in row_blocks(len(prediction), 4 * int(np.prod(prediction.shape[1:]))):
-            rows, places, kept = _places(cases[block], prediction[block])
+            rows, places, kept = _places(prediction[block], cases.log and cases.log[block])
             columns = {"id": pa.array(cases.ids[block], pa.string()).take(rows), **places}
             for key, part in parts.items():
                 values = part[block].points.values if isinstance(part, Curves) else part[block].values.ravel()
@@ -49,16 +49,16 @@ def prediction_blocks(cases: Cases, predicted: Any, band: Any = None, outside: A
             yield pa.table(columns)
 
 
-def _places(cases: Cases, prediction: Any) -> tuple[Array, dict[str, Any], Array | slice]:
+def _places(prediction: Any, log: Log | None) -> tuple[Array, dict[str, Any], Array | slice]:
     """The row and the time of each line of output, and the predicted point that it takes."""
     if not isinstance(prediction, Curves):
-        rows, u, v = (part.ravel() for part in np.meshgrid(np.arange(len(cases)), *prediction.grid, indexing="ij"))
+        rows, u, v = (part.ravel() for part in np.meshgrid(np.arange(len(prediction)), *prediction.grid, indexing="ij"))
         return rows, {"u": u, "v": v}, slice(None)
     rows, times, _ = prediction.points
-    if cases.log:
-        kept, texts = cases.log.stamped(rows, times)
+    if log:
+        kept, texts = log.stamped(rows, times)
         return rows[kept], {"time": pa.array(texts, pa.string())}, kept
-    if prediction.time_name == DATE_AXIS:
+    if prediction.time_name == stamps.DATE_AXIS:
         texts = stamps.written(np.round(times * stamps.DAY).astype(np.int64))
         return rows, {"time": pa.array(texts, pa.string())}, slice(None)
     return rows, {"time": times}, slice(None)

@@ -5,7 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from curvelearn.files.recipe import Cases, read_files
+from curvelearn.files.cases import Cases
+from curvelearn.files.reading import read_files
 
 
 def cut_periods(

@@ -1,7 +1,7 @@
 """What the user says about their files. Each field has a command-line option of the same name."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -68,15 +68,15 @@ class FileSettings:
             raise ValueError(f"There is no time zone {self.timezone!r}. Use a name such as Europe/Berlin.") from None
 
 
-def find(name: str | None, names: Iterable[str]) -> str | None:
+def find(name: str | None, names: Collection[str]) -> str | None:
     """The one of `names` that `name` means: itself, or else the only one that differs just in case or spacing."""
-    names = list(names)
     if name is None or name in names:
         return name
-    alike = {other for other in names if words(other) == words(name)}
+    wanted = _words(name)
+    alike = {other for other in names if _words(other) == wanted}
     return alike.pop() if len(alike) == 1 else None
 
 
-def words(name: str) -> list[str]:
+def _words(name: str) -> list[str]:
     """The words of a name, in lower case."""
     return re.findall(r"[^\s_-]+", name.casefold())

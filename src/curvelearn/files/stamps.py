@@ -12,8 +12,9 @@ from curvelearn._typing import Array
 from curvelearn.files.cells import BadCell, Cells, as_text, factorized, is_text, matches
 
 SECOND, MINUTE, HOUR, DAY = 1_000, 60_000, 3_600_000, 86_400_000  # moments are milliseconds since 1970
+DATE_AXIS = "days since 1970"  # the name of an axis whose times are written back as dates
 
-CLOCK = r"(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?\s*(?:([ap])\.?m\.?)?"
+_CLOCK = re.compile(r"(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?\s*(?:([ap])\.?m\.?)?", re.IGNORECASE)
 _STAMP = (
     r"(?i)^(?P<date>.*?)(?:[T\s,_]+(?P<clock>\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s*[ap]\.?m\.?)?)"
     r"\s*(?P<offset>Z|(?:UTC|GMT)?(?:[+-]\d\d?(?::?\d\d)?)?))?$"
@@ -21,6 +22,7 @@ _STAMP = (
 _YEAR_FIRST = r"(\d{4})[-/.年] ?(\d\d?)[-/.月] ?(\d\d?)[.日]?"
 _YEAR_LAST = r"(\d\d?)([-/.])(\d\d?)[-/.](\d{4}|\d\d)"
 _WITH_MONTH_NAME = r"([a-z]+,? )?(\d\d?[a-z.]*[- /][a-z]{3,9}\.?|[a-z]{3,9}\.? \d\d?[a-z]*),?[- /](\d{4}|\d\d)"
+_LENGTHS = {"Y": 4, "D": 10, "m": 16, "s": 19, "ms": 23}  # of 2024-01-31 08:30:00.000, up to each unit
 _NOT_A_DATE = "is not a date or a time stamp. Write it as 2024-01-31 08:30."
 
 
@@ -44,7 +46,7 @@ def holds_dates(cells: Cells) -> bool:
 
 def clock_hours(text: str) -> float | None:
     """08:30 or 8:30 am as 8.5; None for any other text."""
-    if not (match := re.fullmatch(CLOCK, text, re.IGNORECASE)):
+    if not (match := _CLOCK.fullmatch(text)):
         return None
     hour, minute, second, half = match.groups()
     whole = int(hour) % 12 + 12 * (half.lower() == "p") if half else int(hour)
@@ -59,6 +61,7 @@ def as_stamps(cells: Cells, date_order: str | None) -> Stamps:
         raise BadCell(np.asarray(cells.is_null()).argmax(), "should be a time stamp. Fill it in or remove the row.")
     if is_text(cells):
         try:
+            cells[:1].cast(pa.timestamp("us"))  # Arrow goes on past a bad cell, and words an error for each
             cells = cells.cast(pa.timestamp("us"))
         except pa.ArrowInvalid:
             return _from_numbers(cells) if matches(cells, r"^\d+([.,]\d+)?$").all() else _from_text(cells, date_order)
@@ -154,5 +157,6 @@ def written(moments: Array, unit: str | None = None) -> Array:
     """Moments as ISO 8601 text, to the `unit` Y, D, m, s or ms; by default the coarsest that loses nothing."""
     steps = {"D": DAY, "m": MINUTE, "s": SECOND, "ms": 1}
     unit = unit or next(name for name, step in steps.items() if not (moments % step).any())
-    texts = moments.astype("datetime64[ms]").astype(f"datetime64[{unit}]").astype(str)
-    return np.array([text.replace("T", " ") for text in texts.tolist()], dtype=object)
+    codes, distinct = pd.factorize(moments)  # several series share their stamps
+    texts = pa.array(distinct, pa.timestamp("ms")).cast(pa.string())
+    return pc.utf8_slice_codeunits(texts, 0, _LENGTHS[unit]).to_numpy(zero_copy_only=False)[codes]

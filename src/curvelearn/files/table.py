@@ -1,10 +1,11 @@
 """A file's table, whatever its format: headers, and columns that are converted only when asked for."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +18,8 @@ from curvelearn.files.settings import FileSettings, find
 MAX_COLUMNS = 200_001
 MAX_CELLS = 500_000_000
 SINGLE_PRECISION_ABOVE = 2**25  # cells
-_CELLS_AT_ONCE = 2**23
+_CELLS_AT_ONCE = 2**22
+_TILE_ROWS = 2**12
 
 
 def check_size(source: str, n_rows: int, n_columns: int, most: int = MAX_CELLS) -> None:
@@ -37,6 +39,7 @@ class Table:
     load : gives the columns at some positions
     rows : the number of each row, as an editor or a spreadsheet shows it
     likely_mark : the decimal mark to assume when no cell shows it
+    typed : whether the format stores the type of each column
     """
 
     source: str
@@ -47,6 +50,15 @@ class Table:
     settings: FileSettings
     likely_mark: str | None = "."
     typed: bool = False
+
+    def __post_init__(self) -> None:
+        if not len(self.rows):
+            raise ValueError(f"{self.source} has a header but no rows of data.")
+
+    @classmethod
+    def holding(cls, source: str, name: str, headers: list[str], columns: list[Cells], *rest: Any, **more: Any) -> Self:
+        """A table whose columns are in memory."""
+        return cls(source, name, headers, lambda positions: [columns[j] for j in positions], *rest, **more)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -64,8 +76,8 @@ class Table:
         shown = set()
         if not self.typed:
             columns = self.load(range(0, len(self.headers), -(-len(self.headers) // 100)))
-            start = [text for column in columns if cells.is_text(column) for text in column[:200].to_pylist()]
-            shown = cells.shown_marks(pa.array([*self.headers[:100], *start], pa.string()))
+            starts = [cells.joined(column[:200]).cast(pa.string()) for column in columns if cells.is_text(column)]
+            shown = cells.shown_marks(pa.concat_arrays([pa.array(self.headers[:100], pa.string()), *starts]))
         return shown.pop() if len(shown) == 1 else self.settings.decimal or (None if shown else self.likely_mark)
 
     @contextmanager
@@ -82,8 +94,11 @@ class Table:
             raise ValueError(f"{self.source}, {place} cannot be read ({error}). Leave it out with --ignore.") from None
 
     def numbers(self, position: int) -> Array:
+        return self._numbers(position, self.column(position), self.mark)
+
+    def _numbers(self, position: int, column: Cells, mark: str | None) -> Array:
         with self.blaming(position):
-            return cells.as_numbers(self.column(position), self.mark)
+            return cells.as_numbers(column, mark)
 
     def labels(self, position: int) -> tuple[Array, list[str]]:
         with self.blaming(position):
@@ -96,7 +111,7 @@ class Table:
     def ids(self, position: int) -> tuple[Array, Array]:
         """The position of each row's id among the distinct ids, and those, which keep their text."""
         with self.blaming(position):
-            codes, distinct = cells.factorized(cells.as_text(self.column(position)))
+            codes, distinct = cells.factorized(self.column(position), cells.as_text)
             if (codes < 0).any():
                 raise BadCell((codes < 0).argmax(), "should be an id. Fill it in or remove the row.")
         return codes, distinct.to_numpy(zero_copy_only=False)
@@ -109,7 +124,7 @@ class Table:
                 return np.asarray(column) / np.timedelta64(1, "h")
             if not cells.matches(cells.as_text(column.drop_null()[:1]), ":").any():
                 return self.numbers(position).astype(float)
-            codes, texts = cells.factorized(cells.as_text(column))
+            codes, texts = cells.factorized(column, cells.as_text)
             hours = np.array([*map(stamps.clock_hours, texts.to_pylist()), np.nan], float)[codes]
             if (unread := np.isnan(hours) & (codes >= 0)).any():
                 raise BadCell(unread.argmax(), "is not a time of day. Write it as 08:30.")
@@ -117,24 +132,35 @@ class Table:
 
     def matrix(self, positions: Sequence[int]) -> Array:
         """Columns of numbers side by side. A few are held at a time, so memory is little more than the result."""
-        matrix: Any = None
+        large = len(self) * len(positions) > SINGLE_PRECISION_ABOVE
+        matrix: Array = np.empty((len(self), len(positions)), np.float32)
         step = max(1, _CELLS_AT_ONCE // len(self))
-        for start in range(0, len(positions), step):
-            some, parts = positions[start : start + step], []
-            for position, column in zip(some, self.load(some), strict=True):
-                with self.blaming(position):
-                    parts.append(cells.as_numbers(column, self.mark))
-            block = np.array(parts)
-            if matrix is None:
-                large = len(self) * len(positions) > SINGLE_PRECISION_ABOVE
-                single = block.dtype == np.float32 or (large and _survives_single_precision(block))
-                matrix = np.empty((len(self), len(positions)), np.float32 if single else float)
-            matrix[:, start : start + step] = block.T
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            each = pool.map if len(self) > _TILE_ROWS else map  # short columns would only queue for the interpreter
+            for start in range(0, len(positions), step):
+                some = positions[start : start + step]
+                columns = list(each(partial(self._numbers, mark=self.mark), some, self.load(some)))
+                if matrix.dtype == np.float32 and not _fit_single_precision(columns, rounding=large):
+                    matrix, done = np.empty(matrix.shape), matrix[:, :start]
+                    matrix[:, :start] = done
+                list(
+                    each(partial(_copy_tile, columns, matrix[:, start : start + step]), range(0, len(self), _TILE_ROWS))
+                )
         return matrix
 
 
-def _survives_single_precision(block: Array) -> bool:
-    """Whether rounding is negligible beside the differences between rows."""
-    spread = np.fmax.reduce(block, axis=1) - np.fmin.reduce(block, axis=1)
-    size = np.fmax.reduce(np.abs(block), axis=None)
-    return bool(1e-30 < size < min(1e30, 1e3 * np.fmax.reduce(spread)))
+def _copy_tile(columns: list[Array], matrix: Array, first_row: int) -> None:
+    """Columns turn into rows several times faster in tiles that fit the processor's cache."""
+    rows = slice(first_row, first_row + _TILE_ROWS)
+    matrix[rows] = np.array([column[rows] for column in columns]).T
+
+
+def _fit_single_precision(columns: list[Array], rounding: bool) -> bool:
+    """Whether columns are in single precision, or `rounding` to it is negligible beside the differences of rows."""
+    if all(column.dtype == np.float32 for column in columns):
+        return True
+    if not rounding:
+        return False
+    low, high = np.nan_to_num([(np.fmin.reduce(column), np.fmax.reduce(column)) for column in columns]).T
+    size = max(-low.min(), high.max())
+    return bool(size == 0 or 1e-30 < size < min(1e30, 1e3 * (high - low).max()))

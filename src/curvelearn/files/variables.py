@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from types import MappingProxyType
-from typing import NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -14,9 +13,9 @@ import pyarrow as pa
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import listing
-from curvelearn.data.curves import Curves
 from curvelearn.data.inputs import Column
 from curvelearn.files import cells, stamps
+from curvelearn.files.rows import Placed, Rows
 from curvelearn.files.table import Table
 from curvelearn.storage import storable
 
@@ -54,7 +53,7 @@ class Variable(ABC):
     @property
     @abstractmethod
     def ids(self) -> Array:
-        """The distinct ids, in order of first appearance."""
+        """The distinct ids, in order of first appearance. The variables of one table share one array."""
 
     @abstractmethod
     def role(self, categorical: bool = False, response: bool = False) -> Role:
@@ -96,32 +95,12 @@ class WideVariable(Variable):
         return {name: values.renamed(name)}
 
 
-class Placed(NamedTuple):
-    """A table's rows: the position of the id that each belongs to, and its time. Scalar tables have no times."""
-
-    owners: Array
-    times: Array | None
-
-
-class Layout(Protocol):
-    """Rows that belong to ids, in one table or, for a log, in several."""
-
-    @property
-    def ids(self) -> Array: ...
-
-    def place(self, table: Table) -> Placed: ...
-
-    def curves(self, placed: Placed, values: Array, grid: Array | None) -> Curves: ...
-
-    def grid(self, placed: Placed, values: Array) -> Array | None: ...
-
-
 @dataclass(eq=False)
 class ColumnVariable(Variable):
     """A column of a scalar table, a long table or a log. It is a curve if it varies within an id."""
 
     name: str
-    layout: Layout
+    rows: Rows
     parts: list[tuple[Table, int]]
     named_by_file: bool = False
 
@@ -130,11 +109,11 @@ class ColumnVariable(Variable):
 
     @property
     def ids(self) -> Array:
-        return self.layout.ids
+        return self.rows.ids
 
     @cached_property
     def _placed(self) -> Placed:
-        owners, times = zip(*(self.layout.place(table) for table, _ in self.parts), strict=True)
+        owners, times = zip(*(self.rows.place(table) for table, _ in self.parts), strict=True)
         if len(owners) == 1:
             return Placed(owners[0], times[0])
         return Placed(np.concatenate(owners), np.concatenate(times))
@@ -185,7 +164,7 @@ class ColumnVariable(Variable):
             if np.isnan(self._numbers).all():
                 return Role("empty")
             if response or self._by_id(self._numbers)[1].any():
-                return Role("curve", grid=self.layout.grid(self._placed, self._numbers))
+                return Role("curve", grid=self.rows.grid(self._placed, self._numbers))
             return Role("number")
         codes, levels = self._labels
         if not self._by_id(codes)[1].any():
@@ -195,7 +174,7 @@ class ColumnVariable(Variable):
                 f"{self.name!r} in {self.source} is text that changes along a curve, with {len(levels):,} different "
                 f"values such as {listing(levels, 3)}. The limit is {MAX_STATES}. Merge them, or --ignore the column."
             )
-        return Role("states", tuple(levels), self.layout.grid(self._placed, codes))
+        return Role("states", tuple(levels), self.rows.grid(self._placed, codes))
 
     def read(self, name: str, role: Role) -> dict[str, Column]:
         if role.kind in ("number", "category"):
@@ -209,14 +188,14 @@ class ColumnVariable(Variable):
         if self._placed.times is None or role.kind == "surface":
             raise ValueError(f"{name!r} must be a {role.kind}, but {self.source} has one value of it for each id.")
         if role.kind == "curve":
-            return {name: self.layout.curves(self._placed, self._numbers, role.grid).renamed(name)}
+            return {name: self.rows.curves(self._placed, self._numbers, role.grid).renamed(name)}
         texts = self._texts(self._labels[0], role)
         known = pd.Series(texts, dtype=object).isin(role.levels).to_numpy()
         if unseen := set(texts[~known]) - {None}:
             warnings.warn(f"{name!r} has {listing(sorted(unseen))}, which training did not have.", stacklevel=2)
         states = {f"{name}={level}": level for level in role.levels[len(role.levels) == 2 :]}
         return {
-            state: self.layout.curves(self._placed, np.where(known, texts == level, np.nan), role.grid).renamed(state)
+            state: self.rows.curves(self._placed, np.where(known, texts == level, np.nan), role.grid).renamed(state)
             for state, level in states.items()
         }
 
@@ -231,26 +210,3 @@ def _respelt(levels: Iterable[str], known: tuple[str, ...]) -> list[str]:
     if len(by_case) < len(known):
         return list(levels)
     return [level if level in exact else by_case.get(level.casefold(), level) for level in levels]
-
-
-def check_repeats(table: Table, placed: Placed, others: Iterable[int], remedy: str, expected: int = 0) -> None:
-    """Rows with one id and one time are averaged, unless another column shows that they are different things."""
-    cell = pd.DataFrame({"owner": placed.owners, "time": placed.times}).dropna()
-    repeated = cell.duplicated()
-    if repeated.sum() <= expected:
-        return
-    if repeated.mean() > 0.2:
-        most = cell.value_counts().max()
-        for position in others:
-            codes, levels = table.labels(position)
-            if 1 < len(levels) <= 2 * most and not cell.assign(other=codes[cell.index]).duplicated().any():
-                header = table.headers[position]
-                raise ValueError(
-                    f"{table.source} has several rows for the same time, one for each {header!r} "
-                    f"({listing(levels, 3)}). {remedy.format(header)}, or --ignore it to average those rows."
-                )
-    warnings.warn(
-        f"In {table.source}, {repeated.sum():,} of the rows repeat the time of an earlier row of their curve, first "
-        f"row {table.rows[repeated.idxmax()]}. Values at the same time are averaged.",
-        stacklevel=2,
-    )

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +12,23 @@ from curvelearn._typing import Array
 from curvelearn.files import cells
 from curvelearn.files.cells import Cells
 
-HEAD_ROWS = 200  # the header is looked for among these
+MAX_HEAD_ROWS = 200
+MAX_TITLE_CELLS = 1_000
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt|mean|average", re.IGNORECASE)
+
+
+def first_rows(rows: Iterable[list[str]]) -> list[list[str]]:
+    """The rows to look for the header in: enough that their later half is data, and so fewer of a wide table."""
+    head, n_filled, enough = [], 0, MAX_HEAD_ROWS
+    for row in rows:
+        head.append(row)
+        if n_filled <= MAX_TITLE_CELLS:
+            n_filled += sum(map(bool, row))
+            enough = min(MAX_HEAD_ROWS, 2 * len(head) + 8)
+        if len(head) == enough:
+            break
+    return head
 
 
 def header_row(head: Sequence[Sequence[str]]) -> int | None:
@@ -45,11 +59,7 @@ def table_body(
     """The headers, columns and row numbers that hold data."""
     headers = [tidy_header(header) for header in headers] + [""] * (len(columns) - len(headers))
     headers[0] = headers[0].removeprefix("# ")
-    empty = np.ones(len(rows), bool)
-    for column in columns:
-        if empty.any():
-            empty &= np.asarray(cells.as_text(column).is_null())
-    kept = np.flatnonzero(~empty)
+    kept = np.flatnonzero(~_empty_rows(columns))
     for end, is_extra, what in ((0, _is_units, "units"), (-1, _is_total, "totals")):
         if len(kept) > 1 and is_extra(columns, kept):
             warnings.warn(f"{source}, row {rows[kept[end]]} is taken for a row of {what}, not for data.", stacklevel=2)
@@ -57,10 +67,10 @@ def table_body(
     if len(kept) < len(rows):
         unbroken = len(kept) and kept[-1] - kept[0] == len(kept) - 1
         columns = [part[kept[0] : kept[-1] + 1] if unbroken else part.take(kept) for part in columns]
-    used = [j for j, column in enumerate(columns) if headers[j] or cells.as_text(column).null_count < len(kept)]
+    used = [j for j, column in enumerate(columns) if headers[j] or not cells.is_blank(column).all()]
     for j in [j for j in used[1:] if not headers[j]]:
         if cells.holds_numbers(columns[j]):
-            row = rows[kept[np.asarray(cells.as_text(columns[j]).is_valid()).argmax()]]
+            row = rows[kept[cells.is_blank(columns[j]).argmin()]]
             raise ValueError(
                 f"{source}, row {row} has a value in column {j + 1}, which has no header. Give every column a "
                 "header, and put quotes around any cell that holds the separator."
@@ -70,10 +80,20 @@ def table_body(
     return [headers[j] for j in used], [columns[j] for j in used], rows[kept]
 
 
+def _empty_rows(columns: list[Cells]) -> Array:
+    empty = cells.is_blank(columns[0])
+    for column in columns[1:]:
+        if not empty.any():
+            break
+        empty[empty] = cells.is_blank(column.filter(empty))
+    return empty
+
+
 def _is_units(columns: list[Cells], kept: Array) -> bool:
     """A first row that starts with an empty cell and has only words, each above numbers."""
     for position, column in enumerate(columns):
-        text = str(column[kept[0]].as_py() or "").strip() if column[kept[0]].as_py() != 0 else "0"
+        value = column[kept[0]].as_py()
+        text = "" if value is None else str(value).strip()
         if text and (not position or _NUMBER.fullmatch(text) or not cells.holds_numbers(column[kept[1] :])):
             return False
     return True

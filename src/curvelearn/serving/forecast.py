@@ -8,9 +8,9 @@ import numpy as np
 
 from curvelearn.data.checks import listing
 from curvelearn.data.curves import Curves
+from curvelearn.files.cases import Cases
 from curvelearn.files.lags import lag_name
-from curvelearn.files.new_data import single_models
-from curvelearn.files.recipe import Cases
+from curvelearn.serving.saved import single_models
 
 
 def with_lags_filled(model: Any, cases: Cases) -> Cases:

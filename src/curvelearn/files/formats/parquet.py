@@ -1,0 +1,49 @@
+"""Parquet files, whose columns are read only when asked for."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+
+from curvelearn.files.cells import Cells, decoded
+from curvelearn.files.formats.header import tidy_header
+from curvelearn.files.settings import FileSettings
+from curvelearn.files.table import Table, check_size
+
+
+def parquet_table(path: Path, name: str, settings: FileSettings) -> Table:
+    import pyarrow.parquet
+
+    with _blaming(path):
+        file = pyarrow.parquet.ParquetFile(path)
+    stored, n_rows = file.schema_arrow.names, file.metadata.num_rows
+    # pandas writes its index last, and keeps one that is a range in the metadata alone.
+    index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+    ranges = {
+        part["name"]: range(part["start"], part["stop"], part["step"])
+        for part in index
+        if isinstance(part, dict) and part["name"] and part["name"] not in stored
+    }
+    ranges = {column: numbers for column, numbers in ranges.items() if len(numbers) == n_rows}
+    names = [*ranges, *sorted(stored, key=lambda column: column not in index)]
+    if len(set(names)) < len(names):
+        raise ValueError(f"{path} has two columns with one name. Rename one.")
+    check_size(str(path), n_rows, len(names))
+
+    def load(positions: Sequence[int]) -> list[Cells]:
+        wanted = [names[j] for j in positions]
+        with _blaming(path):
+            table = file.read([column for column in wanted if column not in ranges], use_threads=False)
+        return [pa.array(ranges[column]) if column in ranges else decoded(table[column]) for column in wanted]
+
+    headers = ["" if column.startswith("__index_level_") else tidy_header(column) for column in names]
+    return Table(str(path), name, headers, load, range(1, n_rows + 1), settings, typed=True)
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError) as error:
+        raise ValueError(f"{path} is damaged, or is not a Parquet file ({error}). Write it again.") from None

@@ -1,0 +1,1 @@
+"""A saved model, or a store of them, at work on new files."""

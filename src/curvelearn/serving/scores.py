@@ -1,0 +1,81 @@
+"""A fitted model against the actual responses in new files."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from curvelearn.data.checks import listing
+from curvelearn.files.cases import Cases
+from curvelearn.models.scoring import has_observations, observed, r_squared, rmse
+from curvelearn.serving.saved import for_each_site, single_models
+
+
+class Scores(NamedTuple):
+    """Over the observed points. The mean curve is that of training, at each site; `coverage` is NaN without a band."""
+
+    n_curves: int
+    n_points: int
+    rmse: float
+    mean_curve_rmse: float
+    mean_absolute_error: float
+    r_squared: float
+    coverage: float
+
+
+def scores(model: Any, cases: Cases, level: float | None = None, simultaneous: bool = False) -> dict[str, Scores]:
+    """The scores of each response that the cases have."""
+    _check_fair(cases)
+
+    def predict(own: Any, rows: Cases) -> dict[str, Any]:
+        singles = dict(zip(cases.recipe.responses, single_models(own).values(), strict=True))
+        return {name: _at_actual(singles[name], rows.X, y, level, simultaneous) for name, y in rows.responses.items()}
+
+    results = {}
+    for name, (predicted, mean_curve, *band) in for_each_site(model, cases, predict).items():
+        actual, coverage = cases.responses[name], np.nan
+        rows, values = observed(actual)
+        n_curves = int(has_observations(actual).sum())
+        if band:
+            lower, upper = (observed(limit)[1] for limit in band)
+            missed = (values < lower) | (values > upper)
+            coverage = 1 - (len(np.unique(rows[missed])) / n_curves if simultaneous else missed.mean())
+        results[name] = Scores(
+            n_curves,
+            len(values),
+            rmse(actual, predicted),
+            rmse(actual, mean_curve),
+            float(np.abs(values - observed(predicted)[1]).mean()),
+            r_squared(actual, predicted, np.ones(len(cases))),
+            float(coverage),
+        )
+    return results
+
+
+def _check_fair(cases: Cases) -> None:
+    """Say what the scores leave out, and what may flatter them."""
+    if log := cases.log:
+        trained = (log.numbers >= log.calendar.first) & (log.numbers <= log.calendar.last)
+        if trained.any():
+            warnings.warn(
+                f"{trained.sum():,} of the {len(cases):,} periods are from the time of training, so the score may "
+                "flatter.",
+                stacklevel=3,
+            )
+    if absent := [name for name in cases.recipe.responses if name not in cases.responses]:
+        warnings.warn(f"The files lack the response {listing(absent)}, so it is not scored.", stacklevel=3)
+    for name, actual in cases.responses.items():
+        seen = has_observations(actual)
+        if not seen.any():
+            raise ValueError(f"The response {name!r} has no value in these files, so there is nothing to score.")
+        if not seen.all():
+            warnings.warn(f"{name!r} has no value for {listing(cases.ids[~seen])}, which are not scored.", stacklevel=3)
+
+
+def _at_actual(single: Any, X: Any, actual: Any, level: float | None, simultaneous: bool) -> list[Any]:
+    """At the observed points: the prediction, the mean curve of training, and the limits of any band."""
+    code = single.response_
+    target = code.target(actual, single.encoder_.match(X))
+    mean_curve = target.wrap(target.sample(np.broadcast_to(code.fpca.mean, (len(actual), code.support.size))))
+    band = () if level is None else single.predict_band(X, level, simultaneous, at=actual)
+    return [single.predict(X, at=actual), mean_curve, *band]
