@@ -1,5 +1,6 @@
 import os
 import threading
+import time
 import warnings
 from functools import partial
 
@@ -30,6 +31,20 @@ def test_values_errors_and_warnings_come_back(n_jobs):
 def test_worker_processes_are_reused():
     processes = {*map_tasks([os.getpid] * 10, 2), *map_tasks([os.getpid] * 10, 2)}
     assert len(processes) <= 2 and os.getpid() not in processes
+
+
+def test_a_worker_that_grows_as_compiled_code_does_is_kept():
+    def grow():
+        threading.current_thread().ballast = b"x" * 350_000_000
+        time.sleep(1.1)  # loky looks at a worker's memory once a second
+        return os.getpid()
+
+    def shrink():
+        time.sleep(0.1)
+        vars(threading.current_thread()).pop("ballast", None)
+        return os.getpid()
+
+    assert len({*map_tasks([shrink] * 4 + [grow] * 3 + [shrink] * 4, 2)}) <= 2
 
 
 def test_a_task_that_kills_its_process_fails_alone():

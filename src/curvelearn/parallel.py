@@ -11,6 +11,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from joblib import Parallel, delayed, effective_n_jobs
+from joblib.externals.loky import process_executor
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 
 from curvelearn.data.checks import check_count
@@ -18,6 +19,7 @@ from curvelearn.data.checks import check_count
 Task = Callable[[], Any]
 Warned = tuple[str, type[Warning]]
 
+MAX_WORKER_GROWTH = 2 * 2**30  # bytes
 WORKER_DIED = "Its worker process died, most often for want of memory. Use fewer workers, or give them more."
 
 
@@ -73,7 +75,7 @@ def _on_processes(attempts: Iterator[tuple[int, Task]], n_jobs: int) -> Iterator
     pool = partial(Parallel, n_jobs, backend="loky", batch_size=1, max_nbytes=None)
     started: dict[int, Task] = {}
     while True:
-        calls = (delayed(started.setdefault(position, attempt))() for position, attempt in attempts)
+        calls = (delayed(_in_worker)(started.setdefault(position, attempt)) for position, attempt in attempts)
         try:
             for finished in pool(return_as="generator_unordered")(calls):
                 del started[finished.position]
@@ -85,6 +87,12 @@ def _on_processes(attempts: Iterator[tuple[int, Task]], n_jobs: int) -> Iterator
                     yield from pool()([delayed(started.pop(position))()])
                 except TerminatedWorkerError:
                     yield Finished(position, error=RuntimeError(WORKER_DIED))
+
+
+def _in_worker(attempt: Task) -> Any:
+    # loky replaces a worker that has grown by 300 MB, as compiled code soon makes it. It has no setting for this.
+    process_executor._MAX_MEMORY_LEAK_SIZE = MAX_WORKER_GROWTH
+    return attempt()
 
 
 def _on_cluster(attempts: Iterator[tuple[int, Task]], scheduler: Any) -> Iterator[Finished]:
