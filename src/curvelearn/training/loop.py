@@ -1,4 +1,7 @@
-"""The one compiled training loop: AdamW on a cosine schedule, with early stopping inside it."""
+"""The one compiled training loop, with early stopping inside it.
+
+Every separate operation costs about five milliseconds to compile, so whatever can be is worked out beforehand.
+"""
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -6,11 +9,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from curvelearn.training.adam import Adam, scheduled
 from curvelearn.training.job import CHECKPOINTS, Arrays, Network
 
-WARM_UP = 0.05  # the share of the steps over which the rate rises
 DAMPED_ABOVE = 0.3  # loss; predicting the mean curve scores about 1
-MOMENTUM, MEMORY = 0.9, 0.99  # Adam's two decay rates
 
 
 class Settings(NamedTuple):
@@ -21,9 +23,11 @@ class Settings(NamedTuple):
     strides: Any
     validate: Any
     n_validate: Any
+    validation_batches: Any
     steps: Any
+    interval: Any  # the steps between checkpoints
     stop: Any
-    keep_best: Any
+    keep_last: Any
     rate: Any
     decay: Any
     strengths: Any
@@ -31,14 +35,18 @@ class Settings(NamedTuple):
     validate_points: Any
 
 
+class Kept(NamedTuple):
+    weights: Arrays
+    step: Any
+    loss: Any
+
+
 class State(NamedTuple):
     checkpoint: Any
     step: Any
     weights: Arrays
-    moments: Any
-    kept: Arrays
-    kept_step: Any
-    kept_loss: Any
+    adam: Adam
+    kept: Kept
     history: Any
 
 
@@ -56,37 +64,28 @@ def objective(weights: Arrays, network: Network, fixed: Arrays, batch: Arrays, s
     return total / jax.lax.stop_gradient(jnp.maximum(total, DAMPED_ABOVE)), losses.mean()
 
 
+def _take(column: Any, rows: Any) -> Any:
+    return column.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
 def _rows(table: Arrays, rows: Any) -> Arrays:
-    return {name: column.at[rows].get(mode="promise_in_bounds") for name, column in table.items()}
+    return {name: _take(column, rows) for name, column in table.items()}
 
 
 def _batch_rows(step: Any, size: int, settings: Settings) -> Any:
     """Each epoch walks the shuffled rows with another stride: a new order with no sorting in the loop."""
-    epoch, position = jnp.divmod(step * size + jnp.arange(size), settings.n_train)
-    return settings.train[position * settings.strides[epoch % len(settings.strides)] % settings.n_train]
-
-
-def _adam(gradient: Arrays, moments: tuple[Arrays, Arrays], count: Any) -> tuple[Arrays, tuple[Arrays, Arrays]]:
-    """Adam's direction, with the bias corrections as one factor: dividing each moment by its own is a tenth slower."""
-    mean = jax.tree.map(lambda old, new: MOMENTUM * old + (1 - MOMENTUM) * new, moments[0], gradient)
-    square = jax.tree.map(lambda old, new: MEMORY * old + (1 - MEMORY) * new**2, moments[1], gradient)
-    correction = jnp.sqrt(1 - MEMORY**count) / (1 - MOMENTUM**count)
-    return jax.tree.map(lambda m, s: correction * m * jax.lax.rsqrt(s + 1e-18), mean, square), (mean, square)
+    seen, n_rows = step * size + jnp.arange(size), settings.n_train
+    stride = _take(settings.strides, jax.lax.rem(jax.lax.div(seen, n_rows), len(settings.strides)))
+    return _take(settings.train, jax.lax.rem(jax.lax.rem(seen, n_rows) * stride, n_rows))
 
 
 def _step(network: Network, size: int, fixed: Arrays, table: Arrays, settings: Settings, step: Any, carry: Any) -> Any:
-    weights, moments, total = carry
+    weights, adam, total = carry
+    weights = adam.move(weights)  # moved last, they would have to be copied for the gradient that still reads them
     batch = _rows(table, _batch_rows(step, size, settings))
     gradient, loss = jax.grad(objective, has_aux=True)(weights, network, fixed, batch, settings)
-    direction, moments = _adam(gradient, moments, step + 1)
-    done = (step + 0.5) / settings.steps
-    rate = settings.rate * jnp.minimum(done / WARM_UP, (1 + jnp.cos(jnp.pi * done)) / 2)
-    # Weight decay spares the intercepts, whose names start with "b".
-    weights = {
-        name: value - rate * (direction[name] + (0 if name.startswith("b") else settings.decay * value))
-        for name, value in weights.items()
-    }
-    return weights, moments, total + loss
+    rate = settings.rate * scheduled((step + 0.5) / settings.steps)
+    return weights, adam.observe(gradient, step + 1, rate, settings.decay), total + loss
 
 
 def _validation_loss(
@@ -96,42 +95,27 @@ def _validation_loss(
         position = block * size + jnp.arange(size)
         batch = _rows(table, settings.validate.at[position].get(mode="clip"))
         losses, _ = row_losses(network, weights, fixed, batch, settings.validate_points)
-        return total + jnp.where(position < settings.n_validate, losses, 0).sum()
+        return total + jnp.where(position < settings.n_validate, losses / settings.n_validate, 0)
 
-    total = jax.lax.fori_loop(0, -(-settings.n_validate // size), add, jnp.float32(0))
-    return total / jnp.maximum(settings.n_validate, 1)
+    return jax.lax.fori_loop(0, settings.validation_batches, add, jnp.zeros(size)).sum()
 
 
 def train(network: Network, size: int, fixed: Arrays, table: Arrays, settings: Settings, weights: Arrays) -> Any:
     """Train one member on batches of `size`. Returns the kept weights, their step and loss, and the history."""
     context = (network, size, fixed, table, settings)
 
-    def unfinished(state: State) -> Any:
-        return state.step < settings.stop
-
     def advance(state: State) -> State:
-        end = jnp.minimum(state.step + -(-settings.steps // CHECKPOINTS), settings.stop)
-        start = (state.weights, state.moments, jnp.float32(0))
-        weights, moments, total = jax.lax.fori_loop(state.step, end, partial(_step, *context), start)
+        end = jnp.minimum(state.step + settings.interval, settings.stop)
+        start = (state.weights, state.adam, jnp.float32(0))
+        weights, adam, total = jax.lax.fori_loop(state.step, end, partial(_step, *context), start)
         loss = _validation_loss(*context, weights)
-        better = (loss <= state.kept_loss) | ~settings.keep_best
-        kept, kept_step, kept_loss = jax.tree.map(
-            partial(jnp.where, better), (weights, end, loss), (state.kept, state.kept_step, state.kept_loss)
-        )
+        better = (loss <= state.kept.loss) | settings.keep_last
+        kept = jax.lax.cond(better, lambda: Kept(weights, end, loss), lambda: state.kept)
         record = jnp.stack([end.astype(jnp.float32), total / (end - state.step), loss])
-        history = state.history.at[state.checkpoint].set(record)
-        return State(state.checkpoint + 1, end, weights, moments, kept, kept_step, kept_loss, history)
+        history = jnp.where(jnp.arange(CHECKPOINTS)[:, None] == state.checkpoint, record, state.history)
+        return State(state.checkpoint + 1, end, weights, adam, kept, history)
 
-    zero, history = jnp.int32(0), jnp.zeros((CHECKPOINTS, 3), jnp.float32)
-    first = State(
-        zero,
-        zero,
-        weights,
-        jax.tree.map(jnp.zeros_like, (weights, weights)),
-        weights,
-        zero,
-        jnp.float32(jnp.inf),
-        history,
-    )
-    last = jax.lax.while_loop(unfinished, advance, first)
-    return last.kept, last.kept_step, last.kept_loss, last.history
+    zero, history = jnp.int32(0), jnp.zeros((CHECKPOINTS, 3))
+    first = State(zero, zero, weights, Adam.at_rest(weights), Kept(weights, zero, jnp.float32(jnp.inf)), history)
+    last = jax.lax.while_loop(lambda state: state.step < settings.stop, advance, first)
+    return *last.kept, last.history

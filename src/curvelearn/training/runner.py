@@ -19,13 +19,18 @@ from curvelearn import progress
 from curvelearn._typing import Array
 from curvelearn.cores import core_count
 from curvelearn.training import loop
-from curvelearn.training.job import Arrays, Job, Member, Network, Outcome, Plan
+from curvelearn.training.job import CHECKPOINTS, Arrays, Job, Member, Network, Outcome, Plan
 
 MIN_ROWS, WIDE_ROW = 8192, 2048
 MAX_VALIDATION_ROWS = 2048
 MAX_BATCHED_BYTES = 2**31
 N_STRIDES = 16
 DIVERGED_ABOVE = 1e3  # training loss; predicting the mean curve scores about 1
+CPU_OPTIONS = {
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",  # members already take a core each
+    "xla_backend_optimization_level": 1,  # compiles a fifth sooner, and runs as fast
+    "xla_cpu_prefer_vector_width": 512,
+}
 
 _Result = TypeVar("_Result")
 _compiling: dict[Any, threading.Lock] = {}
@@ -121,8 +126,7 @@ def _compile(network: Network, batch_size: int, axis: int | None, shapes: Any) -
     arguments = jax.tree.unflatten(structure, [jax.ShapeDtypeStruct(*leaf) for leaf in leaves])
     if axis is not None:
         return jax.jit(jax.vmap(train, (axis, None, axis, axis))).lower(*arguments).compile()
-    # Members already take a core each, and splitting their small operations over cores only slows them.
-    return jax.jit(train).lower(*arguments).compile({"xla_disable_hlo_passes": "cpu-parallel-task-assigner"})
+    return jax.jit(train).lower(*arguments).compile(CPU_OPTIONS)
 
 
 def _shapes(tree: Any) -> Any:
@@ -174,9 +178,11 @@ def _settings(job: Job, member: Member, length: int, offset: int = 0) -> loop.Se
         strides=rng.choice(_coprime_strides(len(member.train)), N_STRIDES).astype(np.int32),
         validate=_padded(validate + offset, MAX_VALIDATION_ROWS),
         n_validate=np.int32(len(validate)),
-        steps=np.int32(member.steps),
+        validation_batches=np.int32(math.ceil(len(validate) / job.batch_size)),
+        steps=np.float32(member.steps),
+        interval=np.int32(math.ceil(member.steps / CHECKPOINTS)),
         stop=np.int32(min(member.stop or member.steps, member.steps)),
-        keep_best=np.bool_(member.keep_best and len(validate) > 0),
+        keep_last=np.bool_(not member.keep_best or not len(validate)),
         rate=np.float32(member.rate),
         decay=np.float32(member.decay),
         strengths=np.array(member.strengths, np.float32),
