@@ -153,6 +153,14 @@ def test_a_failed_site_is_reported_and_its_old_model_is_not_used(tmp_path):
         store.predict({"z": [0.0], "site": ["d"]})
 
 
+def test_many_sites_warnings_are_counted(tmp_path):
+    X, y = meters(list("abcdefg"))
+    store = fit(X, y, tmp_path, cl.CurveRegressor(models=["linear"], random_state=0))
+    with pytest.warns(cl.OutsideRangeWarning) as caught:
+        store.predict({"z": [50.0] * 7, "site": list("abcdefg")})
+    assert len(caught) == 6 and str(caught[-1].message).endswith("2 more of the sites: 'f', 'g'.")
+
+
 def test_a_sites_warning_names_it(tmp_path):
     X, y = meters()
     values = np.where(np.arange(60)[:, None] == 0, np.nan, y.values)

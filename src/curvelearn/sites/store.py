@@ -4,6 +4,7 @@ import copy
 import hashlib
 import os
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +24,7 @@ from curvelearn.models.scoring import r_squared
 from curvelearn.sites.rows import deal, for_each_response, gather, site_names
 
 INDEX = "sites.index"
+MAX_WARNED_SITES = 5
 
 
 @storage.storable
@@ -206,14 +208,18 @@ class SiteStore:
 
     def _each(self, sites: dict[str, Array], call: Callable[[Any, Array], Any]) -> Any:
         parts = []
+        warned: dict[type[Warning], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
         for site, rows in sites.items():
             try:
                 with warnings.catch_warnings(record=True, action="always") as caught:
                     parts.append(call(self[site], rows))
             except ValueError as error:
                 raise ValueError(f"For the rows of site {site!r}: {error}") from None
-            for warning in caught:  # a model counts rows within its site
-                warnings.warn(f"For the rows of site {site!r}: {warning.message}", warning.category, stacklevel=4)
+            for warning in caught:
+                warned[warning.category][site].append(str(warning.message))
+        for category, messages in warned.items():
+            for message in _by_site(messages):
+                warnings.warn(message, category, stacklevel=4)
         return gather(parts, np.argsort(np.concatenate(list(sites.values()))))
 
     def _check_sites(self, sites: list[str]) -> None:
@@ -228,6 +234,15 @@ class SiteStore:
                 f"There is no model for site {listing(failed)}, whose fit failed ({entries[failed[0]].error}) "
                 "Fit again, or leave those rows out."
             )
+
+
+def _by_site(messages: dict[str, list[str]]) -> Iterator[str]:
+    """The first sites' warnings in full, each with its site since a model counts only its own rows; then a count."""
+    sites = list(messages)
+    for site in sites[:MAX_WARNED_SITES]:
+        yield from (f"For the rows of site {site!r}: {message}" for message in dict.fromkeys(messages[site]))
+    if rest := sites[MAX_WARNED_SITES:]:
+        yield f"There are warnings of that kind for {len(rest):,} more of the sites: {listing(rest)}."
 
 
 def _unwrapped(value: Any) -> Any:
