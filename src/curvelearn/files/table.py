@@ -143,9 +143,8 @@ class Table:
                 if matrix.dtype == np.float32 and not _fit_single_precision(columns, rounding=large):
                     matrix, done = np.empty(matrix.shape), matrix[:, :start]
                     matrix[:, :start] = done
-                list(
-                    each(partial(_copy_tile, columns, matrix[:, start : start + step]), range(0, len(self), _TILE_ROWS))
-                )
+                copy = partial(_copy_tile, columns, matrix[:, start : start + step])
+                list(each(copy, range(0, len(self), _TILE_ROWS)))
         return matrix
 
 
