@@ -61,7 +61,7 @@ def test_only_idle_inputs_are_spared_the_later_shuffles(fitted):
     assert thrice.loc["q", "increase"] != once.loc["q", "increase"]
 
 
-def test_the_size_of_a_batch_changes_nothing(fitted, monkeypatch):
+def test_smaller_batches_on_threads_change_nothing(fitted, monkeypatch):
     model, X, y = fitted
 
     def explanations():
@@ -73,6 +73,7 @@ def test_the_size_of_a_batch_changes_nothing(fitted, monkeypatch):
 
     usual = explanations()
     monkeypatch.setattr("curvelearn.explain.probing.BATCH_ROWS", 23)
+    monkeypatch.setattr("curvelearn.explain.threads.QUICK_SECONDS", 0)
     for found, expected in zip(explanations(), usual, strict=True):
         np.testing.assert_allclose(found.values, expected.values, atol=1e-9)
 

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.cores import on_cores
+from curvelearn.explain.threads import on_cores_if_slow
 from curvelearn.models.blend import CurveRegressor
 from curvelearn.uncertainty.calibration import Calibration
 from curvelearn.uncertainty.forecast import Forecast
@@ -36,7 +36,7 @@ class Bands:
             others = part_of != part
             return Calibration.of(standardised[others], counted[others], max(1, round(n_units * others.mean())))
 
-        return cls(spreads, model.response_range_, on_cores(without, range(part_of.max() + 1)), part_of)
+        return cls(spreads, model.response_range_, on_cores_if_slow(without, range(part_of.max() + 1)), part_of)
 
     @classmethod
     def of_forecast(cls, forecast: Forecast) -> Self:

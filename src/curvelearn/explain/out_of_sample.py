@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from curvelearn._typing import Array
+from curvelearn.cores import one_blas_thread
 from curvelearn.data.checks import check_choice, listing
 from curvelearn.explain.arguments import check_model
 from curvelearn.explain.assessment import Assessment
@@ -182,5 +183,6 @@ def linear_rmse(assessment: Assessment, X: Any, y: Any, groups: Any, sample_weig
     tested, fold_of, folds = np.searchsorted(data.rows, assessment.rows), assessment.tested.fold_of, []
     for test in (tested[fold_of == fold] for fold in np.unique(fold_of)):
         folds.append(Fold(np.arange(test[0]) if data.time_ordered else np.setdiff1d(range(len(data)), test), test))
-    linear = Stack(data, folds).add(Entry("linear", make_model("linear", bands=False)))
+    with one_blas_thread():
+        linear = Stack(data, folds).add(Entry("linear", make_model("linear", bands=False)))
     return data.response.fpca.spread * float(np.sqrt(linear.error))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.cores import on_cores
+from curvelearn.explain.threads import on_cores_if_slow
 from curvelearn.models.base import CurveModel
 from curvelearn.models.encoding import Features
 
@@ -42,7 +42,7 @@ class Probe:
         `shares` says which function predicts which rows. Only the summaries are kept, so memory stays low.
         """
         batches = [batch for predict, rows in shares for batch in self._batches(predict, rows)]
-        summaries = on_cores(lambda batch: summarise(self._predicted(batch), batch.rows), batches)
+        summaries = on_cores_if_slow(lambda batch: summarise(self._predicted(batch), batch.rows), batches)
         return zip(batches, summaries, strict=True)
 
     def _batches(self, predict: Predict, rows: Array) -> Iterator[Batch]:
@@ -70,10 +70,16 @@ def encoded(model: CurveModel, features: Features, name: str) -> Array:
 
 
 def mean_predictions(
-    model: CurveModel, features: Features, name: str, values: Callable[[int, Array], Array], count: int
+    model: CurveModel,
+    features: Features,
+    name: str,
+    values: Callable[[int, Array], Array],
+    count: int,
+    points: Array | slice = slice(None),
 ) -> Array:
-    """(count, m): for each k, the mean prediction over the rows when one input takes the encoded `values(k, rows)`."""
-    probe, totals = Probe(model, features, [name] * count, values), np.zeros((count, model.response_.support.size))
-    for batch, sums in probe.run([(model._predict, np.arange(len(features)))], lambda part, _: part.sum(axis=1)):
+    """For each k up to `count`, the mean prediction at `points` when one input takes the encoded `values(k, rows)`."""
+    probe, shares = Probe(model, features, [name] * count, values), [(model._predict, np.arange(len(features)))]
+    totals = np.zeros((count, len(model.response_.fpca.mean[points])))
+    for batch, sums in probe.run(shares, lambda predicted, _: predicted[..., points].sum(axis=1)):
         totals[batch.variants] += sums
     return totals / len(features)

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.cores import on_cores
 from curvelearn.explain.arguments import some_rows
 from curvelearn.explain.probing import Predict
 from curvelearn.explain.tested import Rows, Tested
+from curvelearn.explain.threads import on_cores_if_slow
 from curvelearn.functional.fpca import FPCA
 from curvelearn.models.base import CurveModel
 from curvelearn.models.encoding import CategoryCode, InputEncoder
@@ -34,7 +34,7 @@ def predictions_follow(tested: Tested) -> bool:
         predict, rows = share
         return np.abs(predict(features[rows]) - held[rows]).max(axis=1)
 
-    largest = np.concatenate(on_cores(gaps, checked.shares()))
+    largest = np.concatenate(on_cores_if_slow(gaps, checked.shares()))
     # Large tables are held in single precision, which can send the odd row down another branch of a tree.
     return bool(np.mean(largest > 1e-3 * model.response_.fpca.spread) <= 0.01)
 

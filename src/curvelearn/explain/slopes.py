@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,9 @@ STEP, LEADING = 0.25, 8
 LEAST_STEP, BUMP = 1e-3, 0.1  # in the input's spread; large enough for networks in single precision
 SHOWN_VARIANCE = 0.999
 MAX_ROWS, MAX_CELLS = 200, 10**7
+
+Steps = Callable[[int], Array]
+"""The k-th change to an encoded input. They are made one at a time, as a fine grid has many long ones."""
 
 
 @explanation
@@ -71,11 +75,11 @@ def sensitivity(model: Any, X: Any, name: str, *, row: int | None = None, compon
     source, target = code.support.axis, response.axis
     cells = min(len(source), MAX_SURFACE_POINTS) * (len(source) + len(target))
     features = chosen_features(model, X, row, int(np.clip(MAX_CELLS // cells, 5, MAX_ROWS)))
-    times, slopes = _curve_slopes(model, features, name, code, components)
     kept = np.linspace(0, len(target) - 1, min(len(target), MAX_SURFACE_POINTS)).round().astype(int)
+    times, slopes = _curve_slopes(partial(_differences, model, features, name, points=kept), code, components)
     s, t = source.name or "s", target.name or "t"
     labels = (s, t) if s != t else (f"{s} of {name}", f"{t} of {response.name}")
-    return Surfaces(slopes[None][..., kept], (times, target.points[kept]), name=name, axis_names=labels)
+    return Surfaces(slopes[None], (times, target.points[kept]), name=name, axis_names=labels)
 
 
 def _is_linear(model: CurveModel) -> bool:
@@ -84,7 +88,7 @@ def _is_linear(model: CurveModel) -> bool:
 
 
 def _curve_slopes(
-    model: CurveModel, features: Features, name: str, fpca: FPCA, components: int | None
+    differences: Callable[[Steps, int], Array], fpca: FPCA, components: int | None
 ) -> tuple[Array, Array]:
     """Times s and slopes (s, t). A bump at s is split into leading components and a rest, which move separately."""
     axis = fpca.support.axis
@@ -94,7 +98,7 @@ def _curve_slopes(
     starts = np.linspace(0, len(axis), min(len(axis), MAX_SURFACE_POINTS), endpoint=False).astype(int)
     ends = np.append(starts[1:], len(axis))
     scores = np.add.reduceat(leading * axis.weights, starts, axis=1).T
-    changes = scores @ (_differences(model, features, name, lambda k: steps[k] * leading[k], len(leading)) / steps)
+    changes = scores @ (differences(lambda k: steps[k] * leading[k], len(leading)) / steps)
 
     def rest_of_bump(k: int) -> Array:
         rest = -scores[k] @ leading
@@ -102,13 +106,19 @@ def _curve_slopes(
         return BUMP * rest
 
     if components is None:
-        changes += _differences(model, features, name, rest_of_bump, len(starts)) / BUMP
+        changes += differences(rest_of_bump, len(starts)) / BUMP
     areas = np.add.reduceat(axis.weights, starts) * axis.length * fpca.spread
     return (axis.points[starts] + axis.points[ends - 1]) / 2, changes / areas[:, None]
 
 
-def _differences(model: CurveModel, features: Features, name: str, step: Callable[[int], Array], count: int) -> Array:
-    """(count, m): half the change in the mean prediction from one encoded `step(k)` down to one up."""
+def _differences(
+    model: CurveModel, features: Features, name: str, steps: Steps, count: int, points: Array | slice = slice(None)
+) -> Array:
+    """For each of `count` steps, half the change in the mean prediction at `points`, from one step down to one up."""
     current = encoded(model, features, name)
-    means = mean_predictions(model, features, name, lambda k, rows: current[rows] + (-1) ** k * step(k // 2), 2 * count)
+
+    def up_then_down(k: int, rows: Array) -> Array:
+        return current[rows] + (-1) ** k * steps(k // 2)
+
+    means = mean_predictions(model, features, name, up_then_down, 2 * count, points)
     return (means[::2] - means[1::2]) / 2
