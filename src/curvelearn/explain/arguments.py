@@ -6,8 +6,8 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from curvelearn._typing import Array
 from curvelearn.data.checks import check_count, listing
+from curvelearn.data.rows import thinned
 from curvelearn.models.base import CurveModel, per_response
 from curvelearn.models.encoding import Features
 
@@ -42,16 +42,11 @@ def code_of(model: CurveModel, name: Any) -> Any:
     return model.encoder_.codes[name]
 
 
-def some_rows(count: int, most: int) -> Array:
-    """At most `most` positions, in order. They are drawn at random, as even steps could follow a weekly cycle."""
-    return np.sort(np.random.default_rng(0).permutation(count)[:most])
-
-
 def chosen_features(model: CurveModel, X: Any, row: int | None, most: int) -> Features:
     """One row of X, or else up to `most` of them."""
     inputs = model.encoder_.match(X, type(model).__name__)
     if not len(inputs):
         raise ValueError("X has no rows. Give at least one.")
     if row is None:
-        return model.encoder_.encode(inputs[some_rows(len(inputs), most)])
+        return model.encoder_.encode(thinned(inputs, most))
     return model.encoder_.encode(inputs[np.array([check_count("row", row, 0, len(inputs) - 1)])])

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.explain.arguments import some_rows
+from curvelearn.data.rows import thinned
 from curvelearn.explain.probing import Predict
 from curvelearn.explain.tested import Rows, Tested
 from curvelearn.explain.threads import on_cores_if_slow
@@ -27,7 +27,7 @@ def same_inputs(model: CurveModel, data: Rows) -> bool:
 
 def predictions_follow(tested: Tested) -> bool:
     """Whether the inputs give the predictions that are held for them, judging by a sample of the rows."""
-    model, checked = tested.model, tested[some_rows(len(tested.data), CHECKED_ROWS)]
+    model, checked = tested.model, thinned(tested, CHECKED_ROWS)
     features, held = model.encoder_.encode(checked.data.inputs), checked.predictions
 
     def gaps(share: tuple[Predict, Array]) -> Array:

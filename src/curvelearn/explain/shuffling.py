@@ -8,7 +8,7 @@ import pandas as pd
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import check_count
-from curvelearn.explain.arguments import some_rows
+from curvelearn.data.rows import thinned
 from curvelearn.explain.probing import Probe, encoded
 from curvelearn.explain.tested import Tested
 from curvelearn.models.base import as_seed
@@ -27,9 +27,9 @@ class Part(NamedTuple):
 def shuffled(tested: Tested, parts: list[Part], repeats: int | None, max_rows: int, random_state: Any) -> pd.DataFrame:
     """For each part, the `increase` in RMSE and its `std_error`. With no `repeats`, idle parts are shuffled once."""
     count = USUAL_REPEATS if repeats is None else check_count("repeats", repeats, 1, 1_000)
-    if len(tested.data) < 2:
+    if len(tested) < 2:
         raise ValueError("Shuffling needs at least two rows with an observed response. Give more.")
-    errors = _SquaredErrors(tested[some_rows(len(tested.data), check_count("max_rows", max_rows, 2))])
+    errors = _SquaredErrors(thinned(tested, check_count("max_rows", max_rows, 2)))
     rng = np.random.default_rng(as_seed(random_state))
     donors = [_cycle(rng.permutation(len(errors.before))) for _ in range(count)]
 

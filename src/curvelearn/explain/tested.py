@@ -65,6 +65,9 @@ class Tested:
     predictors: Sequence[Predict]
     fold_of: Array
 
+    def __len__(self) -> int:
+        return len(self.data)
+
     def __getitem__(self, rows: Array) -> Self:
         return replace(self, data=self.data[rows], predictions=self.predictions[rows], fold_of=self.fold_of[rows])
 

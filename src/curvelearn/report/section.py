@@ -8,8 +8,8 @@ import numpy as np
 
 from curvelearn.data.curves import Curves
 from curvelearn.data.inputs import Functions
+from curvelearn.data.rows import thinned
 from curvelearn.data.surfaces import Surfaces
-from curvelearn.explain.arguments import some_rows
 from curvelearn.explain.assessment import Assessment
 from curvelearn.explain.out_of_sample import NEW_DATA
 from curvelearn.report import figures
@@ -82,7 +82,7 @@ class Section:
 
     @property
     def sample(self) -> Figure | None:
-        shown = self.assessment.actual[some_rows(len(self.assessment.rows), SAMPLE_CURVES)]
+        shown = thinned(self.assessment.actual, SAMPLE_CURVES)
         return figures.sample(shown, self.time_name, self.name) if isinstance(shown, Curves) else None
 
     @property
