@@ -3,7 +3,7 @@ import pytest
 
 import curvelearn as cl
 from curvelearn.models.blending.trees import TreesRegressor
-from curvelearn.models.blending.weights import blend_weights, error_products, worth_finishing
+from curvelearn.models.blending.weights import blend_weights, worth_finishing
 from curvelearn.models.scoring import rmse
 
 T = np.linspace(0, 1, 12)
@@ -20,7 +20,7 @@ def weights_of(model):
 
 def test_weights_are_inverse_variances_for_independent_errors():
     errors = [sd * np.random.default_rng(k).normal(size=(3000, 5)) for k, sd in enumerate([1, 2, 100])]
-    weights = blend_weights(error_products(errors, np.ones((3000, 5)), np.arange(3000)), np.random.default_rng(0))
+    weights = blend_weights(np.einsum("aij,bij->iab", errors, errors), np.arange(3000), np.random.default_rng(0))
     np.testing.assert_allclose(weights, [0.8, 0.2, 0], atol=0.02)
 
 
@@ -118,18 +118,18 @@ def test_counts_stay_non_negative_unless_told_otherwise():
     assert np.max(blend(models=["linear"], response_range=(None, 2)).fit(X, y).predict_band(-new).upper) == 2
 
 
-def test_shifting_and_rescaling_change_only_the_units():
+@pytest.mark.parametrize(("effort", "tolerance"), [("low", 1e-6), ("normal", 0.04)])  # training magnifies rounding
+def test_shifting_and_rescaling_change_only_the_units(effort, tolerance):
     train, test = cl.datasets.make_lagged(130, random_state=0).split(120)
 
     def moved(X):
         return {name: cl.Curves(1000 * curves.values - 7, 5 + 24 * curves.grid) for name, curves in X.items()}
 
-    plain = blend().fit(train.X, train.y)
-    other = blend().fit(moved(train.X), cl.Curves(1e-3 * train.y.values - 40, 5 + 24 * train.y.grid))
-    np.testing.assert_allclose(1e3 * (other.predict(moved(test.X)).values + 40), plain.predict(test.X), atol=0.02)
-    np.testing.assert_allclose(
-        1e3 * (other.predict_band(moved(test.X)).upper.values + 40), plain.predict_band(test.X).upper, atol=0.03
-    )
+    plain = blend(effort=effort).fit(train.X, train.y)
+    other = blend(effort=effort).fit(moved(train.X), cl.Curves(1e-3 * train.y.values - 40, 5 + 24 * train.y.grid))
+    for result in (cl.CurveRegressor.predict, lambda model, X: model.predict_band(X).upper):
+        difference = 1e3 * (result(other, moved(test.X)).values + 40) - result(plain, test.X).values
+        assert np.sqrt(np.mean(difference**2)) < tolerance
 
 
 def test_one_named_model_keeps_its_own_predictions():

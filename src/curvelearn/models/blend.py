@@ -13,10 +13,11 @@ from curvelearn.data.checks import as_times, check_choice, check_count, check_nu
 from curvelearn.data.inputs import Functions, Inputs
 from curvelearn.models.base import CurveModel, Predictor, as_seed, per_response
 from curvelearn.models.blending.combined import Continued
+from curvelearn.models.blending.extrapolation import tested_reach
 from curvelearn.models.blending.finish import response_bounds, smoothed
 from curvelearn.models.blending.held_out import HeldOut, member_table, summary_text, validation_of
 from curvelearn.models.blending.lineup import EFFORTS, add_default_members, choose_folds
-from curvelearn.models.blending.reach import FLAG_BEYOND, Reach
+from curvelearn.models.blending.reach import FLAG_BEYOND
 from curvelearn.models.blending.stacking import Entry, Stack
 from curvelearn.models.dataset import Dataset
 from curvelearn.models.encoding import CategoryCode, Features
@@ -111,11 +112,9 @@ class CurveRegressor(CurveModel):
             add_default_members(stack, self.effort)
         progress.report("Fitting the blend", len(stack.members), len(stack.members))
         weights, (by_fold, held_out) = stack.weights(), stack.cross_fitted()
-        reach = Reach.fit(data.encoder, data.features)
-        self.reach_ = replace(reach, trusted=stack.trusted_reach(by_fold), usual=stack.usual_excess())
-        predictor = smoothed(
-            Continued(stack.blend(weights), self.reach_), data, stack.tested, held_out, len(entries) != 1
-        )
+        self.reach_ = tested_reach(data, stack.folds, by_fold)
+        blended = Continued(stack.blend(weights), self.reach_)
+        predictor = smoothed(blended, data, stack.tested, held_out, allowed=len(entries) != 1)
         response = data.response
         predicted = np.clip(response.decode(predictor.apply(held_out)), *self.response_range_)
         held_out = response.standardise(predicted)

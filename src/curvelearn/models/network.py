@@ -1,6 +1,8 @@
 """What every network shares: choosing among candidates, early stopping, and averaging what was trained."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypeVar
 
@@ -13,6 +15,7 @@ from curvelearn.data.inputs import Functions, Inputs
 from curvelearn.models.base import CurveModel, Predictor, Trained
 from curvelearn.models.dataset import Dataset
 from curvelearn.models.splits import Fold
+from curvelearn.models.tables import shares_compiled_code
 from curvelearn.training.job import Arrays, Job, Member, Outcome, Plan
 from curvelearn.training.layers import ACTIVATIONS
 
@@ -155,6 +158,23 @@ def fit_together(model: _Network, problems: Iterable[tuple[Any, Any]]) -> list[_
         pairs = [(copy := model._unfitted(), copy._prepare(X, y)) for X, y in problems]
         results = run_plans([copy._plan(data, data.folds(copy.folds)) for copy, data in pairs])
     return [copy._adopt(data, result.predictor) for (copy, data), result in zip(pairs, results, strict=True)]
+
+
+@contextmanager
+def compiling_ahead(data: Dataset) -> Iterator[Callable[[NetworkModel], Any]]:
+    """A function that has a network take one step on another thread, so that its fit finds the code compiled.
+
+    Any error is left for that fit to raise. Large samples are passed over, as their tables are dear to build twice.
+    """
+
+    def one_step(model: NetworkModel) -> None:
+        from curvelearn.training.runner import run_jobs
+
+        if shares_compiled_code(data):
+            run_jobs([model._job(model._candidates(data)[0], data, [Fold(np.arange(len(data)), NO_ROWS)], stop=1)])
+
+    with ThreadPoolExecutor(1) as thread:
+        yield lambda model: thread.submit(one_step, model)
 
 
 def one_or_several(setting: Any) -> tuple[Any, ...]:

@@ -63,10 +63,8 @@ def response_bounds(setting: Any, y: Functions) -> tuple[float, float]:
     if setting is None:
         return UNBOUNDED
     values = y.points.values[:, None] if isinstance(y, Curves) and y.irregular else y.values.reshape(len(y), -1)
-    lowest, highest = (
-        np.fmin.reduce(values, axis=None, initial=np.inf),
-        np.fmax.reduce(values, axis=None, initial=-np.inf),
-    )
+    lowest = np.fmin.reduce(values, axis=None, initial=np.inf)
+    highest = np.fmax.reduce(values, axis=None, initial=-np.inf)
     if isinstance(setting, str) and setting == "auto":
         return (0.0, np.inf) if lowest >= 0 and _meets_zero(values) else UNBOUNDED
     try:

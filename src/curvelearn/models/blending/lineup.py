@@ -1,11 +1,14 @@
 """Which members the blend tries, in which order, for each level of effort."""
 
+from sklearn.base import clone
+
 from curvelearn.models.blending.scales import suggested_scale
 from curvelearn.models.blending.stacking import Entry, Stack
 from curvelearn.models.blending.trees import TreesRegressor
 from curvelearn.models.dataset import Dataset
 from curvelearn.models.gated import GatedNetworkRegressor
 from curvelearn.models.kernel import KernelRegressor
+from curvelearn.models.network import compiling_ahead
 from curvelearn.models.registry import make_model
 from curvelearn.models.splits import Fold
 
@@ -28,27 +31,37 @@ def add_default_members(stack: Stack, effort: str) -> None:
     """Cheap members come first, and what they show decides which dearer ones are worth trying."""
     data, high = stack.data, effort == "high"
     kernel = KernelRegressor(learning_rows=800, evaluations=50, max_centres=3000) if high else KernelRegressor()
-    linear = stack.add(Entry("linear", make_model("linear"), most_rows=ENOUGH_ROWS))
-    plain = stack.add(Entry("kernel", kernel, most_rows=ENOUGH_ROWS))
+    cheap = [
+        Entry("linear", make_model("linear"), most_rows=ENOUGH_ROWS),
+        Entry("kernel", kernel, most_rows=ENOUGH_ROWS),
+    ]
     if effort == "low":
+        stack.add_together(cheap)
         return
-    scale = suggested_scale(data, stack.tested, plain.held_out)
-    if scale and stack.add(Entry(f"kernel ({scale})", kernel, scale, most_rows=ENOUGH_ROWS)).error > plain.error:
-        scale = None
     if not data.has_surfaces:
-        stack.add(Entry("additive", make_model("additive"), most_rows=ENOUGH_ROWS // 5))
-    stack.add(Entry("trees", TreesRegressor(trees=80 if high else 24), raced=True, most_rows=20_000))
+        cheap.append(Entry("additive", make_model("additive"), most_rows=ENOUGH_ROWS // 5))
     repeats = 3 if high else 2 if len(stack.folds) == 1 else 1
-    if data.has_surfaces:
-        stack.add(Entry("ffbnn", make_model("ffbnn")))
-    if len(data) >= MIN_NETWORK_ROWS and not data.response.support.is_surface:
-        local = GatedNetworkRegressor(
-            layers=1, gated=False, local=True, learning_rate=0.015, weight_decay=0.1, repeats=repeats
-        )
-        most_rows = max(2_000, LOCAL_CELLS // (64 * max(1, len(data.encoder.functions) // 8)))
-        stack.add(Entry(f"local network ({scale})" if scale else "local network", local, scale, True, most_rows))
-    if len(data) >= MIN_NETWORK_ROWS and (high or plain.error < CLEARLY_NONLINEAR * linear.error):
-        stack.add(Entry("gated network", GatedNetworkRegressor(repeats=repeats), raced=True))
+    gated = GatedNetworkRegressor(repeats=repeats)
+    local = clone(gated).set_params(layers=1, gated=False, local=True, learning_rate=0.015, weight_decay=0.1)
+    tries_local = len(data) >= MIN_NETWORK_ROWS and not data.response.support.is_surface
+    with compiling_ahead(data) as compile_ahead:
+        if tries_local:
+            compile_ahead(local)
+        linear, plain, *_ = stack.add_together(cheap)
+        tries_gated = len(data) >= MIN_NETWORK_ROWS and (high or plain.error < CLEARLY_NONLINEAR * linear.error)
+        if tries_gated:
+            compile_ahead(gated)
+        scale = suggested_scale(data, stack.tested, plain.held_out)
+        if scale and stack.add(Entry(f"kernel ({scale})", kernel, scale, most_rows=ENOUGH_ROWS)).error > plain.error:
+            scale = None
+        stack.add(Entry("trees", TreesRegressor(trees=80 if high else 24), raced=True, most_rows=20_000))
+        if data.has_surfaces:
+            stack.add(Entry("ffbnn", make_model("ffbnn")))
+        if tries_local:
+            most_rows = max(2_000, LOCAL_CELLS // (64 * max(1, len(data.encoder.functions) // 8)))
+            stack.add(Entry(f"local network ({scale})" if scale else "local network", local, scale, True, most_rows))
+        if tries_gated:
+            stack.add(Entry("gated network", gated, raced=True))
     if high and not data.has_surfaces:
         for name in ("quadratic", "ffbnn" if data.encoder.functions else "nnbr"):
             stack.add(Entry(name, make_model(name), most_rows=50_000))

@@ -1,24 +1,22 @@
 """Train the members on shared folds, drop the hopeless ones early, and weigh the rest."""
 
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from curvelearn import progress
 from curvelearn._typing import Array
+from curvelearn.cores import on_cores
 from curvelearn.models.base import CurveModel, Predictor, Trained, predict_in_blocks
 from curvelearn.models.blending.combined import Blend, Continued
-from curvelearn.models.blending.reach import TRUSTED, Reach
+from curvelearn.models.blending.reach import Reach
 from curvelearn.models.blending.scales import Rescaled, Scale
-from curvelearn.models.blending.weights import blend_weights, error_products, worth_finishing
+from curvelearn.models.blending.weights import blend_weights, worth_finishing
 from curvelearn.models.dataset import Dataset
 from curvelearn.models.splits import Fold
 
 TRIAL_FOLDS = 2
 TIME_STRETCHES = 15
-TEST_REACH, FAR_REACH = 0.6, 1.6  # multiples of the farthest training value
-MOST_USUAL_EXCESS = 0.5  # of the training range
 
 
 class Entry(NamedTuple):
@@ -42,22 +40,20 @@ class Member(NamedTuple):
     error: float
 
 
-@dataclass
 class Stack:
     """Members trained on the same folds. `tested` lists the folds' test rows, one fold after another."""
 
-    data: Dataset
-    folds: list[Fold]
-    members: list[Member] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        self.tested = np.concatenate([fold.test for fold in self.folds])
-        self.fold_of = np.repeat(np.arange(len(self.folds)), [len(fold.test) for fold in self.folds])
-        self.actual, self.cell_weights = self.data.values[self.tested], self.data.cell_weights[self.tested]
-        self.reaches = [Reach.fit(self.data.encoder, self.data.features, fold.train) for fold in self.folds]
+    def __init__(self, data: Dataset, folds: list[Fold]) -> None:
+        self.data, self.folds = data, folds
+        self.members: list[Member] = []
+        self.tested = np.concatenate([fold.test for fold in folds])
+        self.fold_of = np.repeat(np.arange(len(folds)), [len(fold.test) for fold in folds])
+        self.actual, self.cell_weights = data.values[self.tested], data.cell_weights[self.tested]
+        self.reaches = [Reach.fit(data.encoder, data.features, fold.train) for fold in folds]
         # Errors that follow each other in time are alike, so there whole stretches count as one.
         stretches = np.arange(len(self.tested)) * TIME_STRETCHES // len(self.tested)
-        self.units = stretches if self.data.time_ordered else self.data.groups[self.tested]
+        self._units = stretches if data.time_ordered else data.groups[self.tested]
+        self._products = np.zeros((len(self.tested), 0, 0))  # of the finished members' errors, in each row
         self._rescaled: dict[str, tuple[Scale, Dataset]] = {}
 
     @property
@@ -66,23 +62,34 @@ class Stack:
 
     def add(self, entry: Entry) -> Member:
         progress.report("Fitting the blend", len(self.members), len(self.members) + 1)
-        racing = entry.raced and bool(self.members) and len(self.folds) > TRIAL_FOLDS and not self.data.time_ordered
-        trained: Trained | None
-        trained, held_out = self._train(entry, slice(TRIAL_FOLDS if racing else None))
-        if racing:
-            first = slice(len(held_out))
-            errors = (self.blended(self.weights())[first] - self.actual[first], held_out - self.actual[first])
-            if worth_finishing(*errors, self.cell_weights[first]):
-                rest, later = self._train(entry, slice(TRIAL_FOLDS, None))
-                by_fold = trained.by_fold + rest.by_fold
-                trained, held_out = Trained(Blend.average(by_fold), by_fold), np.concatenate([held_out, later])
-            else:
-                trained = None
+        if not (entry.raced and self.members and len(self.folds) > TRIAL_FOLDS and not self.data.time_ordered):
+            return self._admit(entry, *self._train(entry))
+        trial, held_out = self._train(entry, slice(TRIAL_FOLDS))
+        first = slice(len(held_out))
+        errors = (self.blended(self.weights(), first) - self.actual[first], held_out - self.actual[first])
+        if not worth_finishing(*errors, self.cell_weights[first]):
+            return self._admit(entry, None, held_out)
+        rest, later = self._train(entry, slice(TRIAL_FOLDS, None))
+        by_fold = trial.by_fold + rest.by_fold
+        return self._admit(entry, Trained(Blend.average(by_fold), by_fold), np.concatenate([held_out, later]))
+
+    def add_together(self, entries: list[Entry]) -> list[Member]:
+        """Train members at the same time, with no racing. Later ones are dearer, so they start first."""
+        progress.report("Fitting the blend", len(self.members), len(self.members) + len(entries))
+        results = on_cores(self._train, entries[::-1])[::-1]
+        return [self._admit(entry, *result) for entry, result in zip(entries, results, strict=True)]
+
+    def _admit(self, entry: Entry, trained: Trained | None, held_out: Array) -> Member:
         error = self.data.squared_error(held_out, self.tested[: len(held_out)])
         self.members.append(Member(entry.name, trained, held_out, error))
+        if trained is not None:
+            weighted = self.cell_weights * (held_out - self.actual)
+            products = [np.vecdot(weighted, other.held_out - self.actual) for other in self.finished]
+            self._products = np.pad(self._products, ((0, 0), (0, 1), (0, 1)))
+            self._products[:, -1] = self._products[:, :, -1] = np.transpose(products)
         return self.members[-1]
 
-    def _train(self, entry: Entry, which: slice) -> tuple[Trained, Array]:
+    def _train(self, entry: Entry, which: slice = slice(None)) -> tuple[Trained, Array]:
         data, folds = self.data, self.folds[which]
         if entry.scale:
             if entry.scale not in self._rescaled:
@@ -105,12 +112,11 @@ class Stack:
 
     def weights(self, rows: Any = slice(None)) -> Array:
         """The weights of the finished members, learnt from some of the tested rows."""
-        errors = [member.held_out[rows] - self.actual[rows] for member in self.finished]
-        products = error_products(errors, self.cell_weights[rows], self.units[rows])
-        return blend_weights(products, self.data.rng(5))
+        return blend_weights(self._products[rows], self._units[rows], self.data.rng(5))
 
-    def blended(self, weights: Array) -> Array:
-        return np.tensordot(weights, [member.held_out for member in self.finished], 1)
+    def blended(self, weights: Array, rows: Any) -> Array:
+        """The held-out predictions of a blend, for some of the tested rows."""
+        return np.tensordot(weights, [member.held_out[rows] for member in self.finished], 1)
 
     def cross_fitted(self) -> tuple[list[Continued], Array]:
         """Each fold's blend, weighted on the other folds, and its predictions for the tested rows."""
@@ -118,38 +124,9 @@ class Stack:
         for number, reach in enumerate(self.reaches):
             own = self.fold_of == number
             weights = self.weights(own if own.all() else ~own)
-            held_out[own] = self.blended(weights)[own]
+            held_out[own] = self.blended(weights, own)
             blends.append(Continued(self.blend(weights, number), reach))
         return blends, held_out
-
-    def trusted_reach(self, blends: list[Continued]) -> float:
-        """How far members may extrapolate: further, if the response steepens and they follow it as no line does.
-
-        The test is on the outermost held-out rows, against a straight line from well inside them.
-        """
-        own_error = line_error = steepening = 0.0
-        for blend, fold in zip(blends, self.folds, strict=True):
-            early = blend.trusting(TEST_REACH)
-            rows = fold.test[early.reach.pull_back(self.data.features[fold.test])[0]][:500]
-            if len(rows):
-                features, actual, weights = (
-                    self.data.features[rows],
-                    self.data.values[rows],
-                    self.data.cell_weights[rows],
-                )
-                edge, line = blend.inner.predict(early.reach.pull_back(features)[1]), early.predict(features)
-                own_error += (weights * (blend.inner.predict(features) - actual) ** 2).sum()
-                line_error += (weights * (line - actual) ** 2).sum()
-                steepening += (weights * (actual - line) * (line - edge)).sum()
-        return FAR_REACH if steepening > 0 and own_error < line_error / 2 else TRUSTED
-
-    def usual_excess(self) -> float:
-        """Zero, unless most held-out rows lie outside their fold's range by chance alone."""
-        if self.data.time_ordered:
-            return 0.0
-        pairs = zip(self.reaches, self.folds, strict=True)
-        median = np.median(np.concatenate([reach.excess(self.data.features[fold.test]) for reach, fold in pairs]))
-        return min(2 * float(median), MOST_USUAL_EXCESS)
 
     def blend(self, weights: Array, fold: int | None = None) -> Blend:
         """The blend of the members that have any weight: for new rows, or as one fold trained them."""

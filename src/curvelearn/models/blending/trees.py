@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.functional.fpca import principal_components
 from curvelearn.models.base import CurveModel, Predictor, Trained
 from curvelearn.models.blending.combined import Blend
 from curvelearn.models.dataset import Dataset
@@ -58,8 +57,7 @@ class TreesRegressor(CurveModel):
         from sklearn import config_context
         from sklearn.tree import ExtraTreeRegressor
 
-        mean = np.average(data.filled, axis=0, weights=data.weights)
-        components = principal_components(data.filled - mean, np.ones(len(mean)), 1, OUTPUT_COMPONENTS)[1]
+        mean, components = data.response_components(OUTPUT_COMPONENTS)
         if not len(components):
             components = np.zeros((1, len(mean)))
         table, outputs = _table(data.features), (data.filled - mean) @ components.T

@@ -9,27 +9,20 @@ PRIOR_CURVES = 3.0  # the pull towards equal weights, as a number of curves
 LEAST_WEIGHT = 0.02  # a member below this is not worth its time when predicting
 
 
-def error_products(errors: list[Array], cell_weights: Array, groups: Array) -> Array:
-    """(groups, members, members): the weighted inner products of the members' errors within each group."""
-    stacked = np.stack(errors, axis=1) * np.sqrt(cell_weights)[:, None]
-    codes = np.unique(groups, return_inverse=True)[1]
-    products = np.zeros((codes.max() + 1, len(errors), len(errors)))
-    np.add.at(products, codes, stacked @ stacked.mT)
-    return products
-
-
-def blend_weights(products: Array, rng: np.random.Generator) -> Array:
+def blend_weights(by_row: Array, groups: Array, rng: np.random.Generator) -> Array:
     """Non-negative weights that sum to one and minimise the squared error, averaged over resampled groups.
 
-    Averaging shrinks the weights as far as the sample leaves them uncertain, and no further.
+    `by_row` (rows, members, members) holds the inner products of the members' errors. Averaging shrinks the
+    weights as far as the sample leaves them uncertain, and no further.
     """
     from scipy.optimize import nnls
 
-    n, size, _ = products.shape
+    labels, codes = np.unique(groups, return_inverse=True)
+    n, size = len(labels), by_row.shape[1]
     if size == 1:
         return np.ones(1)
     total = np.zeros(size)
-    for gram in np.tensordot(rng.dirichlet(np.ones(n), RESAMPLES), products, 1):
+    for gram in np.tensordot(rng.dirichlet(np.ones(n), RESAMPLES)[:, codes], by_row, 1):
         gram /= gram.diagonal().min() or 1.0
         # The typical disagreement of two members sets the scale on which their weights are pulled together.
         apart = gram.diagonal() + gram.diagonal()[:, None] - 2 * gram
