@@ -29,6 +29,10 @@ class Basis:
         values = _FAMILIES[self.kind](self, np.asarray(u, float), derivative)
         return values if self.mixing is None else values @ self.mixing
 
+    def on(self, axis: Axis) -> Array:
+        """The functions at the points of an axis."""
+        return self(axis.positions)
+
     @property
     def size(self) -> int:
         return int((self(np.zeros(1)) if self.mixing is None else self.mixing).shape[1])
@@ -47,7 +51,7 @@ class Basis:
 def standard_basis(kind: str, size: int, axis: Axis) -> Basis:
     """The textbook functions, at most as many as `axis` has points. Knots follow the density of the points."""
     check_choice("basis", kind, KINDS)
-    size, u = min(size, len(axis)), axis.unit(axis.points)
+    size, u = min(size, len(axis)), axis.positions
     periodic = axis.periodic and (kind != "bspline" or size > 3)
     degree = min(3, size - 1)
     count = size if kind != "bspline" else size + 1 if periodic else size - degree + 1
@@ -68,14 +72,14 @@ def orthonormal_basis(kind: str, size: int, axis: Axis) -> Basis:
     A grid basis stays local. The other kinds are ordered from smooth to rough, which makes their
     curvature penalty diagonal.
     """
-    return _orthonormal_basis(kind, size, axis.unit(axis.points).tobytes(), axis.periodic)
+    return _orthonormal_basis(kind, size, axis.positions.tobytes(), axis.periodic)
 
 
 @lru_cache(maxsize=32)  # many fits share a grid, and this took half the time of setting one up
 def _orthonormal_basis(kind: str, size: int, positions: bytes, periodic: bool) -> Basis:
     axis = Axis(np.frombuffer(positions), periodic=periodic)
     basis = standard_basis(kind, size, axis)
-    values = basis(axis.unit(axis.points))
+    values = basis.on(axis)
     spread, directions = np.linalg.eigh(values.T @ (axis.weights[:, None] * values))
     if kind == "grid":
         return replace(basis, mixing=directions / np.sqrt(spread) @ directions.T)

@@ -1,14 +1,14 @@
 """Functional principal components of complete, gappy or sparse curves, and of surfaces."""
 
 from dataclasses import dataclass, replace
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import row_blocks
 from curvelearn.data.curves import Curves
-from curvelearn.data.sample import Sample
+from curvelearn.data.rows import thinned
 from curvelearn.data.surfaces import Surfaces
 from curvelearn.functional.conditioning import expected_scores
 from curvelearn.functional.sparse import fit_sparse
@@ -21,8 +21,6 @@ MAX_ROWS, MAX_CELLS = 20_000, 2 * 10**7  # larger samples are thinned to estimat
 MAX_ITERATED_ROWS = 2_000
 SPARSE_BELOW = 0.5  # the observed share of the grid under which the covariance is modelled by splines
 FILLING_RANK, FILLING_ROUNDS = 30, 8
-
-_Sample = TypeVar("_Sample", bound=Sample)
 
 
 @storable
@@ -56,11 +54,11 @@ class FPCA:
         own_support, observed_share = _working_support(sample, name)
         support = support or own_support
         if isinstance(sample, Curves) and observed_share < SPARSE_BELOW:
-            thinned = _thinned(sample, MAX_ITERATED_ROWS)
-            mean, factors, noise, _ = fit_sparse(thinned.points, len(thinned), support.axis)
+            some = thinned(sample, MAX_ITERATED_ROWS)
+            mean, factors, noise, _ = fit_sparse(some.points, len(some), support.axis)
             variances, components = principal_components(factors.T, support.weights, 1)
             return cls(support, mean, components, variances, noise, len(variances), sparse=True)
-        values = _on_support(_thinned(sample, min(MAX_ROWS, MAX_CELLS // support.size)), support)
+        values = _on_support(thinned(sample, min(MAX_ROWS, MAX_CELLS // support.size)), support)
         gaps = np.isnan(values)
         if not gaps.any():
             return cls._of_complete(values, support)
@@ -168,12 +166,6 @@ def principal_components(
     # A fixed, lopsided test function settles each sign, whatever the grid.
     tilt = weights * np.exp(3 * np.cumsum(weights) / weights.sum())
     return variances, components * np.where(components @ tilt < 0, -1, 1)[:, None]
-
-
-def _thinned(sample: _Sample, most: int) -> _Sample:
-    if len(sample) <= most:
-        return sample
-    return sample[np.sort(np.random.default_rng(0).choice(len(sample), most, replace=False))]
 
 
 def _working_support(sample: Curves | Surfaces, name: str | None) -> tuple[Support, float]:

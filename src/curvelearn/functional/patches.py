@@ -36,7 +36,7 @@ class Patches:
         patch = tuple(ceil(len(axis) / most) for axis in axes)
         cells = tuple(ceil(len(axis) / size) for axis, size in zip(axes, patch, strict=True))
         positions = tuple(
-            np.pad(axis.unit(axis.points), (0, count * size - len(axis)), mode="edge")
+            np.pad(axis.positions, (0, count * size - len(axis)), mode="edge")
             for axis, count, size in zip(axes, cells, patch, strict=True)
         )
         return cls(support, cells, patch, positions)

@@ -44,7 +44,7 @@ def fit_sparse(points: Points, n_curves: int, axis: Axis) -> SparseFit:
 
 def _fit_size(points: Points, n: int, axis: Axis, size: int, start: SparseFit | None) -> SparseFit:
     basis = orthonormal_basis("bspline", size, axis)
-    on_axis = basis(axis.unit(axis.points))
+    on_axis = basis.on(axis)
     size = on_axis.shape[1]
     grams, products = normal_equations(points.rows, basis(axis.unit(points.times)), points.values, n)
     n_points, total_square = len(points.values), float(points.values @ points.values)

@@ -40,9 +40,14 @@ class Axis:
         return (np.asarray(times, float) - self.domain[0]) / self.length
 
     @cached_property
+    def positions(self) -> Array:
+        """The points as positions in [0, 1]."""
+        return self.unit(self.points)
+
+    @cached_property
     def weights(self) -> Array:
         """Trapezoid weights that sum to one; the outer points also cover the rest of the domain."""
-        u = self.unit(self.points)
+        u = self.positions
         start = (u[0] + u[-1] - 1) / 2 if self.periodic else 0.0
         return np.diff(np.concatenate([[start], (u[1:] + u[:-1]) / 2, [start + 1]]))
 
@@ -130,7 +135,7 @@ def matching_times(source: Axis, response: Axis) -> Array:
     overlap = min(source.domain[1], response.domain[1]) - max(source.domain[0], response.domain[0])
     if overlap >= 0.5 * response.length and overlap >= 0.1 * source.length:
         return response.points
-    return source.domain[0] + source.length * response.unit(response.points)
+    return source.domain[0] + source.length * response.positions
 
 
 @storable

@@ -44,9 +44,8 @@ class Objective:
 
     def covariance(self, parameters: Array) -> Covariance:
         shape = np.exp(np.clip(SHAPE_CENTRE + SHAPE_SD * parameters[-4:], -30, 10))
-        return Covariance(
-            np.exp(np.clip(self.centre + self.loadings @ self._stretched(parameters)[0], -15, 6)), *shape.tolist()
-        )
+        relevance = np.exp(np.clip(self.centre + self.loadings @ self._stretched(parameters)[0], -15, 6))
+        return Covariance(relevance, *shape.tolist())
 
     def __call__(self, parameters: Array) -> tuple[float, Array]:
         covariance = self.covariance(parameters)
@@ -57,9 +56,8 @@ class Objective:
         volume, fit = vectors * np.sqrt(inverses @ self.importance), vectors @ (rotated * inverses)
         slope = 0.5 * (volume @ volume.T - (fit * (self.importance / scales)) @ fit.T)
         by_relevance, by_shape = covariance.gradient(exact.centres, self.same_group, slope)
-        gradient = np.concatenate(
-            [self.loadings.T @ by_relevance * self._stretched(parameters)[1], by_shape * SHAPE_SD]
-        )
+        by_loading = self.loadings.T @ by_relevance * self._stretched(parameters)[1]
+        gradient = np.concatenate([by_loading, by_shape * SHAPE_SD])
         return float(costs @ self.importance + parameters @ parameters / 2), gradient + parameters
 
 

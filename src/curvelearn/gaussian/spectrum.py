@@ -18,9 +18,6 @@ class Rows(NamedTuple):
     weights: Array  # (n,) the inverse of each row's share of noise
     groups: Array  # (n,)
 
-    def take(self, chosen: Array) -> "Rows":
-        return Rows(*(part[chosen] for part in self))
-
     def same_group(self) -> Array | None:
         """Which pairs of rows are in one group, or None if no group has two."""
         return None if len(np.unique(self.groups)) == len(self.groups) else self.groups[:, None] == self.groups

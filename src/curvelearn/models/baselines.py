@@ -1,5 +1,6 @@
 """The two neural baselines of Rao and Reimherr: a plain network on grid values, and one on component scores."""
 
+from dataclasses import replace
 from typing import Any
 
 from curvelearn.data.checks import check_count
@@ -10,9 +11,8 @@ from curvelearn.models.continuous_design import response_basis_size
 from curvelearn.models.dataset import Dataset
 from curvelearn.models.dense import DenseInputs, DenseNetwork, DensePredictor
 from curvelearn.models.network import Candidate
-from curvelearn.models.tables import padded, response_job, rounded_width
+from curvelearn.models.tables import padded, pointwise_job, response_job, rounded_width
 from curvelearn.storage import storable
-from curvelearn.training.job import Job
 
 
 @storable
@@ -42,22 +42,15 @@ class GridNetworkRegressor(DenseNetwork):
 
     def _candidates(self, data: Dataset) -> list[Candidate]:
         network, inputs, support = self._network(), DenseInputs.fit(data, on_grid=True), data.response.support
+        predictor = DensePredictor(network, inputs, [], support.size)
         if data.response.fpca.sparse:  # most points were seen too seldom to have an output of their own
-            coarse = standard_basis("grid", response_basis_size(data), support.axis)
-            hats = coarse(support.axis.unit(support.axis.points)).T
+            hats = standard_basis("grid", response_basis_size(data), support.axis).on(support.axis).T
+            predictor = replace(predictor, size=len(hats), decoder=hats)
             job = response_job(network, inputs(data.features), {}, data, padded(hats, rounded_width(len(hats)), axis=0))
-            start = self._starter(job, rounded_width(len(hats)))
-            return [
-                Candidate(job, start, lambda members: DensePredictor(network, inputs, members, len(hats), hats), {})
-            ]
-        width = rounded_width(support.size)
-        weight = data.weights[:, None]
-        if data.counts is not None:
-            weight = padded(data.cell_weights / data.cell_weights.mean(), width)
-        table = inputs(data.features) | {"target": padded(data.values, width), "weight": weight}
-        job = Job(network, table, padded(support.weights, width))
-        start = self._starter(job, width)
-        return [Candidate(job, start, lambda members: DensePredictor(network, inputs, members, support.size), {})]
+        else:
+            job = pointwise_job(network, inputs(data.features), {}, data)
+        start = self._starter(job, rounded_width(predictor.size))
+        return [Candidate(job, start, lambda members: replace(predictor, members=members), {})]
 
 
 @storable

@@ -15,13 +15,12 @@ from curvelearn.models.encoding import Features
 from curvelearn.models.expansions import Expansion, components_for, expansion, largest_expansion, smaller_sizes
 from curvelearn.models.network import Candidate
 from curvelearn.models.splits import Fold
-from curvelearn.models.tables import padded, response_job, rounded_width
+from curvelearn.models.tables import output_scales, padded, response_job, rounded_width, with_settled_signs
 from curvelearn.storage import storable
 from curvelearn.training.job import Arrays, Job, Plan
 
 LAMBDAS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-10)
 LEAST_SPREAD = 1e-3
-SCALE_POWER = 0.75
 JUDGED_CELLS = 2**18  # of each fold, when sizes are compared
 
 
@@ -146,22 +145,15 @@ def _last_layer(space: Expansion, roughness: Array | None) -> tuple[Array, Array
     smoother = identity if roughness is None else np.linalg.inv(identity + frame @ roughness @ frame.T)
     loadings = np.sqrt(fpca.variances)[:, None] / fpca.spread * fpca.components @ analysis
     _, spreads, axes = np.linalg.svd(np.vstack([loadings, LEAST_SPREAD * identity]) @ smoother, full_matrices=False)
-    axes = axes @ frame
-    axes *= np.where(axes @ np.cos(np.arange(axes.shape[1])) < 0, -1, 1)[:, None]
-    scales = spreads**SCALE_POWER
-    return space.mean @ analysis @ smoother @ frame, (scales / np.linalg.norm(scales))[:, None] * axes
+    return space.mean @ analysis @ smoother @ frame, output_scales(spreads)[:, None] * with_settled_signs(axes @ frame)
 
 
 def _coefficient_job(job: Job, data: Dataset, space: Expansion, intercept: Array, mixing: Array) -> Job:
     """The job of predicting each curve's own coefficients. Gaps take their conditional expectation first."""
-    fpca, size = space.fpca, rounded_width(len(intercept))
+    size = rounded_width(len(intercept))
     target = np.zeros((len(data), size), np.float32)
-    for rows in row_blocks(len(data), fpca.support.size):
-        values = data.values[rows]
-        if data.counts is not None:
-            gappy = fpca.support.wrap(np.where(data.counts[rows] > 0, data.response.decode(values), np.nan))
-            values = (fpca.complete(gappy) - fpca.mean) / fpca.spread
-        target[rows, : len(intercept)] = space.coefficients(values + space.mean) - intercept
+    for rows in row_blocks(*data.values.shape):
+        target[rows, : len(intercept)] = space.coefficients(data[rows].filled + space.mean) - intercept
     each = np.trace(space.gram) / len(intercept)  # so that the loss is about as large as the response's
     table = job.table | {"target": target, "weight": data.weights[:, None]}
     return replace(job, table=table, column_weights=np.full(size, each), fixed={"decoder": padded(mixing, size)})

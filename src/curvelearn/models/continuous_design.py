@@ -13,9 +13,9 @@ from curvelearn.functional.support import Axis, unit_axis
 from curvelearn.models.dataset import Dataset
 from curvelearn.models.encoding import Features
 from curvelearn.models.network import Candidate
-from curvelearn.models.tables import input_row, principal_axes, response_job
+from curvelearn.models.tables import input_row, output_scales, principal_axes, response_job
 from curvelearn.storage import storable
-from curvelearn.training.job import Arrays
+from curvelearn.training.job import Arrays, mean_output
 from curvelearn.training.layers import Layers, by_spread, input_spreads, random_matrix
 
 MAX_GRID = 256  # a direct layer on a finer grid interpolates its weights between this many points
@@ -63,9 +63,7 @@ class ContinuousPredictor:
         return {"x": input_row([*projected, features.scalars])}
 
     def predict(self, features: Features) -> Array:
-        inputs = self.inputs(features)
-        outputs = [self.network.forward(np, weights, self.fixed, inputs) for weights in self.members]
-        return np.mean(outputs, axis=0, dtype=float) @ self.decoder
+        return mean_output(self.network, self.members, self.fixed, self.inputs(features)) @ self.decoder
 
 
 def lay_out(shape: Shape, data: Dataset, penalised: bool) -> Candidate:
@@ -80,10 +78,10 @@ def lay_out(shape: Shape, data: Dataset, penalised: bool) -> Candidate:
             fixed[f"analysis{layer + 1}"] = hidden.weights[:, None] * bases[layer + 1].incoming[0](hidden.points)
     fixed = {name: matrix.astype(np.float32) for name, matrix in fixed.items()}
     projections = {
-        name: fpca.support.weights[:, None] * _on_points(basis, fpca.support.axis)
+        name: fpca.support.weights[:, None] * basis.on(fpca.support.axis)
         for (name, fpca), basis in zip(data.encoder.functions.items(), bases[0].incoming, strict=True)
     }
-    decoder = _on_points(bases[-1].outgoing, data.response.support.axis).T
+    decoder = bases[-1].outgoing.on(data.response.support.axis).T
     predictor = ContinuousPredictor(Layers(shape.activations), bases, fixed, projections, decoder, [])
     inputs = predictor.inputs(data.features)
     width = inputs["x"].shape[1]
@@ -99,10 +97,8 @@ def lay_out(shape: Shape, data: Dataset, penalised: bool) -> Candidate:
             matrix = random_matrix(rng, rows if layer else width, own.neurons * columns, 0.5 if hidden else 0.1)
             if not layer:
                 matrix *= by_spread(spreads)
-            weights |= {
-                f"w{layer}": matrix,
-                f"b{layer}": random_matrix(rng, 1, own.neurons * intercepts, 0.25 * hidden)[0],
-            }
+            weights[f"w{layer}"] = matrix
+            weights[f"b{layer}"] = random_matrix(rng, 1, own.neurons * intercepts, 0.25 * hidden)[0]
         return weights
 
     job = response_job(predictor.network, inputs, fixed, data, decoder)
@@ -144,15 +140,11 @@ def response_basis_size(data: Dataset) -> int:
     noise = fpca.noise / len(axis) * (1 + np.sqrt(len(axis) / len(data))) ** 2
     signal = np.maximum(fpca.variances - 2 * noise, 0)
     for size in (16, 32):
-        functions = _on_points(orthonormal_basis("bspline", size, axis), axis)
+        functions = orthonormal_basis("bspline", size, axis).on(axis)
         missed = 1 - ((fpca.components * axis.weights @ functions) ** 2).sum(axis=1)
         if signal @ missed <= 0.002 * signal.sum() + 2 * fpca.noise * np.count_nonzero(signal) / len(data):
             return size
     return 64
-
-
-def _on_points(basis: Basis, axis: Axis) -> Array:
-    return basis(axis.unit(axis.points))
 
 
 def _scaled(basis: Basis, power: float) -> Basis:
@@ -170,7 +162,7 @@ def _input_basis(kind: str, size: int, fpca: FPCA, keep_all: bool) -> Basis:
     The axes keep their own spreads: whitening them, even partly, made real data overfit.
     """
     basis = orthonormal_basis(kind, size, fpca.support.axis)
-    spreads, axes = principal_axes(fpca, _on_points(basis, fpca.support.axis))
+    spreads, axes = principal_axes(fpca, basis.on(fpca.support.axis))
     kept = len(spreads) if keep_all else max(1, int((spreads > NEGLIGIBLE_SPREAD).sum()))
     return _mixed(basis, INPUT_SPREAD * axes[:, :kept])
 
@@ -178,9 +170,8 @@ def _input_basis(kind: str, size: int, fpca: FPCA, keep_all: bool) -> Basis:
 def _output_basis(kind: str, size: int, fpca: FPCA) -> Basis:
     """The basis turned to the response's principal axes, scaled so that the weak ones are learnt slowly."""
     basis = orthonormal_basis(kind, size, fpca.support.axis)
-    spreads, axes = principal_axes(fpca, _on_points(basis, fpca.support.axis))
-    scales = (spreads + NEGLIGIBLE_SPREAD) ** 0.75
-    return _mixed(basis, axes * scales / np.linalg.norm(scales))
+    spreads, axes = principal_axes(fpca, basis.on(fpca.support.axis))
+    return _mixed(basis, axes * output_scales(spreads + NEGLIGIBLE_SPREAD))
 
 
 def _roughness_moments(bases: list[LayerBases], width: int) -> dict[str, Any]:

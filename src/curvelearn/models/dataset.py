@@ -10,6 +10,7 @@ import numpy as np
 from curvelearn._typing import Array
 from curvelearn.data.checks import as_numbers, listing
 from curvelearn.data.inputs import Functions, Inputs, check_paired
+from curvelearn.functional.fpca import principal_components
 from curvelearn.models.encoding import Features, InputEncoder
 from curvelearn.models.response import ResponseCode
 from curvelearn.models.scoring import has_observations
@@ -89,10 +90,6 @@ class Dataset:
     def has_surfaces(self) -> bool:
         return any(fpca.support.is_surface for fpca in (self.response.fpca, *self.encoder.functions.values()))
 
-    def thinned(self, most: int) -> Self:
-        """At most `most` rows, drawn at random and kept in order."""
-        return self if len(self) <= most else self[np.sort(self.rng(3).permutation(len(self))[:most])]
-
     @cached_property
     def cell_weights(self) -> Array:
         """(n, m) sample weight times count. For a complete response it is a view that takes no memory."""
@@ -108,6 +105,11 @@ class Dataset:
         fpca = self.response.fpca
         gappy = fpca.support.wrap(np.where(self.counts > 0, self.response.decode(self.values), np.nan))
         return self.response.standardise(fpca.complete(gappy))
+
+    def response_components(self, most: int) -> tuple[Array, Array]:
+        """The mean (m,) and leading components (k, m) of `filled` on these rows, with every point counting alike."""
+        mean = np.average(self.filled, axis=0, weights=self.weights)
+        return mean, principal_components(self.filled - mean, np.ones(len(mean)), len(self), most)[1]
 
     def rng(self, purpose: int = 0) -> np.random.Generator:
         """A fresh generator, the same each time for one `purpose`."""

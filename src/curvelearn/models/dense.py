@@ -16,7 +16,7 @@ from curvelearn.models.encoding import Features
 from curvelearn.models.network import NetworkModel, activations_for, one_or_several
 from curvelearn.models.tables import input_row
 from curvelearn.storage import storable
-from curvelearn.training.job import Arrays, Job
+from curvelearn.training.job import Arrays, Job, mean_output
 from curvelearn.training.layers import Layers, dense_start, input_spreads
 
 CURVE_SPREAD = 2.0  # the root of the summed variance of one input curve's columns; a scalar's is 1
@@ -107,9 +107,7 @@ class DensePredictor:
     decoder: Array | None = None
 
     def predict(self, features: Features) -> Array:
-        inputs = self.inputs(features)
-        each = [self.network.forward(np, weights, {}, inputs) for weights in self.members]
-        outputs = np.mean(each, axis=0, dtype=float)[:, : self.size]
+        outputs = mean_output(self.network, self.members, {}, self.inputs(features))[:, : self.size]
         return outputs if self.decoder is None else outputs @ self.decoder
 
 

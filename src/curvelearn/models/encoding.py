@@ -9,20 +9,16 @@ import numpy as np
 import pandas as pd
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import as_numbers, listing, row_blocks
+from curvelearn.data.checks import as_numbers, listing
 from curvelearn.data.curves import Curves
 from curvelearn.data.inputs import Column, Inputs, as_categories, as_inputs
+from curvelearn.data.rows import tabulated
 from curvelearn.data.surfaces import Surfaces
 from curvelearn.functional.fpca import FPCA
 from curvelearn.storage import storable
 
 MAX_LEVELS = 1_000
 TRUTH_VALUES = {"False": "0", "True": "1"}  # a column of flags turns into numbers easily, and back
-SINGLE_PRECISION_ABOVE = 2**22  # cells; larger tables are held as float32
-
-
-def table_dtype(n_rows: int, n_columns: int) -> type:
-    return np.float32 if n_rows * n_columns > SINGLE_PRECISION_ABOVE else np.float64
 
 
 @dataclass(frozen=True)
@@ -183,18 +179,20 @@ class InputEncoder:
 
     def encode(self, inputs: Inputs) -> Features:
         columns: dict[str, Any] = inputs.columns
-        n = len(inputs)
-        curves: dict[str, Array] = {}
-        scores = {}
+        curves, scores = {}, {}
         for name, fpca in self.functions.items():
-            size = fpca.support.size
-            curves[name] = np.empty((n, size), table_dtype(n, size))
-            for rows in row_blocks(n, size):
-                part = columns[name] if rows.stop - rows.start == n else columns[name][rows]
-                curves[name][rows] = (fpca.complete(part, f"Input {name!r}") - fpca.mean) / fpca.spread
+            curves[name] = _standardised(columns[name], fpca, name)
             scores[name] = curves[name] @ (fpca.components * fpca.support.weights).T.astype(curves[name].dtype)
         scalars = [code.encode(columns[name], name) for name, code in self.scalars.items()]
-        return Features(curves, scores, np.hstack([np.empty((n, 0)), *scalars]))
+        return Features(curves, scores, np.hstack([np.empty((len(inputs), 0)), *scalars]))
+
+
+def _standardised(sample: Curves | Surfaces, fpca: FPCA, name: str) -> Array:
+    def block(rows: slice) -> Array:
+        part = sample if rows.stop - rows.start == len(sample) else sample[rows]
+        return (fpca.complete(part, f"Input {name!r}") - fpca.mean) / fpca.spread
+
+    return tabulated(block, len(sample), fpca.support.size)
 
 
 def _fit_code(name: str, column: Column) -> FPCA | NumberCode | CategoryCode:

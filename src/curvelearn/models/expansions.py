@@ -65,7 +65,7 @@ def expansion(fpca: FPCA, kind: str, size: int) -> Expansion:
         return Expansion(fpca, len(functions), functions)
     axes = fpca.support.axes
     bases = tuple(_well_conditioned(kind, size, axis) for axis in axes)
-    functions = reduce(np.kron, [basis(axis.unit(axis.points)).T for basis, axis in zip(bases, axes, strict=True)])
+    functions = reduce(np.kron, [basis.on(axis).T for basis, axis in zip(bases, axes, strict=True)])
     return Expansion(fpca, max(basis.size for basis in bases), functions, bases)
 
 
@@ -101,7 +101,7 @@ def _well_conditioned(kind: str, size: int, axis: Axis) -> Basis:
 
     The knots next to the ends are then left out, as in spline interpolation.
     """
-    basis, u = standard_basis(kind, size, axis), axis.unit(axis.points)
+    basis, u = standard_basis(kind, size, axis), axis.positions
     if kind != "bspline" or basis.periodic or basis.size <= 4 or np.linalg.cond(basis(u)) < WORST_CONDITION:
         return basis
     inner = np.interp(np.linspace(0, len(u) - 1, basis.size)[2:-2], np.arange(len(u)), u)

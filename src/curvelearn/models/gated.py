@@ -13,10 +13,10 @@ from curvelearn.models.dataset import Dataset
 from curvelearn.models.encoding import Features
 from curvelearn.models.local import LocalLayout
 from curvelearn.models.network import Candidate, NetworkModel
-from curvelearn.models.tables import input_row, padded, response_job, shares_compiled_code
+from curvelearn.models.tables import input_row, padded, response_job, scaled_components, shares_compiled_code
 from curvelearn.models.tempering import Tempering
 from curvelearn.storage import storable
-from curvelearn.training.job import Arrays
+from curvelearn.training.job import Arrays, mean_output
 from curvelearn.training.layers import Layers, dense_start, input_spreads
 
 INPUT_COMPONENTS, OUTPUT_COMPONENTS = 8, 16
@@ -39,15 +39,12 @@ class GatedPredictor:
     def inputs(self, features: Features) -> Arrays:
         scores = [part[:, :INPUT_COMPONENTS] for part in features.scores.values()]
         row = input_row([*scores, SCALAR_SPREAD * self.tempering(features.scalars)])
-        return {"x": padded(row, max(self.min_width, row.shape[1]))} | (
-            self.local.inputs(features) if self.local else {}
-        )
+        inputs = {"x": padded(row, max(self.min_width, row.shape[1]))}
+        return inputs | self.local.inputs(features) if self.local else inputs
 
     def predict(self, features: Features) -> Array:
-        inputs = self.inputs(features)
         members = ({name: stack[k] for name, stack in self.weights.items()} for k in range(len(self.weights["w0"])))
-        outputs = [self.network.forward(np, weights, self.fixed, inputs) for weights in members]
-        return np.mean(outputs, axis=0, dtype=float) @ self.decoder
+        return mean_output(self.network, members, self.fixed, self.inputs(features)) @ self.decoder
 
 
 @storable
@@ -113,10 +110,7 @@ class GatedNetworkRegressor(NetworkModel):
 
     def _candidates(self, data: Dataset) -> list[Candidate]:
         network = Layers(("silu",) * self.layers, bool(self.gated), bool(self.local), bool(self.bounded))
-        fpca = data.response.fpca
-        scales = (fpca.variances[:OUTPUT_COMPONENTS] / fpca.spread**2) ** 0.375  # weak components learn slowly
-        decoder = fpca.components[:OUTPUT_COMPONENTS] * (scales / np.linalg.norm(scales))[:, None]
-        decoder = padded(decoder, OUTPUT_COMPONENTS, axis=0)
+        decoder = scaled_components(data.response.fpca, OUTPUT_COMPONENTS)
         min_width = MIN_WIDTH if shares_compiled_code(data) else 0
         predictor = GatedPredictor(network, Tempering.fit(data.features.scalars), min_width, None, {}, decoder, {})
         if self.local:

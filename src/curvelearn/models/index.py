@@ -8,6 +8,7 @@ import numpy as np
 from curvelearn._typing import Array
 from curvelearn.data.checks import check_count
 from curvelearn.data.inputs import Functions, Inputs
+from curvelearn.data.rows import thinned
 from curvelearn.functional.fpca import FPCA
 from curvelearn.models.base import Trained, per_response
 from curvelearn.models.dataset import MIN_ROWS, Dataset
@@ -15,8 +16,7 @@ from curvelearn.models.encoding import CategoryCode, Features
 from curvelearn.models.penalised.evidence import Trait, Traits
 from curvelearn.models.penalised.model import PenalisedModel, Regression, TermsPredictor
 from curvelearn.models.penalised.pursuit import LINK_DECAY, LINK_DEGREES, Link, Rows, pursue, standardised
-from curvelearn.models.penalised.smoothing import effective_rows, working_values
-from curvelearn.models.penalised.solver import project
+from curvelearn.models.penalised.smoothing import effective_rows, project, working_values
 from curvelearn.models.penalised.summaries import Summaries
 from curvelearn.models.penalised.terms import linear_terms
 from curvelearn.models.quadratic import ProductTerm
@@ -83,12 +83,13 @@ class IndexRegressor(PenalisedModel):
 
     def _fit_folds(self, data: Dataset, folds: list[Fold]) -> Trained:
         """Directions are too flexible to share between folds. Only their number and the trust in them are."""
-        count, trust = _validate(_thinned(data), None if isinstance(self.n_indices, str) else self.n_indices)
+        wanted = None if isinstance(self.n_indices, str) else self.n_indices
+        count, trust = _validate(thinned(data, MAX_SEARCH_ROWS), wanted)
         whole, *by_fold = (self._fitted(part, count, trust) for part in (data, *(data[fold.train] for fold in folds)))
         return Trained(whole, [*by_fold])
 
     def _fitted(self, data: Dataset, count: int, trust: float) -> TermsPredictor:
-        sample, terms = _thinned(data), []
+        sample, terms = thinned(data, MAX_SEARCH_ROWS), []
         summaries = Summaries.fit(sample, MAX_SUMMARIES)
         if len(summaries.chosen):
             rows, starts = _search_inputs(sample, summaries)
@@ -131,12 +132,6 @@ class IndexRegressor(PenalisedModel):
         return found
 
 
-def _thinned(data: Dataset) -> Dataset:
-    if len(data) <= MAX_SEARCH_ROWS:
-        return data
-    return data[np.sort(np.random.default_rng(0).choice(len(data), MAX_SEARCH_ROWS, replace=False))]
-
-
 def _validate(data: Dataset, count: int | None) -> tuple[int, float]:
     """The number of indices, and the share of the fitted effect that held-out curves bear out.
 
@@ -157,10 +152,8 @@ def _validate(data: Dataset, count: int | None) -> tuple[int, float]:
         sums = []
         for rows, starts, summaries, test in trials:
             fit = pursue(rows, starts[:, :size])
-            effects, actual = (
-                fit.effects(summaries(test.features)) @ rows.basis.T,
-                test.values - fit.mean @ rows.basis.T,
-            )
+            effects = fit.effects(summaries(test.features)) @ rows.basis.T
+            actual = test.values - fit.mean @ rows.basis.T
             products = (effects**2, effects * actual, (actual - effects) ** 2)
             sums.append([(test.cell_weights * product).sum(axis=1) for product in products])
         squares, agreements, errors = np.hstack(sums)

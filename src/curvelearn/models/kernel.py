@@ -10,7 +10,8 @@ from curvelearn._typing import Array
 from curvelearn.cores import on_cores
 from curvelearn.data.checks import check_count
 from curvelearn.data.inputs import Functions, Inputs
-from curvelearn.functional.fpca import FPCA, principal_components
+from curvelearn.data.rows import thinned
+from curvelearn.functional.fpca import FPCA
 from curvelearn.gaussian.covariance import Covariance
 from curvelearn.gaussian.learning import learn_covariance, left_out_share, sharpened
 from curvelearn.gaussian.spectrum import ExactSpectrum, LowRankSpectrum, Rows
@@ -37,6 +38,10 @@ def _scores(features: Features) -> dict[str, Array]:
 
 def _table(features: Features, tempering: Tempering) -> Array:
     return np.concatenate([*_scores(features).values(), tempering(features.scalars)], axis=1, dtype=float)
+
+
+def _rows(data: Dataset, tempering: Tempering) -> Rows:
+    return Rows(_table(data.features, tempering), data.weights, data.groups)
 
 
 @storable
@@ -119,11 +124,9 @@ class KernelRegressor(CurveModel):
 
     def _covariance(self, data: Dataset, tempering: Tempering) -> Covariance:
         def problem(most: int) -> tuple[Rows, Array]:
-            part = data.thinned(most)
-            mean, components = _components(part, LEARNING_OUTPUTS)
-            return Rows(_table(part.features, tempering), part.weights, part.groups), (
-                part.filled - mean
-            ) @ components.T
+            part = thinned(data, most, data.rng(3))
+            mean, components = part.response_components(LEARNING_OUTPUTS)
+            return _rows(part, tempering), (part.filled - mean) @ components.T
 
         widths = {name: scores.shape[1] for name, scores in _scores(data.features).items()}
         widths |= {name: code.width for name, code in data.encoder.scalars.items()}
@@ -137,14 +140,14 @@ class KernelRegressor(CurveModel):
         return covariance
 
     def _solve(self, data: Dataset, tempering: Tempering, covariance: Covariance) -> KernelPredictor:
-        data = data.thinned(MAX_ROWS)
-        rows = Rows(_table(data.features, tempering), data.weights, data.groups)
+        data = thinned(data, MAX_ROWS, data.rng(3))
+        rows = _rows(data, tempering)
         spectrum: ExactSpectrum | LowRankSpectrum
         if len(data) <= self.max_centres:
             spectrum = ExactSpectrum.of(covariance, rows)
         else:
             spectrum = LowRankSpectrum(covariance, rows, data.rng(4).permutation(len(data))[: self.max_centres])
-        mean, components = _components(data, MAX_OUTPUTS)
+        mean, components = data.response_components(MAX_OUTPUTS)
         outputs = (data.filled - mean) @ components.T
         coefficients, (ridges, _, _) = spectrum.solve(outputs)
         if data.counts is not None and (data.counts == 0).mean() > REFILL_ABOVE and len(components):
@@ -157,9 +160,3 @@ class KernelRegressor(CurveModel):
                 outputs = (predicted + residuals.complete(gappy) - mean) @ components.T
                 coefficients = spectrum.solve_at(outputs, ridges)
         return KernelPredictor(tempering, covariance, spectrum.centres, coefficients, components, mean)
-
-
-def _components(data: Dataset, most: int) -> tuple[Array, Array]:
-    """The response's mean and principal components on these rows, with every point counting alike."""
-    mean = np.average(data.filled, axis=0, weights=data.weights)
-    return mean, principal_components(data.filled - mean, np.ones(len(mean)), len(data), most)[1]

@@ -66,7 +66,7 @@ class LocalLayout:
 
     def fixed(self, components: Array) -> Arrays:
         """The response's components and a basis of time, each on the local grid."""
-        clock = 2 * standard_basis("bspline", CLOCK_SIZE, self.grid)(self.grid.unit(self.grid.points))
+        clock = 2 * standard_basis("bspline", CLOCK_SIZE, self.grid).on(self.grid)
         tables = {
             "loadings": self.response.interpolate(components, self.grid.points).T,
             "clock": padded(clock, CLOCK_SIZE),
@@ -107,7 +107,7 @@ def _windows(source: Axis, grid: Axis) -> Array:
     now = np.zeros((len(source), len(times)))
     positions, shares = source.stencil(times, smooth=False)
     np.add.at(now, (positions, np.arange(len(times))[:, None]), shares)
-    lags = source.unit(times) - source.unit(source.points)[:, None]
+    lags = source.unit(times) - source.positions[:, None]
     lags = lags % 1 if source.periodic else lags
     windows = [now]
     for memory in MEMORIES:

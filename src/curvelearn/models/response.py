@@ -9,10 +9,10 @@ from curvelearn._typing import Array
 from curvelearn.data.checks import as_times, row_blocks
 from curvelearn.data.curves import Curves, Points
 from curvelearn.data.inputs import Functions, Inputs, check_paired
+from curvelearn.data.rows import table_dtype
 from curvelearn.data.surfaces import Surfaces
 from curvelearn.functional.fpca import FPCA
 from curvelearn.functional.support import Support, support_of
-from curvelearn.models.encoding import table_dtype
 from curvelearn.storage import storable
 
 MAX_DEFAULT_TIMES = 2_000  # irregular responses with more distinct times are predicted on the working grid

@@ -16,9 +16,9 @@ from curvelearn.models.continuous_design import INPUT_SPREAD, Shape
 from curvelearn.models.dataset import Dataset
 from curvelearn.models.encoding import Features
 from curvelearn.models.network import Candidate
-from curvelearn.models.tables import input_row, padded, response_job, rounded_width
+from curvelearn.models.tables import input_row, response_job, rounded_width, scaled_components
 from curvelearn.storage import storable
-from curvelearn.training.job import Arrays, Job
+from curvelearn.training.job import Arrays, Job, mean_output
 from curvelearn.training.layers import random_matrix
 from curvelearn.training.shared_layers import NEAR_GAIN, SharedLayers
 
@@ -53,9 +53,7 @@ class SurfacePredictor:
         widest = max(len(value) for name, value in self.members[0].items() if name.startswith(("near", "b0")))
         parts = [np.empty((0, self.decoder.support.size if isinstance(self.decoder, Patches) else len(self.decoder.T)))]
         for rows in row_blocks(len(features), prod(self.network.cells) * widest):
-            inputs = self.inputs(features[rows])
-            outputs = [self.network.forward(np, weights, self.fixed, inputs) for weights in self.members]
-            mean = np.mean(outputs, axis=0, dtype=float)
+            mean = mean_output(self.network, self.members, self.fixed, self.inputs(features[rows]))
             parts.append(self.decoder.restore(mean) if isinstance(self.decoder, Patches) else mean @ self.decoder)
         return np.concatenate(parts)
 
@@ -81,7 +79,7 @@ def surface_candidate(data: Dataset, shape: Shape) -> Candidate:
 
     b_size, *w_sizes = shape.sizes or (INTERCEPT_SIZE, KERNEL_SIZE)
     smooth = _tensor_basis("bspline" if direct else shape.kind, b_size, frame.cells)
-    components = _scaled_components(response)
+    components = scaled_components(response, rounded_width(len(response.components)))
     fixed = {"intercept": smooth / 2}
     if not direct:
         fixed["waves"] = _waves(min(w_sizes), frame.cells)
@@ -165,13 +163,6 @@ def _starting_weights(
     if "pooling" in fixed:
         return weights | {"output": np.zeros((len(fixed["pooling"]) * neurons[-1], n_components))}
     return weights | {"output": np.zeros((neurons[-1], prod(predictor.network.patch))), "b_output": np.zeros(1)}
-
-
-def _scaled_components(fpca: FPCA) -> Array:
-    """The response's components (k, m), scaled so that the weak ones are learnt slowly, and padded."""
-    scales = fpca.variances**0.375
-    components = fpca.components * (scales / (np.linalg.norm(scales) or 1))[:, None]
-    return padded(components, rounded_width(len(components)), axis=0)
 
 
 def _tensor_basis(kind: str, size: int, cells: tuple[int, ...]) -> Array:

@@ -35,23 +35,47 @@ def principal_axes(fpca: FPCA, functions: Array) -> tuple[Array, Array]:
     """For orthonormal `functions` (m, k): the spread (k,) of curves along each principal axis, and the axes (k, k)."""
     loadings = np.sqrt(fpca.variances)[:, None] / fpca.spread * fpca.components * fpca.support.weights @ functions
     _, spreads, axes = np.linalg.svd(np.vstack([loadings, np.zeros(functions.shape[1])]))
-    axes = axes.T * np.where(axes @ np.cos(np.arange(len(axes))) < 0, -1, 1)
-    return padded(spreads[: len(axes)], len(axes)), axes
+    return padded(spreads[: len(axes)], len(axes)), with_settled_signs(axes).T
+
+
+def with_settled_signs(axes: Array) -> Array:
+    """Rows with their signs set by a rule, since a decomposition leaves them to rounding."""
+    return axes * np.where(axes @ np.cos(np.arange(axes.shape[1])) < 0, -1, 1)[:, None]
+
+
+def output_scales(spreads: Array) -> Array:
+    """Factors for a network's outputs along axes with these spreads, so that the weak ones are learnt slowly."""
+    scales = spreads**0.75
+    return scales / np.linalg.norm(scales)
+
+
+def scaled_components(fpca: FPCA, size: int) -> Array:
+    """(size, m): the response's leading components times their `output_scales`, and then zeros."""
+    return padded(fpca.components[:size] * output_scales(np.sqrt(fpca.variances[:size]))[:, None], size, axis=0)
+
+
+def pointwise_job(network: Network, inputs: Arrays, fixed: Arrays, data: Dataset) -> Job:
+    """The job of predicting the response at each point, padded to a rounded width, under the masked integral loss."""
+    support = data.response.support
+    size = rounded_width(support.size)
+    weight = data.weights[:, None]
+    if data.counts is not None:
+        weight = padded(data.cell_weights / data.cell_weights.mean(), size)
+    table = inputs | {"target": padded(data.values, size), "weight": weight}
+    return Job(network, table, padded(support.weights, size), fixed=fixed)
 
 
 def response_job(network: Network, inputs: Arrays, fixed: Arrays, data: Dataset, decoder: Array) -> Job:
-    """The job of predicting the response as outputs @ decoder (k, m), under the masked integral loss.
+    """The job of predicting the response as outputs @ decoder (k, m), with the loss of `pointwise_job`.
 
     The rows of `decoder` must be orthogonal under the quadrature; zero rows are padding. With no gaps the
     loss is then the same, up to a constant, on the response's k coefficients, which is much less work.
     """
     quadrature = data.response.support.weights
-    if data.counts is None:
-        norms = decoder**2 @ quadrature
-        analysis = (decoder * quadrature).T / np.where(norms > 0, norms, np.inf)
-        table = {"target": data.values @ analysis.astype(data.values.dtype), "weight": data.weights[:, None]}
-        return Job(network, inputs | table, norms, fixed=fixed)
-    size = rounded_width(len(quadrature))
-    weight = data.cell_weights / data.cell_weights.mean()
-    table = {"target": padded(data.values, size), "weight": padded(weight, size)}
-    return Job(network, inputs | table, padded(quadrature, size), fixed=fixed | {"decoder": padded(decoder, size)})
+    if data.counts is not None:
+        wide = padded(decoder, rounded_width(len(quadrature)))
+        return pointwise_job(network, inputs, fixed | {"decoder": wide}, data)
+    norms = decoder**2 @ quadrature
+    analysis = (decoder * quadrature).T / np.where(norms > 0, norms, np.inf)
+    table = {"target": data.values @ analysis.astype(data.values.dtype), "weight": data.weights[:, None]}
+    return Job(network, inputs | table, norms, fixed=fixed)

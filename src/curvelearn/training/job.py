@@ -1,6 +1,6 @@
 """What the training loop is asked to do and what it hands back. Nothing here needs JAX."""
 
-from collections.abc import Generator, Hashable, Sequence
+from collections.abc import Generator, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias, TypeVar
 
@@ -22,6 +22,11 @@ class Network(Hashable, Protocol):
 
     def penalty(self, weights: Arrays, fixed: Arrays, outputs: Any, strengths: Any) -> Any:
         """A number to add to the training loss."""
+
+
+def mean_output(network: Network, members: Iterable[Arrays], fixed: Arrays, inputs: Arrays) -> Array:
+    """What an ensemble of trained networks predicts, with NumPy."""
+    return np.mean([network.forward(np, weights, fixed, inputs) for weights in members], axis=0, dtype=float)
 
 
 @dataclass(frozen=True)

@@ -36,20 +36,20 @@ ACTIVATIONS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-def _each_neuron(values: Any, matrix: Any) -> Any:
-    """Apply `matrix` (a, b) to each neuron of values (..., neurons * a)."""
+def each_neuron(values: Any, matrix: Any) -> Any:
+    """Apply `matrix` (a, b) to each neuron of values (..., neurons * a), as one product of two matrices."""
     return (values.reshape(-1, matrix.shape[0]) @ matrix).reshape(*values.shape[:-1], -1)
 
 
 def continuous_layer(weights: Arrays, fixed: Arrays, layer: int, incoming: Any) -> Any:
     """b(s) + Σ_j ∫ w_j(s, t) H_j(t) dt for each neuron, before the activation: (batch, neurons * grid)."""
     if (analysis := fixed.get(f"analysis{layer}")) is not None:
-        incoming = _each_neuron(incoming, analysis)
+        incoming = each_neuron(incoming, analysis)
     mixed, intercept = incoming @ weights[f"w{layer}"], weights[f"b{layer}"]
     if (synthesis := fixed.get(f"synthesis{layer}")) is not None:
-        mixed = _each_neuron(mixed, synthesis)
+        mixed = each_neuron(mixed, synthesis)
     if (basis := fixed.get(f"intercept{layer}")) is not None:
-        intercept = _each_neuron(intercept, basis)
+        intercept = each_neuron(intercept, basis)
     return mixed + intercept
 
 
@@ -92,9 +92,8 @@ class Layers:
         if self.local:
             points = inputs["points"].astype(int)
             local = xp.concatenate([fixed["clock"][points], inputs["local"]], axis=-1)
-            outputs = (fixed["loadings"][points] * outputs[:, None]).sum(axis=-1) + local_term(
-                xp, weights, local, hidden
-            )
+            at_points = (fixed["loadings"][points] * outputs[:, None]).sum(axis=-1)
+            outputs = at_points + local_term(xp, weights, local, hidden)
         return outputs
 
     def _activate(self, xp: Any, activation: str, values: Any) -> Any:

@@ -24,9 +24,10 @@ from curvelearn.training.job import CHECKPOINTS, Arrays, Job, Member, Network, O
 MIN_ROWS, WIDE_ROW = 8192, 2048
 MAX_VALIDATION_ROWS = 2048
 MAX_BATCHED_BYTES = 2**31
+MEMBERS_IN_STEPS_OF = 8  # a few spare members cost a GPU far less than compiling for each number
 N_STRIDES = 16
 DIVERGED_ABOVE = 1e3  # training loss; predicting the mean curve scores about 1
-CPU_OPTIONS = {
+CPU_OPTIONS: dict[str, Any] = {
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",  # members already take a core each
     "xla_backend_optimization_level": 1,  # compiles a fifth sooner, and runs as fast
     "xla_cpu_prefer_vector_width": 512,
@@ -104,10 +105,12 @@ def _run_alike(jobs: list[Job]) -> Iterator[Outcome]:
             (_single(job.fixed), _settings(job, member, length, offset), _single(member.weights))
             for job, member, offset in entries[start : start + width]
         ]
-        fixed, settings, weights = jax.tree.map(lambda *leaves: np.stack(leaves), *parts)
+        spares = [] if _is_wide(first.table) else parts[:1] * (-len(parts) % MEMBERS_IN_STEPS_OF)
+        fixed, settings, weights = jax.tree.map(lambda *leaves: np.stack(leaves), *parts, *spares)
         kept, *results = _train(first, 0, fixed, table, settings, weights)
-        for position, result in enumerate(zip(*results, strict=True)):
-            outcomes.append(_outcome({name: stack[position] for name, stack in kept.items()}, *result))
+        for position in range(len(parts)):
+            own = {name: stack[position] for name, stack in kept.items()}
+            outcomes.append(_outcome(own, *(result[position] for result in results)))
     return iter(outcomes)
 
 
@@ -143,12 +146,15 @@ def _rounded(n_rows: int) -> int:
     return max(MIN_ROWS, 1 << (n_rows - 1).bit_length()) if n_rows <= 2**16 else -(-n_rows // 2**16) * 2**16
 
 
+def _is_wide(table: Arrays) -> bool:
+    """Wide rows, such as images, would waste more time and memory on padding than a compilation takes."""
+    return sum(column[0].size for column in table.values()) > WIDE_ROW
+
+
 def _stacked(tables: list[Arrays]) -> Arrays:
     """The rows of all the tables, padded with zeros that are never read."""
     n_rows = sum(len(table["target"]) for table in tables)
-    # Wide rows, such as images, would waste more time and memory on padding than a compilation takes.
-    is_wide = sum(column[0].size for column in tables[0].values()) > WIDE_ROW
-    length, stacked = -(-n_rows // 128) * 128 if is_wide else _rounded(n_rows), {}
+    length, stacked = -(-n_rows // 128) * 128 if _is_wide(tables[0]) else _rounded(n_rows), {}
     for name, first in tables[0].items():
         stacked[name] = np.zeros((length, *first.shape[1:]), np.float32)
         np.concatenate([table[name] for table in tables], out=stacked[name][:n_rows], casting="same_kind")

@@ -9,14 +9,9 @@ from typing import Any
 
 from curvelearn.storage import storable
 from curvelearn.training.job import Arrays
-from curvelearn.training.layers import ACTIVATIONS
+from curvelearn.training.layers import ACTIVATIONS, each_neuron
 
 NEAR_GAIN = 2.0  # Adam moves all weights alike, so this makes the near ones learn faster
-
-
-def _over_neurons(values: Any, matrix: Any) -> Any:
-    """(..., a) times (a, b), as one product of two matrices."""
-    return (values.reshape(-1, len(matrix)) @ matrix).reshape(*values.shape[:-1], -1)
 
 
 def _over_cells(functions: Any, hidden: Any) -> Any:
@@ -33,7 +28,7 @@ def near_convolution(xp: Any, hidden: Any, weights: Any, spacing: int) -> Any:
     framed = xp.pad(hidden, ((spacing, spacing), (spacing, spacing), (0, 0), (0, 0)))
     offsets = (0, spacing, 2 * spacing)
     neighbours = [framed[i : i + height, j : j + width] for i in offsets for j in offsets]
-    return _over_neurons(xp.concatenate(neighbours, axis=-1), weights)
+    return each_neuron(xp.concatenate(neighbours, axis=-1), weights)
 
 
 def fourier_convolution(xp: Any, hidden: Any, weights: Any, waves: Any) -> Any:
@@ -73,7 +68,7 @@ class SharedLayers:
             integrals = _over_cells(fixed["pooling"], hidden).transpose(1, 0, 2)
             return coefficients + integrals.reshape(len(x), -1) @ weights["output"]
         (height, width), (down, across) = self.cells, self.patch
-        patches = _over_neurons(hidden, weights["output"]).reshape(height, width, -1, down, across)
+        patches = each_neuron(hidden, weights["output"]).reshape(height, width, -1, down, across)
         whole = patches.transpose(2, 0, 3, 1, 4).reshape(len(x), height * down, width * across)
         surface = whole[:, : self.shape[0], : self.shape[1]].reshape(len(x), -1) + weights["b_output"]
         return surface + coefficients @ fixed["components"] - fixed["offset"]

@@ -45,13 +45,10 @@ class SpreadOfRows:
         columns = np.arange(len(means))
         if len(columns) > MAX_TRAITS:
             hardness = np.log((sizes.sum(axis=1) + 1e-12) / (counted.sum(axis=1) + 1e-12) + 0.1 * sizes.mean())
-            columns = np.sort(
-                np.argsort(-np.abs((hardness - hardness.mean()) @ standard).round(8), kind="stable")[:MAX_TRAITS]
-            )
-        fpca, support = data.response.fpca, data.response.support
-        pooling = None if support.is_surface else support.axis.unit(support.axis.points)
-        centre = fpca.mean_shape
-        spread = Spread.fit(predicted, standard[:, columns], sizes, counted, centre, pooling)
+            agreement = np.abs((hardness - hardness.mean()) @ standard).round(8)
+            columns = np.sort(np.argsort(-agreement, kind="stable")[:MAX_TRAITS])
+        pooling = None if data.response.support.is_surface else data.response.support.axis.positions
+        spread = Spread.fit(predicted, standard[:, columns], sizes, counted, data.response.fpca.mean_shape, pooling)
         return cls(spread, columns, means[columns], scales[columns])
 
     def logarithms(self, traits: Array, predicted: Array) -> tuple[Array, Array]:
@@ -67,9 +64,8 @@ def _inputs_table(features: Features) -> Array:
 def _trust(sizes: Array, shifts: Array) -> float:
     """The share of the rows' shifts that held up in other folds, by the likelihood of absolute errors."""
     shares = np.linspace(0, 1, 6)
-    return float(
-        shares[np.argmin([np.log(np.mean(sizes * np.exp(-k * shifts)) + 1e-300) + k * shifts.mean() for k in shares])]
-    )
+    costs = [np.log(np.mean(sizes * np.exp(-share * shifts)) + 1e-300) + share * shifts.mean() for share in shares]
+    return float(shares[np.argmin(costs)])
 
 
 @storable
@@ -111,9 +107,8 @@ class ErrorModel:
         library = ErrorLibrary.of(
             standardised, spreads, table @ directions, counted, data.response.support, n_units, data.rng(7)
         )
-        return cls(
-            fitted(np.ones(len(data), bool)), trust, margin, directions, library, varies
-        ), margin * spreads * varies
+        model = cls(fitted(np.ones(len(data), bool)), trust, margin, directions, library, varies)
+        return model, margin * spreads * varies
 
     def spreads(self, features: Features, predicted: Array) -> Array:
         base, shifts = self.spread.logarithms(_all_traits(features, predicted), predicted)

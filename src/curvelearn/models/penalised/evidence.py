@@ -61,22 +61,22 @@ class Evidence:
 
     def __init__(self, design: Design, targets: Array, n_effective: float) -> None:
         weights, self.root = design.row_weights, design.root
-        mean = weights @ targets / weights.sum()
-        self.totals, products = np.zeros(len(mean)), np.zeros((design.columns.shape[1], len(mean)))
-        for rows in row_blocks(*targets.shape):
-            centred = targets[rows] - mean
-            self.totals += weights[rows] @ centred**2
-            products += (design.columns[rows] - design.centre).T @ (weights[rows, None] * centred)
+        mean = design.mean_of(targets)
+        self.scatter, products = np.zeros((len(mean), len(mean))), np.zeros((design.columns.shape[1], len(mean)))
+        for rows in row_blocks(len(targets), len(mean) + len(products)):
+            centred = (targets[rows] - mean) * np.sqrt(weights[rows, None])
+            self.scatter += centred.T @ centred
+            products += design.whitened(rows).T @ centred
         if len(design) <= design.columns.shape[1]:
             self.explained = (targets - mean) * np.sqrt(weights)[:, None]
         else:
             sizes = np.linalg.norm(self.root, axis=0) + 1e-300
             balanced = self.root / sizes  # its rows are orthogonal
             self.explained = balanced @ (products / sizes[:, None]) / (balanced**2).sum(axis=1)[:, None]
-        floor = 1e-12 * self.totals + 1e-20 * self.totals.max() + 1e-200
-        self.unexplained = np.maximum(self.totals - (self.explained**2).sum(axis=0), floor)
-        # Large components count most, as they do in the error.
-        self.importance = np.sqrt(self.totals / (self.totals.max() or 1.0))
+        totals = self.scatter.diagonal()
+        floor = 1e-12 * totals + 1e-20 * totals.max() + 1e-200
+        self.unexplained = np.maximum(totals - (self.explained**2).sum(axis=0), floor)
+        self.importance = np.sqrt(totals / (totals.max() or 1.0))  # large components count most, as in the error
         self.freedom = n_effective - 1
         self.sizes = (self.root**2).sum(axis=0)
 

@@ -6,8 +6,9 @@ from typing import ClassVar
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import check_number, row_blocks
+from curvelearn.data.checks import check_number
 from curvelearn.data.inputs import Functions, Inputs
+from curvelearn.data.rows import tabulated
 from curvelearn.models.base import CurveModel, Trained
 from curvelearn.models.dataset import Dataset
 from curvelearn.models.encoding import Features
@@ -18,6 +19,7 @@ from curvelearn.models.penalised.terms import LocalTerm, Term, smooth_functions
 from curvelearn.models.splits import Fold
 from curvelearn.storage import storable
 
+TYPICAL_COLUMNS = 512  # only to size the blocks of rows
 LOCAL_COEFFICIENTS = 1_000  # shared by all the terms that vary along the response
 LOCAL_RATIO = 1e3  # the signal-to-noise ratio at which the search for such a term's penalty starts
 
@@ -75,7 +77,8 @@ class Regression:
             ]
         cells = None if data.counts is None else data.cell_weights
         row_weights = data.weights if cells is None else cells.mean(axis=1)
-        self.design = Design(_columns(terms, data.features), varying, outer, data.values, row_weights, cells)
+        columns = tabulated(lambda rows: _columns(terms, data.features[rows]), len(data), TYPICAL_COLUMNS)
+        self.design = Design(columns, varying, outer, data.values, row_weights, cells)
         prior = choose_prior(data, self.design, TraitTable.of([term.traits() for term in terms]), shapes, validate)
         self.prior = prior._replace(components=prior.components / smoothing, local=prior.local / smoothing)
 
@@ -101,7 +104,7 @@ class Regression:
             return curves - curves @ basis @ basis.T
 
         sums, squares, totals = np.zeros((3, len(basis)))
-        for part in (design[rows] for rows in row_blocks(len(design), 8 * len(basis))):
+        for part in design.blocks():
             residuals = part.weights * (part.values - part.fitted(solution, basis))
             sums += residuals.sum(axis=0)
             squares += np.square(rough(residuals)).sum(axis=0)

@@ -40,9 +40,8 @@ class Link:
         """(n, features), or their derivative along one index."""
         result = np.ones((len(indices), len(self.orders)))
         for position, own in enumerate(self.splines):
-            result *= (own.slopes if position == slope_along else own)(indices[:, position])[
-                :, self.orders[:, position]
-            ]
+            function = own.slopes if position == slope_along else own
+            result *= function(indices[:, position])[:, self.orders[:, position]]
         return result
 
 

@@ -6,11 +6,11 @@ from functools import cache
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import row_blocks
+from curvelearn.data.rows import tabulated
 from curvelearn.functional.fpca import FPCA, principal_components
 from curvelearn.models.dataset import Dataset
 from curvelearn.models.penalised.evidence import Evidence, TraitTable
-from curvelearn.models.penalised.solver import Design, Prior, Solver, local_part, project
+from curvelearn.models.penalised.solver import Design, Prior, Solver, local_part
 from curvelearn.models.penalised.terms import smooth_functions
 from curvelearn.models.splits import make_folds
 
@@ -43,15 +43,15 @@ def _by_likelihood(data: Dataset, design: Design, traits: TraitTable, local: Arr
         targets = project(values, functions)
         n_effective = effective_rows(targets, design.row_weights, data.groups)
         whole = Evidence(design, targets, n_effective)
+        del targets  # for a million curves, a gigabyte may be at stake
         previous, size = size, _size_needed(whole.gains(whole.normalised(traits.offset + traits.matrix @ point)))
         if exact and size <= previous:
             break
-        centred = targets[:, :size] - design.row_weights @ targets[:, :size] / design.row_weights.sum()
-        axes = np.linalg.eigh(centred.T @ (design.row_weights[:, None] * centred))[1][:, ::-1]
-        evidence = Evidence(design, centred @ axes, n_effective)
+        basis = functions[:, :size] @ np.linalg.eigh(whole.scatter[:size, :size])[1][:, ::-1]
+        evidence = Evidence(design, project(values, basis), n_effective)
         point = evidence.search(traits, point)
         variances = evidence.normalised(traits.offset + traits.matrix @ point)
-        prior = Prior(functions[:, :size] @ axes, variances, evidence.ratios(variances), local)
+        prior = Prior(basis, variances, evidence.ratios(variances), local)
         if not exact and not attempt:
             values = working_values(design, prior)
     return prior
@@ -64,12 +64,20 @@ def working_values(design: Design, prior: Prior | None) -> Array:
     """
     if design.cell_weights is None and (prior is None or not design.has_local):
         return design.values
-    fitted, local = np.zeros(()), np.zeros(())
-    if prior is not None:
-        solution = Solver(design, prior).solve(tolerance=LOOSE)
-        fitted, local = design.fitted(solution, prior.basis), local_part(design.varying, design.outer, solution.local)
-    expected = design.row_weights[:, None] * np.maximum(design.time_weights, 0.5)
-    return fitted - local + design.weights / expected * (design.values - fitted)
+    solution = None if prior is None else Solver(design, prior).solve(tolerance=LOOSE)
+
+    def block(rows: slice) -> Array:
+        part, fitted, local = design[rows], np.zeros(()), np.zeros(())
+        if prior is not None and solution is not None:
+            fitted, local = part.fitted(solution, prior.basis), local_part(part.varying, part.outer, solution.local)
+        expected = part.row_weights[:, None] * np.maximum(design.time_weights, 0.5)
+        return fitted - local + part.weights / expected * (part.values - fitted)
+
+    return tabulated(block, *design.values.shape)
+
+
+def project(values: Array, basis: Array) -> Array:
+    return tabulated(lambda rows: values[rows] @ basis, *values.shape)
 
 
 def _response_functions(fpca: FPCA, values: Array) -> Array:
@@ -98,9 +106,11 @@ def effective_rows(targets: Array, weights: Array, groups: Array) -> float:
     labels, codes = np.unique(groups, return_inverse=True)
     if len(labels) in (1, len(groups)):
         return len(groups)
-    weighted = weights[:, None] * (targets - weights @ targets / weights.sum())
-    between = sum(np.square(np.bincount(codes, column)).sum() for column in weighted.T)
-    effect = between / (np.square(weighted).sum() or 1.0)
+    between = total = 0.0
+    for column in targets.T:
+        weighted = weights * (column - weights @ column / weights.sum())
+        between, total = between + np.square(np.bincount(codes, weighted)).sum(), total + weighted @ weighted
+    effect = between / (total or 1.0)
     return float(np.clip(len(groups) / max(effect, 1.0), min(len(groups), 10), None))
 
 
@@ -119,7 +129,7 @@ def _validated(data: Dataset, design: Design, prior: Prior, local_widths: list[i
         total = 0.0
         for solver, test in trials:
             solution = solver.solve(*strengths(point), tolerance=LOOSE)
-            for part in (test[rows] for rows in row_blocks(*test.values.shape)):
+            for part in test.blocks():
                 total += (part.weights * (part.values - part.fitted(solution, prior.basis)) ** 2).sum()
         return total
 

@@ -6,7 +6,7 @@ make diagonal, and the few coefficients of γ are eliminated by a Schur compleme
 preconditions conjugate gradients on the exact masked equations.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -54,6 +54,11 @@ class Design:
         by_row = ("columns", "varying", "values", "row_weights", "cell_weights")
         return replace(self, **{name: part[rows] for name in by_row if (part := getattr(self, name)) is not None})
 
+    def blocks(self) -> Iterable[Self]:
+        """The rows in runs that are short enough to work on in double precision."""
+        runs = list(row_blocks(len(self), 8 * max(self.values.shape[1], self.columns.shape[1])))
+        return [self] if len(runs) == 1 else (self[rows] for rows in runs)
+
     @property
     def weights(self) -> Array:
         """Cell weights, in a shape that broadcasts to (n, m)."""
@@ -72,7 +77,11 @@ class Design:
 
     @cached_property
     def centre(self) -> Array:
-        return self.row_weights @ self.columns / self.row_weights.sum()
+        return self.mean_of(self.columns)
+
+    def mean_of(self, table: Array) -> Array:
+        """The weighted mean of the rows of (n, k), with no copy of a table in single precision."""
+        return np.einsum("i,ij->j", self.row_weights, table) / self.row_weights.sum()
 
     @cached_property
     def root(self) -> Array:
@@ -127,7 +136,7 @@ class Solver:
         self.curves = prior.basis @ self.right
         self.diagonal = np.outer([design.row_weights.sum(), *self.spectrum], design.time_weights @ self.curves**2)
         self.cross, self.local_gram = self._local_blocks()
-        self.target = self._gather(design, design.values)
+        self.target = np.sum([self._gather(part, part.values) for part in design.blocks()], axis=0)
         self._eliminated: dict[float, Array] = {}
 
     def solve(self, strength: float = 1.0, local_strength: Array | float = 1.0, tolerance: float = 1e-6) -> Solution:
@@ -197,8 +206,7 @@ class Solver:
 
     def _hessian(self, vector: Array) -> Array:
         if self.design.cell_weights is not None:
-            parts = (self.design[rows] for rows in row_blocks(len(self.design), 8 * len(self.curves)))
-            return np.sum([self._gather(part, self._spread(part, vector)) for part in parts], axis=0)
+            return np.sum([self._gather(part, self._spread(part, vector)) for part in self.design.blocks()], axis=0)
         main, local = vector[: self.diagonal.size], vector[self.diagonal.size :]
         return np.concatenate(
             [self.diagonal.ravel() * main + self.cross @ local, main @ self.cross + self.local_gram @ local]
@@ -216,7 +224,7 @@ class Solver:
     def _gather(self, part: Design, cells: Array) -> Array:
         """The transpose of `_spread`, applied to weighted (n, m) values."""
         if part.cell_weights is None:
-            projected = project(cells, self.curves) * part.weights
+            projected = cells @ self.curves * part.weights
         else:
             projected = (cells * part.weights) @ self.curves
         total = projected.sum(axis=0)
@@ -225,16 +233,6 @@ class Solver:
             return np.concatenate([total, main.ravel()])
         local = np.einsum("nma,nm->am", part.varying, cells * part.weights) @ part.outer
         return np.concatenate([total, main.ravel(), local.ravel()])
-
-
-def project(values: Array, basis: Array) -> Array:
-    """values @ basis in double precision, without copying the whole of a single-precision table."""
-    if values.dtype == basis.dtype:
-        return values @ basis
-    projected = np.empty((len(values), basis.shape[1]))
-    for rows in row_blocks(*values.shape):
-        projected[rows] = values[rows] @ basis
-    return projected
 
 
 def _conjugate_gradients(

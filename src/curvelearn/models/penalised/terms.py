@@ -7,10 +7,11 @@ from typing import Protocol, Self
 import numpy as np
 
 from curvelearn._typing import Array
+from curvelearn.data.rows import table_dtype
 from curvelearn.functional.bases import orthonormal_basis
 from curvelearn.functional.support import Axis, Support, matching_times
 from curvelearn.models.dataset import Dataset
-from curvelearn.models.encoding import Features, table_dtype
+from curvelearn.models.encoding import Features
 from curvelearn.models.penalised.evidence import Trait, Traits
 from curvelearn.models.penalised.summaries import share_columns
 from curvelearn.storage import storable
@@ -43,7 +44,7 @@ class LocalTerm(Protocol):
 def smooth_functions(support: Support, size: int) -> tuple[Array, Array]:
     """Up to `size` orthonormal splines (m, k) from smooth to rough, and their orders (k,), which act as frequencies."""
     per_axis = size if not support.is_surface else max(int(1.2 * np.sqrt(size)) + 1, size // min(support.shape))
-    tables = [orthonormal_basis("bspline", per_axis, axis)(axis.unit(axis.points)) for axis in support.axes]
+    tables = [orthonormal_basis("bspline", per_axis, axis).on(axis) for axis in support.axes]
     orders = reduce(np.hypot.outer, (np.arange(table.shape[1], dtype=float) for table in tables))
     kept = np.argsort(orders, axis=None, kind="stable")[:size]
     factors = [table[:, chosen] for table, chosen in zip(tables, np.unravel_index(kept, orders.shape), strict=True)]
