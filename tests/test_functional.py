@@ -27,7 +27,7 @@ def test_quadrature_integrates_on_an_uneven_grid():
 @pytest.mark.parametrize("kind", ["bspline", "fourier", "wavelet", "grid"])
 @pytest.mark.parametrize("axis", [unit_axis(7), UNEVEN, Axis(np.arange(24.0), (0, 24), periodic=True)])
 def test_bases_are_orthonormal(kind, axis):
-    values = orthonormal_basis(kind, 12, axis)(axis.unit(axis.points))
+    values = orthonormal_basis(kind, 12, axis)(axis.positions)
     np.testing.assert_allclose(values.T @ (axis.weights[:, None] * values), np.eye(values.shape[1]), atol=1e-6)
     assert values.shape[1] >= min(12, len(axis)) - 1
 

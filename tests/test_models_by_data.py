@@ -9,8 +9,8 @@ from sklearn.model_selection import cross_val_score
 
 import curvelearn as cl
 from curvelearn.comparison.table import compare
+from curvelearn.functional.observations import Observations
 from curvelearn.models.registry import MODELS
-from curvelearn.models.scoring import observed
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 NEED_CURVES, REFUSE_SURFACES = {"ffdnn", "ffbnn"}, {"additive", "quadratic", "index"}
@@ -68,7 +68,8 @@ def rows_of(columns, rows):
 
 
 def values_of(result):
-    return np.concatenate([observed(part)[1] for part in (result.values() if isinstance(result, dict) else [result])])
+    parts = result.values() if isinstance(result, dict) else [result]
+    return np.concatenate([Observations(part).values for part in parts])
 
 
 KINDS = ["gaps", "sparse", "ragged", "seven points", "one factor", "two responses", "surfaces"]

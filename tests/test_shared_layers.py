@@ -12,7 +12,7 @@ def even_support(height, width):
 
 
 def plane(support):
-    u, v = (axis.unit(axis.points) for axis in support.axes)
+    u, v = (axis.positions for axis in support.axes)
     return (u[:, None] + 3 * v).reshape(1, -1)
 
 

@@ -15,12 +15,11 @@ from curvelearn._typing import Array
 from curvelearn.data.checks import listing
 from curvelearn.data.inputs import Functions, Inputs
 from curvelearn.data.sample import Sample
-from curvelearn.explain.observations import Observations
 from curvelearn.functional.fpca import FPCA
+from curvelearn.functional.observations import Observations
 from curvelearn.functional.support import support_of
 from curvelearn.models.base import CurveModel
 from curvelearn.models.dataset import MIN_ROWS
-from curvelearn.models.scoring import has_observations
 from curvelearn.models.splits import Fold, make_folds
 
 
@@ -35,7 +34,7 @@ class Problem:
     weights: Array
 
     def splits(self, folds: int, repeats: int, time_ordered: bool, seed: int) -> list[Fold]:
-        seen = has_observations(self.y)
+        seen = self.y.n_observed > 0
         if not seen.all():
             message = f"The response has no observed value for {listing(self.y.labels[~seen])}, so they are not scored."
             warnings.warn(message, stacklevel=3)

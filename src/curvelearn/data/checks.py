@@ -1,20 +1,13 @@
 """Turn what a user passes into arrays of known form, or say plainly why that is not possible."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from curvelearn._typing import Array
-
-BLOCK_CELLS = 2**21
-
-
-def row_blocks(n_rows: int, cells_per_row: int) -> Iterator[slice]:
-    """Slices of rows small enough that temporary arrays stay a few megabytes."""
-    step = max(1, BLOCK_CELLS // max(1, cells_per_row))
-    return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
+from curvelearn.data.rows import row_blocks
 
 
 def listing(items: Iterable[Any], most: int = 5) -> str:

@@ -182,6 +182,10 @@ class Curves(Sample):
     def __len__(self) -> int:
         return self._length
 
+    @property
+    def n_observed(self) -> Array:
+        return np.bincount(self.points.rows, minlength=len(self)) if self.irregular else super().n_observed
+
     def with_values(self, observed: Array) -> Self:
         """The same curves with a new value at each observed point, given in the order of `points`."""
         curves = copy.copy(self)
@@ -243,7 +247,7 @@ class Curves(Sample):
 
     def __repr__(self) -> str:
         if isinstance(self._stored, Points):
-            counts = np.bincount(self._stored.rows, minlength=max(len(self), 1))
+            counts = self.n_observed if len(self) else np.zeros(1, int)
             size, gaps = " to ".join(map(str, sorted({counts.min(), counts.max()}))) + " points each", 0
         else:
             size, gaps = f"{len(self.grid)} points", int(np.isnan(self._stored).sum())

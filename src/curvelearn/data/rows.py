@@ -1,17 +1,24 @@
 """Keep the work on many rows bounded: a block at a time, or on a sample of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from math import prod
 from typing import Any, TypeVar
 
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import row_blocks
 
+BLOCK_CELLS = 2**21
+CACHED_CELLS = 2**16  # for many passes over the same cells: this few stay in the processor's cache
 SINGLE_PRECISION_ABOVE = 2**22  # cells
 
 _Rows = TypeVar("_Rows", bound=Any)
+
+
+def row_blocks(n_rows: int, cells_per_row: int, cells: int = BLOCK_CELLS) -> Iterator[slice]:
+    """Slices of rows with at most about `cells` cells, so that temporary arrays stay small."""
+    step = max(1, cells // max(1, cells_per_row))
+    return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
 
 
 def table_dtype(n_rows: int, n_columns: int) -> type:

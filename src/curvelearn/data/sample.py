@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from curvelearn._typing import Array
+from curvelearn.data.rows import row_blocks
 
 
 class Sample(ABC):
@@ -50,6 +51,14 @@ class Sample(ABC):
     @property
     def dtype(self) -> np.dtype[Any]:
         return self[:0].values.dtype
+
+    @property
+    def n_observed(self) -> Array:
+        """How many points of each row were observed."""
+        values, counts = self.values, np.empty(len(self), int)
+        for rows in row_blocks(len(self), values[:1].size):
+            counts[rows] = (~np.isnan(values[rows])).sum(axis=tuple(range(1, values.ndim)))
+        return counts
 
     def __getitem__(self, key: Any) -> Self:
         if isinstance(key, tuple):  # scikit-learn asks for sample[rows, ...]

@@ -14,10 +14,10 @@ from curvelearn.data.curves import Curves
 from curvelearn.data.inputs import Functions
 from curvelearn.explain.arguments import code_of
 from curvelearn.explain.bands import Bands
-from curvelearn.explain.observations import Observations
 from curvelearn.explain.shuffling import Part, shuffled
 from curvelearn.explain.tested import Tested
 from curvelearn.functional.fpca import FPCA
+from curvelearn.functional.observations import Observations
 from curvelearn.models.base import CurveModel
 from curvelearn.uncertainty.forecast import Band
 
@@ -157,7 +157,7 @@ class Assessment:
             raise ValueError(f"{name!r} is not a curve, so it has no stretches. Use importance for the whole input.")
         axis = code.support.axis
         edges = np.linspace(*axis.domain, check_count("stretches", stretches, 1, MAX_STRETCHES) + 1)
-        stretch_of = np.minimum((axis.unit(axis.points) * stretches + 1e-9).astype(int), stretches - 1)
+        stretch_of = np.minimum((axis.positions * stretches + 1e-9).astype(int), stretches - 1)
         held = np.unique(stretch_of)
         parts = [Part(name, stretch_of == number) for number in held]
         table = shuffled(self.tested, parts, repeats, max_rows, random_state)

@@ -15,9 +15,9 @@ from curvelearn.data.checks import check_choice, listing
 from curvelearn.explain.arguments import check_model
 from curvelearn.explain.assessment import Assessment
 from curvelearn.explain.bands import Bands
-from curvelearn.explain.observations import Observations
 from curvelearn.explain.recognition import predictions_follow, same_inputs, same_response
 from curvelearn.explain.tested import Rows, Tested
+from curvelearn.functional.observations import Observations
 from curvelearn.models.base import CurveModel, predict_in_blocks
 from curvelearn.models.blend import CurveRegressor
 from curvelearn.models.blending.stacking import Entry, Stack

@@ -12,7 +12,6 @@ from curvelearn.explain.probing import Predict
 from curvelearn.models.base import CurveModel
 from curvelearn.models.dataset import as_weights
 from curvelearn.models.response import ResponseCode
-from curvelearn.models.scoring import has_observations
 from curvelearn.models.splits import group_codes
 
 
@@ -44,7 +43,7 @@ class Rows:
 
     def usable(self) -> Self:
         """The rows that have a positive weight and an observed response."""
-        rows = np.flatnonzero(has_observations(self.actual) & (self.weights > 0))
+        rows = np.flatnonzero((self.actual.n_observed > 0) & (self.weights > 0))
         if not len(rows):
             raise ValueError("y has no observed value, so there is nothing to score.")
         return self[rows]

@@ -19,7 +19,6 @@ from curvelearn.files.recipe import Recipe
 from curvelearn.files.settings import FileSettings
 from curvelearn.files.sources import open_variables, read_columns
 from curvelearn.files.variables import Variable
-from curvelearn.models.scoring import has_observations
 
 UNNAMED_RESPONSE = "response"
 
@@ -45,7 +44,7 @@ def read_new(recipe: Recipe, files: Any, response: bool = False, until: Any = No
     X = read_columns(variables, recipe.inputs, ids, settings)
     actual: dict[str, Any] = read_columns(variables, present, ids, settings)
     for name, column in X.items():
-        if isinstance(column, Curves) and (empty := ~has_observations(column)).any():
+        if isinstance(column, Curves) and (empty := column.n_observed == 0).any():
             warnings.warn(
                 f"The input {name!r} has no value for {listing(ids[empty])}, so its average stands in. "
                 "An input that is not known in advance should be left out with fit --ignore.",

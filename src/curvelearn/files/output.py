@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 
 from curvelearn._typing import Array
 from curvelearn.atomic import replacing
-from curvelearn.data.checks import row_blocks
 from curvelearn.data.curves import Curves
+from curvelearn.data.rows import row_blocks
 from curvelearn.files import cells, stamps
 from curvelearn.files.cases import Cases
 from curvelearn.files.logs import Log

@@ -6,9 +6,8 @@ from typing import Self
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import row_blocks
 from curvelearn.data.curves import Curves
-from curvelearn.data.rows import thinned
+from curvelearn.data.rows import row_blocks, thinned
 from curvelearn.data.surfaces import Surfaces
 from curvelearn.functional.conditioning import expected_scores
 from curvelearn.functional.sparse import fit_sparse

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import row_blocks
+from curvelearn.data.rows import row_blocks
 from curvelearn.functional.support import Support
 from curvelearn.storage import storable
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from curvelearn._typing import Array
+from curvelearn.data.rows import CACHED_CELLS, row_blocks
 from curvelearn.storage import storable
 
 
@@ -32,9 +33,12 @@ class Covariance:
 
     def __call__(self, a: Array, b: Array) -> Array:
         """The (len(a), len(b)) covariances of rows that are already multiplied by `relevance`."""
-        squares = squared_distances(a, b)
-        r = self.sharpness * np.sqrt(squares)
-        return np.exp(-0.5 * squares) + self.rough * (1 + r) * np.exp(-r) + (self.linear * a) @ b.T + 1
+        total = (self.linear * a) @ b.T
+        for rows in row_blocks(len(a), len(b), CACHED_CELLS):
+            squares = squared_distances(a[rows], b)
+            r = self.sharpness * np.sqrt(squares)
+            total[rows] += np.exp(-0.5 * squares) + self.rough * (1 + r) * np.exp(-r) + 1
+        return total
 
     def gradient(self, rows: Array, same_group: Array | None, slope: Array) -> tuple[Array, Array]:
         """Carry the derivative of a function of k(rows, rows) back to the logarithms of the parameters.

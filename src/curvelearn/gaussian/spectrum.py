@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import row_blocks
+from curvelearn.data.rows import row_blocks
 from curvelearn.gaussian.covariance import Covariance
 
 RIDGES = np.logspace(-12, 5, 103)  # noise over signal; the range reaches from a simulator's output to pure noise

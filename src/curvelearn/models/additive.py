@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import row_blocks
 from curvelearn.data.inputs import Functions, Inputs
+from curvelearn.data.rows import row_blocks
 from curvelearn.models.dataset import Dataset
 from curvelearn.models.encoding import Features, NumberCode
 from curvelearn.models.penalised.choices import check_terms, having

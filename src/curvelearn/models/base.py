@@ -17,8 +17,9 @@ from sklearn.exceptions import NotFittedError
 from curvelearn import storage
 from curvelearn._typing import Array
 from curvelearn.cores import one_blas_thread
-from curvelearn.data.checks import check_choice, check_count, listing, row_blocks
+from curvelearn.data.checks import check_choice, check_count, listing
 from curvelearn.data.inputs import Functions, Inputs, as_inputs, as_response
+from curvelearn.data.rows import row_blocks
 from curvelearn.data.sample import Sample
 from curvelearn.data.surfaces import Surfaces
 from curvelearn.models.dataset import Dataset, as_weights

@@ -6,8 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import check_choice, check_count, check_number, row_blocks
+from curvelearn.data.checks import check_choice, check_count, check_number
 from curvelearn.data.inputs import Functions, Inputs
+from curvelearn.data.rows import row_blocks
 from curvelearn.models.base import Trained, per_response
 from curvelearn.models.dataset import Dataset
 from curvelearn.models.dense import DenseInputs, DenseNetwork, DensePredictor, lasso_strengths

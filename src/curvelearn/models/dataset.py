@@ -13,7 +13,6 @@ from curvelearn.data.inputs import Functions, Inputs, check_paired
 from curvelearn.functional.fpca import principal_components
 from curvelearn.models.encoding import Features, InputEncoder
 from curvelearn.models.response import ResponseCode
-from curvelearn.models.scoring import has_observations
 from curvelearn.models.splits import Fold, group_codes, hold_out, make_folds
 
 MIN_ROWS = 4
@@ -47,7 +46,7 @@ class Dataset:
     ) -> Self:
         check_paired(inputs, y, "response")
         codes, weights = group_codes(groups, len(y)), as_weights(sample_weight, len(y))
-        observed = has_observations(y)
+        observed = y.n_observed > 0
         rows = np.flatnonzero(observed & (weights > 0))
         if len(rows) < MIN_ROWS:
             raise ValueError(

@@ -8,6 +8,7 @@ import numpy as np
 from curvelearn._typing import Array
 from curvelearn.data.checks import check_choice, check_count
 from curvelearn.data.inputs import Functions, Inputs
+from curvelearn.data.rows import tabulated
 from curvelearn.data.surfaces import Surfaces
 from curvelearn.models.dataset import Dataset
 from curvelearn.models.encoding import Features
@@ -21,6 +22,7 @@ from curvelearn.training.layers import Layers, dense_start, input_spreads
 
 INPUT_COMPONENTS, OUTPUT_COMPONENTS = 8, 16
 MIN_WIDTH = 64  # of the input row; one width for most data sets means one compilation
+LOCAL_ROW_CELLS = 8192  # about what the local term holds for one curve while it predicts
 LASSO = 0.008  # times 1 / sqrt(rows)
 SCALAR_SPREAD = 0.7  # against 1 for all the scores of a curve
 
@@ -43,8 +45,12 @@ class GatedPredictor:
         return inputs | self.local.inputs(features) if self.local else inputs
 
     def predict(self, features: Features) -> Array:
-        members = ({name: stack[k] for name, stack in self.weights.items()} for k in range(len(self.weights["w0"])))
-        return mean_output(self.network, members, self.fixed, self.inputs(features)) @ self.decoder
+        members = [{name: stack[k] for name, stack in self.weights.items()} for k in range(len(self.weights["w0"]))]
+
+        def outputs(rows: slice) -> Array:
+            return mean_output(self.network, members, self.fixed, self.inputs(features[rows]))
+
+        return tabulated(outputs, len(features), LOCAL_ROW_CELLS if self.local else MIN_WIDTH) @ self.decoder
 
 
 @storable

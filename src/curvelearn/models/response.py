@@ -6,12 +6,13 @@ from typing import Any, Self
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import as_times, row_blocks
+from curvelearn.data.checks import as_times
 from curvelearn.data.curves import Curves, Points
 from curvelearn.data.inputs import Functions, Inputs, check_paired
-from curvelearn.data.rows import table_dtype
+from curvelearn.data.rows import row_blocks, table_dtype
 from curvelearn.data.surfaces import Surfaces
 from curvelearn.functional.fpca import FPCA
+from curvelearn.functional.observations import Observations
 from curvelearn.functional.support import Support, support_of
 from curvelearn.storage import storable
 
@@ -30,8 +31,7 @@ class Target:
     def sample(self, values: Array, smooth: bool = True) -> Array:
         """Values (n, m) on the working grid, at the target: (n, k) for a grid, flat for a pattern."""
         if isinstance(self.pattern, Curves):
-            rows, times, _ = self.pattern.points
-            return self.support.axis.interpolate(values, times, smooth, rows)
+            return Observations(self.pattern).of(values, self.support, smooth)
         assert self.grid is not None
         return self.support.resample(values, self.grid, smooth)
 
@@ -111,7 +111,9 @@ class ResponseCode:
         if not isinstance(other, kind):
             raise ValueError(f"{what} must be {kind.__name__}, as the response was, not {type(other).__name__}.")
         check_paired(inputs, other, f"argument {what}")
-        grid = (np.unique(other.points.times),) if isinstance(other, Curves) else other.grid
+        grid = support_of(other).grid
+        if isinstance(other, Curves) and not other.irregular:  # a time that no curve has may lie anywhere
+            grid = (other.grid[~np.isnan(other.values).all(axis=0)],)
         self.support.check(other, grid, what)
 
     def target(self, at: Any, inputs: Inputs, what: str = "at") -> Target:

@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import row_blocks
+from curvelearn.data.rows import row_blocks
 from curvelearn.functional.bases import orthonormal_basis
 from curvelearn.functional.fpca import FPCA
 from curvelearn.functional.patches import Patches

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from curvelearn.data.checks import row_blocks
 from curvelearn.data.curves import Curves
 from curvelearn.data.inputs import Column, Functions
+from curvelearn.data.rows import row_blocks
 from curvelearn.data.surfaces import Surfaces
 from curvelearn.report.wording import counted
 
@@ -35,7 +35,7 @@ def describe(name: str, column: Column) -> Variable:
 
 def _describe_functions(name: str, sample: Functions) -> Variable:
     if isinstance(sample, Curves) and sample.irregular:
-        seen = np.bincount(sample.points.rows, minlength=len(sample))
+        seen = sample.n_observed
         least = f"{seen.min():,} to " if np.ptp(seen) else ""
         size, gaps = f"{least}{counted(int(seen.max()), 'point')} each", ["irregular times"]
     else:

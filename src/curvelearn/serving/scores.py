@@ -7,7 +7,7 @@ import numpy as np
 
 from curvelearn.data.checks import listing
 from curvelearn.files.cases import Cases
-from curvelearn.models.scoring import has_observations, observed, r_squared, rmse
+from curvelearn.models.scoring import errors, r_squared, rmse
 from curvelearn.serving.saved import for_each_site, single_models
 
 
@@ -34,18 +34,16 @@ def scores(model: Any, cases: Cases, level: float | None = None, simultaneous: b
     results = {}
     for name, (predicted, mean_curve, *band) in for_each_site(model, cases, predict).items():
         actual, coverage = cases.responses[name], np.nan
-        rows, values = observed(actual)
-        n_curves = int(has_observations(actual).sum())
+        n_curves, rows = int(np.count_nonzero(actual.n_observed)), np.arange(len(actual)).repeat(actual.n_observed)
         if band:
-            lower, upper = (observed(limit)[1] for limit in band)
-            missed = (values < lower) | (values > upper)
+            missed = (errors(actual, band[0]) < 0) | (errors(actual, band[1]) > 0)
             coverage = 1 - (len(np.unique(rows[missed])) / n_curves if simultaneous else missed.mean())
         results[name] = Scores(
             n_curves,
-            len(values),
+            len(rows),
             rmse(actual, predicted),
             rmse(actual, mean_curve),
-            float(np.abs(values - observed(predicted)[1]).mean()),
+            float(np.abs(errors(actual, predicted)).mean()),
             r_squared(actual, predicted, np.ones(len(cases))),
             float(coverage),
         )
@@ -65,7 +63,7 @@ def _check_fair(cases: Cases) -> None:
     if absent := [name for name in cases.recipe.responses if name not in cases.responses]:
         warnings.warn(f"The files lack the response {listing(absent)}, so it is not scored.", stacklevel=3)
     for name, actual in cases.responses.items():
-        seen = has_observations(actual)
+        seen = actual.n_observed > 0
         if not seen.any():
             raise ValueError(f"The response {name!r} has no value in these files, so there is nothing to score.")
         if not seen.all():

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import row_blocks
 from curvelearn.data.curves import Curves
 from curvelearn.data.inputs import Functions
+from curvelearn.data.rows import row_blocks
 from curvelearn.models.dataset import Dataset
 from curvelearn.models.encoding import Features
 from curvelearn.storage import storable

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import row_blocks
 from curvelearn.data.inputs import Functions
+from curvelearn.data.rows import row_blocks
 from curvelearn.models.dataset import Dataset
 from curvelearn.models.penalised.model import Regression
 from curvelearn.models.penalised.solver import Solver

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import row_blocks
+from curvelearn.data.rows import row_blocks
 from curvelearn.models.penalised.solver import Design
 
 LOG_RATIOS = np.arange(-4.0, 26.0, 0.35)  # of the summed prior signal to the noise

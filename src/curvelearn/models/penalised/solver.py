@@ -8,13 +8,13 @@ preconditions conjugate gradients on the exact masked equations.
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import row_blocks
+from curvelearn.data.rows import row_blocks
 
 MAX_ITERATIONS = 300
 INTERCEPT_PRIOR_ROWS = 0.1  # where hardly any curve was observed, the intercept falls back to the mean curve
@@ -136,7 +136,7 @@ class Solver:
         self.curves = prior.basis @ self.right
         self.diagonal = np.outer([design.row_weights.sum(), *self.spectrum], design.time_weights @ self.curves**2)
         self.cross, self.local_gram = self._local_blocks()
-        self.target = np.sum([self._gather(part, part.values) for part in design.blocks()], axis=0)
+        self.target = reduce(np.add, (self._gather(self._turned(part), part.values) for part in design.blocks()))
         self._eliminated: dict[float, Array] = {}
 
     def solve(self, strength: float = 1.0, local_strength: Array | float = 1.0, tolerance: float = 1e-6) -> Solution:
@@ -155,7 +155,7 @@ class Solver:
             pull = self._gather(part, self._spread(part, solution) - part.values)
             return self._unpack(_conjugate_gradients(hessian, pull, precondition, 0.03))
 
-        return self._unpack(solution), [shift(self.design[rows]) for rows in parts]
+        return self._unpack(solution), [shift(self._turned(self.design[rows])) for rows in parts]
 
     def resolution(self) -> Array:
         """(p,) the share of each column's coefficient that the data determine, rather than the penalty."""
@@ -196,7 +196,7 @@ class Solver:
         if not design.has_local:
             return np.zeros((self.diagonal.size, 0)), np.zeros((0, 0))
         (n, m, width), outer = design.varying.shape, design.outer * design.time_weights[:, None]
-        rows = np.column_stack([np.ones(n), (design.columns - design.centre) @ self.left]) * design.row_weights[:, None]
+        rows = self._turned(design).columns * design.row_weights[:, None]
         by_time = (rows.T @ design.varying.reshape(n, -1)).reshape(-1, m, width)
         cross = np.einsum("jma,mk,ml->jkal", by_time, self.curves, outer, optimize=["einsum_path", (1, 2), (0, 1)])
         slabs = design.varying.swapaxes(0, 1)
@@ -206,7 +206,7 @@ class Solver:
 
     def _hessian(self, vector: Array) -> Array:
         if self.design.cell_weights is not None:
-            return np.sum([self._gather(part, self._spread(part, vector)) for part in self.design.blocks()], axis=0)
+            return reduce(np.add, (self._gather(part, self._spread(part, vector)) for part in self._turned_blocks))
         main, local = vector[: self.diagonal.size], vector[self.diagonal.size :]
         return np.concatenate(
             [self.diagonal.ravel() * main + self.cross @ local, main @ self.cross + self.local_gram @ local]
@@ -217,22 +217,30 @@ class Solver:
         weights, local = self.left @ main[1:], vector[self.diagonal.size :].reshape(self.prior.local.shape)
         return Solution(main[0] - self.design.centre @ weights, weights, local)
 
-    def _spread(self, part: Design, vector: Array) -> Array:
-        """The fitted values of some rows."""
-        return part.fitted(self._unpack(vector), self.prior.basis)
+    def _turned(self, part: Design) -> Design:
+        """Some rows, with columns that multiply the intercept and θ in the flat vector's coordinates."""
+        columns = (part.columns - self.design.centre) @ self.left
+        return replace(part, columns=np.hstack([np.ones((len(part), 1)), columns]))
 
-    def _gather(self, part: Design, cells: Array) -> Array:
+    @cached_property
+    def _turned_blocks(self) -> list[Design]:
+        return [self._turned(part) for part in self.design.blocks()]
+
+    def _spread(self, turned: Design, vector: Array) -> Array:
+        """The fitted values of some turned rows."""
+        curves = turned.columns @ vector[: self.diagonal.size].reshape(self.diagonal.shape) @ self.curves.T
+        if not turned.has_local:
+            return curves
+        local = vector[self.diagonal.size :].reshape(self.prior.local.shape)
+        return curves + local_part(turned.varying, turned.outer, local)
+
+    def _gather(self, turned: Design, cells: Array) -> Array:
         """The transpose of `_spread`, applied to weighted (n, m) values."""
-        if part.cell_weights is None:
-            projected = cells @ self.curves * part.weights
-        else:
-            projected = (cells * part.weights) @ self.curves
-        total = projected.sum(axis=0)
-        main = self.left.T @ (part.columns.T @ projected - np.outer(self.design.centre, total))
-        if not part.has_local:
-            return np.concatenate([total, main.ravel()])
-        local = np.einsum("nma,nm->am", part.varying, cells * part.weights) @ part.outer
-        return np.concatenate([total, main.ravel(), local.ravel()])
+        weighted = cells * turned.weights
+        main = (turned.columns.T @ (weighted @ self.curves)).ravel()
+        if not turned.has_local:
+            return main
+        return np.append(main, np.einsum("nma,nm->am", turned.varying, weighted) @ turned.outer)
 
 
 def _conjugate_gradients(

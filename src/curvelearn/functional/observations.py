@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 
 import numpy as np
 
@@ -13,14 +14,14 @@ from curvelearn.functional.support import Support, support_of
 
 @dataclass(frozen=True, eq=False)
 class Observations:
-    """The observed points of `sample`, by row and then time. Every row must have one."""
+    """The observed points of `sample`, by row and then time."""
 
     sample: Functions
 
     @cached_property
     def counts(self) -> Array:
         """How many points each row has."""
-        return self._seen.sum(axis=1) if self._points is None else np.bincount(self._points.rows)
+        return self.sample.n_observed
 
     @cached_property
     def values(self) -> Array:
@@ -33,7 +34,7 @@ class Observations:
         return support.axis.interpolate(on_grid, self._points.times, smooth, self._points.rows)
 
     def by_row(self, values: Array) -> Array:
-        """The sum, for each row, of a value at each point."""
+        """The sum, for each row, of a value at each point. Every row must have a point."""
         return np.add.reduceat(values, np.cumsum(self.counts) - self.counts)
 
     def rmse(self, predicted: Array, weights: Array) -> float:
@@ -47,4 +48,4 @@ class Observations:
 
     @cached_property
     def _seen(self) -> Array:
-        return ~np.isnan(self.sample.values).reshape(len(self.sample), -1)
+        return ~np.isnan(self.sample.values).reshape(len(self.sample), prod(self.sample.shape[1:]))
