@@ -11,7 +11,7 @@ from targets import show
 from tasks import held_out_rmse, load_task
 
 import curvelearn as cl
-from curvelearn.models.network import STOPPING
+from curvelearn.models.neural.model import STOPPING
 from curvelearn.models.scoring import rmse
 
 NETWORKS = ("ffdnn", "ffbnn")

@@ -1,9 +1,10 @@
 """Time every model and feature, cold and warm, through Python and the command line, beside the peers.
 
-  python benchmarks/speed.py                                  the targets, then the plan in SIZES
+  python benchmarks/speed.py                                  the targets, then every size (half an hour)
   python benchmarks/speed.py --sizes tiny,paper --models auto,ffbnn --features fit,predict --via python
   python benchmarks/speed.py --sizes none                     the targets alone
 
+Every model is fitted, and the other features run on auto, unless --features asks for them on the --models.
 Each line is a process of its own, and its peak memory includes the data. Cold is the first call in a fresh process with
 no compiled code; warm is a later call, or for a command, a second run with the compile cache filled. Everything but
 reading and fitting runs on new curves: a tenth as many as were fitted, and at least 200. The error is the RMSE there
@@ -31,24 +32,22 @@ ONE_CURVE_MODELS, ONE_CURVE_TARGET = ("auto", "ffbnn", "kernel", "linear"), 10
 
 
 class Size(NamedTuple):
-    """A shape of data, and what runs on it by default. Models other than auto only fit, unless asked for more."""
+    """A shape of data, and the peers that can fit it within the limit."""
 
     curves: int
     points: int
     inputs: int
-    models: tuple
-    peers: tuple
-    python: tuple = ("read", "fit", "predict", "bands", "update", "explain")
-    command: tuple = ()
+    peers: tuple = PEERS
 
 
 SIZES = {
-    "paper": Size(600, 100, 1, tuple(MODELS), PEERS, FEATURES, ("fit", "predict", "bands", "update", "report")),
-    "tiny": Size(30, 7, 1, ("auto", "linear"), PEERS, ("read", "fit", "predict"), ("fit", "predict")),
-    "inputs": Size(600, 48, 100, ("auto",), (*PEERS[:2], "mlp")),
-    "points": Size(200, 10_000, 1, ("auto",), PEERS[:2]),
-    "10k": Size(10_000, 100, 3, ("auto",), ("ridge", "mlp")),
-    "100k": Size(100_000, 100, 3, ("linear",), ("ridge",), ("read",)),
+    "tiny": Size(30, 7, 1),
+    "small": Size(100, 24, 3),
+    "paper": Size(600, 100, 1),
+    "inputs": Size(600, 48, 100),
+    "points": Size(200, 10_000, 1, PEERS[:2]),
+    "10k": Size(10_000, 100, 3, ("ridge", "mlp")),
+    "100k": Size(100_000, 100, 3, ("ridge", "mlp")),
 }
 
 
@@ -101,7 +100,7 @@ class Bench:
 
     def run(self):
         size, options = self.size, self.options
-        models, peers = options.models or size.models, options.peers or size.peers
+        models, peers = options.models or MODELS, options.peers or size.peers
         print(f"\n{self.folder.name}: {size.curves:,} curves, {size.points:,} points, {size.inputs} inputs")
         if left_out := [name for name in (*MODELS, *PEERS) if name not in (*models, *peers)]:
             print(f"  not run: {', '.join(left_out)}")
@@ -112,10 +111,10 @@ class Bench:
             return print(f"  {why}")
         print(f"  {'':<31}{'cold s':>9}{'warm s':>9}{'peak MiB':>9}{'error':>8}  time over the peer's (goal: 0.5)")
         if "python" in options.via:
-            self.run_python(models, peers, options.features or size.python)
+            self.run_python(models, peers, options.features or FEATURES)
         if "command" in options.via:
             for name in options.models or ["auto"]:
-                self.run_commands(name, options.features or size.command)
+                self.run_commands(name, options.features or FEATURES)
 
     def run_python(self, models, peers, features):
         options = self.options
@@ -210,6 +209,17 @@ def check_no_compiling(bench):
     )
 
 
+def check_compiling(benches):
+    for bench in (benches[name] for name in ("tiny", "small", "paper")):
+        bench.prepare()
+        figures = bench.runner.case("compiling", bench.folder)
+        share = figures["compiling"] / figures["cold"]
+        print(
+            f"  a first fit of {bench.size.curves} curves: {figures['cold']:.2f} s, of which compiling adds "
+            f"{share:.2f} (target: under 0.5): {verdict(share < 0.5)}"
+        )
+
+
 def check_one_curve(bench):
     bench.prepare()
     for name in ONE_CURVE_MODELS:
@@ -239,9 +249,9 @@ def parse_options():
     parser.add_argument("--peers", **some_of(PEERS))
     parser.add_argument("--via", default=["python", "command"], **some_of(["python", "command"]))
     parser.add_argument("--targets", default="paper", choices=[*SIZES, "none"], help="the size to check them at")
-    parser.add_argument("--limit", type=float, default=60, help="seconds for one process")
+    parser.add_argument("--limit", type=float, default=120, help="seconds for one process")
     parser.add_argument("--patience", type=float, default=20, help="a case slower than this has no warm run")
-    parser.add_argument("--budget", type=float, default=480, help="seconds in all, after which cases are skipped")
+    parser.add_argument("--budget", type=float, default=3600, help="seconds in all, after which cases are skipped")
     parser.add_argument("--seed", type=int, default=100 + secrets.randbelow(10**6), help="by default a fresh one")
     return parser.parse_args()
 
@@ -254,9 +264,9 @@ def main():
         benches = {name: Bench(name, Path(folder), runner, options) for name in SIZES}
         if bench := benches.get(options.targets):
             print(f"\nTargets, at the size {options.targets}")
-            for check in (check_help, check_no_compiling, check_one_curve):
+            for check in (check_help, check_no_compiling, check_one_curve, check_compiling):
                 try:
-                    check(bench)
+                    check(benches if check is check_compiling else bench)
                 except Unmeasured as why:
                     bench.failed |= isinstance(why, Failed)
                     print(f"  {check.__name__}: {why}")

@@ -57,6 +57,19 @@ def fit(folder, name, patience):
     return figures | {"predicting": seconds, "error": error(folder, predicted)}
 
 
+def compiling(folder):
+    """The blend's first fit, and what tracing and compiling add to a fit once everything is imported."""
+    X, y = speed_data.read(folder / "train")
+    figures, model = cold_and_warm(lambda: cl.CurveRegressor(random_state=0).fit(X, y), np.inf)
+    import jax
+
+    from curvelearn.training import runner
+
+    runner._compile.cache_clear()
+    jax.clear_caches()
+    return figures | {"compiling": max(0, timed(lambda: model.fit(X, y))[0] - figures["warm"])}
+
+
 def use(folder, name, patience, feature):
     path = folder / f"{name}.model"
     if feature == "load":
@@ -103,5 +116,5 @@ def one_curve(folder, *names):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    cases = {case.__name__: case for case in (prepare, read, fit, use, peer, one_curve)}
+    cases = {case.__name__: case for case in (prepare, read, fit, compiling, use, peer, one_curve)}
     print(json.dumps(cases[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])))

@@ -6,8 +6,8 @@ from pathlib import Path
 import curvelearn as cl
 from curvelearn.models.base import CurveModel
 from curvelearn.models.continuous import ContinuousNetwork
-from curvelearn.models.dense import DenseNetwork
-from curvelearn.models.network import NetworkModel
+from curvelearn.models.neural.dense import DenseNetwork
+from curvelearn.models.neural.model import NetworkModel
 
 BASES = (CurveModel, NetworkModel, ContinuousNetwork, DenseNetwork)
 

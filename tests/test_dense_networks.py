@@ -7,7 +7,7 @@ from scipy.interpolate import BSpline
 import curvelearn as cl
 from curvelearn.data.curves import Points
 from curvelearn.datasets import make_rao_reimherr, make_wu_beaulac_cao
-from curvelearn.models.expansions import expansion
+from curvelearn.models.neural.expansions import expansion
 
 NAMES = ["nnbb", "nnss", "nnbr", "nnsr", "nn", "fnn"]
 T = np.linspace(0, 1, 16)

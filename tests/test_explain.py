@@ -73,7 +73,7 @@ def test_smaller_batches_on_threads_change_nothing(fitted, monkeypatch):
 
     usual = explanations()
     monkeypatch.setattr("curvelearn.explain.probing.BATCH_ROWS", 23)
-    monkeypatch.setattr("curvelearn.explain.threads.QUICK_SECONDS", 0)
+    monkeypatch.setattr("curvelearn.cores.QUICK_SECONDS", 0)
     for found, expected in zip(explanations(), usual, strict=True):
         np.testing.assert_allclose(found.values, expected.values, atol=1e-9)
 

@@ -25,7 +25,7 @@ _HOMES = {
     "IndexRegressor": "models.index",
     "GatedNetworkRegressor": "models.gated",
     "OutsideRangeWarning": "models.blend",
-    "fit_together": "models.network",
+    "fit_together": "models.neural.model",
     "fit_by": "sites.fitting",
     "SiteStore": "sites.store",
     "compare": "comparison.table",

@@ -2,11 +2,14 @@
 
 import os
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
+
+QUICK_SECONDS = 0.003  # a quicker call is mostly Python, so threads would only queue for the interpreter's lock
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -51,3 +54,12 @@ def on_cores(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> li
     """`function` of each item, one to a core. It must spend its time outside the interpreter's lock."""
     with one_blas_thread(), ThreadPoolExecutor(core_count()) as pool:
         return list(pool.map(function, items))
+
+
+def on_cores_if_slow(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
+    """`function` of each item. The time of the first decides where the rest run, which changes no result."""
+    first, *rest = items
+    with one_blas_thread():
+        start, result = time.perf_counter(), function(first)
+        is_quick = time.perf_counter() - start < QUICK_SECONDS
+        return [result, *(map(function, rest) if is_quick else on_cores(function, rest))]

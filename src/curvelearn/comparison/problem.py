@@ -15,12 +15,12 @@ from curvelearn._typing import Array
 from curvelearn.data.checks import listing
 from curvelearn.data.inputs import Functions, Inputs
 from curvelearn.data.sample import Sample
+from curvelearn.encoded.dataset import MIN_ROWS
+from curvelearn.encoded.splits import Fold, make_folds
 from curvelearn.functional.fpca import FPCA
 from curvelearn.functional.observations import Observations
 from curvelearn.functional.support import support_of
 from curvelearn.models.base import CurveModel
-from curvelearn.models.dataset import MIN_ROWS
-from curvelearn.models.splits import Fold, make_folds
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,10 @@ from curvelearn.comparison.entrants import MEAN_CURVE, configured, labelled
 from curvelearn.comparison.problem import Problem
 from curvelearn.data.checks import check_choice, check_count
 from curvelearn.data.inputs import as_inputs, as_response, check_paired
+from curvelearn.encoded.dataset import as_weights
+from curvelearn.encoded.splits import group_codes
 from curvelearn.models.base import CurveModel, as_seed
 from curvelearn.models.blend import OutsideRangeWarning
-from curvelearn.models.dataset import as_weights
-from curvelearn.models.splits import group_codes
 from curvelearn.parallel import map_tasks
 
 MAX_REPEATS = 1_000

@@ -8,8 +8,8 @@ import numpy as np
 
 from curvelearn.data.checks import check_count, listing
 from curvelearn.data.rows import thinned
+from curvelearn.encoded.features import Features
 from curvelearn.models.base import CurveModel, per_response
-from curvelearn.models.encoding import Features
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

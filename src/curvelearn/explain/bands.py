@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.explain.threads import on_cores_if_slow
+from curvelearn.cores import on_cores_if_slow
 from curvelearn.models.blend import CurveRegressor
 from curvelearn.uncertainty.calibration import Calibration
 from curvelearn.uncertainty.forecast import Forecast

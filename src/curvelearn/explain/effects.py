@@ -8,13 +8,13 @@ import pandas as pd
 from curvelearn._typing import Array
 from curvelearn.data.checks import as_times, check_count, listing
 from curvelearn.data.inputs import as_categories
+from curvelearn.encoded.features import TRUTH_VALUES, CategoryCode, NumberCode
 from curvelearn.explain.arguments import chosen_features, code_of, explanation
 from curvelearn.explain.modes import DEVIATIONS, deviation_along
 from curvelearn.explain.probing import mean_predictions
 from curvelearn.functional.fpca import FPCA
 from curvelearn.functional.support import support_of
 from curvelearn.models.base import CurveModel
-from curvelearn.models.encoding import TRUTH_VALUES, CategoryCode, NumberCode
 
 MAX_ROWS, MAX_VALUES = 200, 1_000
 MISSING = "(missing)"

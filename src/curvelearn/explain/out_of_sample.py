@@ -12,6 +12,8 @@ from sklearn.base import clone
 from curvelearn._typing import Array
 from curvelearn.cores import one_blas_thread
 from curvelearn.data.checks import check_choice, listing
+from curvelearn.encoded.features import Features
+from curvelearn.encoded.splits import Fold
 from curvelearn.explain.arguments import check_model
 from curvelearn.explain.assessment import Assessment
 from curvelearn.explain.bands import Bands
@@ -21,9 +23,7 @@ from curvelearn.functional.observations import Observations
 from curvelearn.models.base import CurveModel, predict_in_blocks
 from curvelearn.models.blend import CurveRegressor
 from curvelearn.models.blending.stacking import Entry, Stack
-from curvelearn.models.encoding import Features
 from curvelearn.models.registry import make_model
-from curvelearn.models.splits import Fold
 
 NEW_DATA = "new data"
 CALIBRATED_PARTS = 5  # that a single held-out set is cut into, so that its bands are not judged on their own rows

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.explain.threads import on_cores_if_slow
+from curvelearn.cores import on_cores_if_slow
+from curvelearn.encoded.features import Features
 from curvelearn.models.base import CurveModel
-from curvelearn.models.encoding import Features
 
 BATCH_ROWS, BATCH_CELLS = 200, 2**20  # a larger batch outgrows the cache and the allocator, and is slower by the row
 

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from curvelearn._typing import Array
+from curvelearn.cores import on_cores_if_slow
 from curvelearn.data.rows import thinned
+from curvelearn.encoded.features import CategoryCode, InputEncoder
 from curvelearn.explain.probing import Predict
 from curvelearn.explain.tested import Rows, Tested
-from curvelearn.explain.threads import on_cores_if_slow
 from curvelearn.functional.fpca import FPCA
 from curvelearn.models.base import CurveModel
-from curvelearn.models.encoding import CategoryCode, InputEncoder
 
 CHECKED_ROWS = 200
 

@@ -10,12 +10,12 @@ import numpy as np
 from curvelearn._typing import Array
 from curvelearn.data.checks import check_count
 from curvelearn.data.surfaces import Surfaces
+from curvelearn.encoded.features import CategoryCode, Features, NumberCode
 from curvelearn.explain.arguments import chosen_features, code_of, explanation
 from curvelearn.explain.probing import encoded, mean_predictions
 from curvelearn.functional.fpca import FPCA, MAX_COMPONENTS
 from curvelearn.models.base import CurveModel
 from curvelearn.models.blend import CurveRegressor
-from curvelearn.models.encoding import CategoryCode, Features, NumberCode
 from curvelearn.models.linear import LinearRegressor
 from curvelearn.models.penalised.coefficients import MAX_SURFACE_POINTS
 

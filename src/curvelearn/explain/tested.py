@@ -8,11 +8,11 @@ import numpy as np
 
 from curvelearn._typing import Array
 from curvelearn.data.inputs import Functions, Inputs
+from curvelearn.encoded.dataset import as_weights
+from curvelearn.encoded.response import ResponseCode
+from curvelearn.encoded.splits import group_codes
 from curvelearn.explain.probing import Predict
 from curvelearn.models.base import CurveModel
-from curvelearn.models.dataset import as_weights
-from curvelearn.models.response import ResponseCode
-from curvelearn.models.splits import group_codes
 
 
 @dataclass(frozen=True, eq=False)

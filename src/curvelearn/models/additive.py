@@ -8,8 +8,8 @@ import numpy as np
 from curvelearn._typing import Array
 from curvelearn.data.inputs import Functions, Inputs
 from curvelearn.data.rows import row_blocks
-from curvelearn.models.dataset import Dataset
-from curvelearn.models.encoding import Features, NumberCode
+from curvelearn.encoded.dataset import Dataset
+from curvelearn.encoded.features import Features, NumberCode
 from curvelearn.models.penalised.choices import check_terms, having
 from curvelearn.models.penalised.evidence import Trait, Traits
 from curvelearn.models.penalised.model import PenalisedModel

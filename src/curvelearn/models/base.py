@@ -22,11 +22,11 @@ from curvelearn.data.inputs import Functions, Inputs, as_inputs, as_response
 from curvelearn.data.rows import row_blocks
 from curvelearn.data.sample import Sample
 from curvelearn.data.surfaces import Surfaces
-from curvelearn.models.dataset import Dataset, as_weights
-from curvelearn.models.encoding import Features, InputEncoder
-from curvelearn.models.response import ResponseCode
+from curvelearn.encoded.dataset import Dataset, as_weights
+from curvelearn.encoded.features import Features, InputEncoder
+from curvelearn.encoded.response import ResponseCode
+from curvelearn.encoded.splits import Fold
 from curvelearn.models.scoring import r_squared
-from curvelearn.models.splits import Fold
 
 SMALL_ROWS = 5_000
 

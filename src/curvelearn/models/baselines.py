@@ -5,13 +5,13 @@ from typing import Any
 
 from curvelearn.data.checks import check_count
 from curvelearn.data.inputs import Functions, Inputs
+from curvelearn.encoded.dataset import Dataset
 from curvelearn.functional.bases import standard_basis
 from curvelearn.models.coefficient import CoefficientNetwork
-from curvelearn.models.continuous_design import response_basis_size
-from curvelearn.models.dataset import Dataset
-from curvelearn.models.dense import DenseInputs, DenseNetwork, DensePredictor
-from curvelearn.models.network import Candidate
-from curvelearn.models.tables import padded, pointwise_job, response_job, rounded_width
+from curvelearn.models.neural.continuous_design import response_basis_size
+from curvelearn.models.neural.dense import DenseInputs, DenseNetwork, DensePredictor
+from curvelearn.models.neural.model import Candidate
+from curvelearn.models.neural.tables import padded, pointwise_job, response_job, rounded_width
 from curvelearn.storage import storable
 
 

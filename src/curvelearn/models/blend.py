@@ -11,6 +11,8 @@ from curvelearn import progress
 from curvelearn._typing import Array
 from curvelearn.data.checks import as_times, check_choice, check_count, check_number, listing
 from curvelearn.data.inputs import Functions, Inputs
+from curvelearn.encoded.dataset import Dataset
+from curvelearn.encoded.features import CategoryCode, Features
 from curvelearn.models.base import CurveModel, Predictor, as_seed, per_response
 from curvelearn.models.blending.combined import Continued
 from curvelearn.models.blending.extrapolation import tested_reach
@@ -19,8 +21,6 @@ from curvelearn.models.blending.held_out import HeldOut, member_table, summary_t
 from curvelearn.models.blending.lineup import EFFORTS, add_default_members, choose_folds
 from curvelearn.models.blending.reach import FLAG_BEYOND
 from curvelearn.models.blending.stacking import Entry, Stack
-from curvelearn.models.dataset import Dataset
-from curvelearn.models.encoding import CategoryCode, Features
 from curvelearn.models.registry import make_model
 from curvelearn.storage import storable
 from curvelearn.uncertainty.errors import ErrorModel

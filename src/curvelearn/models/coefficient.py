@@ -9,14 +9,14 @@ from curvelearn._typing import Array
 from curvelearn.data.checks import check_choice, check_count, check_number
 from curvelearn.data.inputs import Functions, Inputs
 from curvelearn.data.rows import row_blocks
+from curvelearn.encoded.dataset import Dataset
+from curvelearn.encoded.features import Features
+from curvelearn.encoded.splits import Fold
 from curvelearn.models.base import Trained, per_response
-from curvelearn.models.dataset import Dataset
-from curvelearn.models.dense import DenseInputs, DenseNetwork, DensePredictor, lasso_strengths
-from curvelearn.models.encoding import Features
-from curvelearn.models.expansions import Expansion, components_for, expansion, largest_expansion, smaller_sizes
-from curvelearn.models.network import Candidate
-from curvelearn.models.splits import Fold
-from curvelearn.models.tables import output_scales, padded, response_job, rounded_width, with_settled_signs
+from curvelearn.models.neural.dense import DenseInputs, DenseNetwork, DensePredictor, lasso_strengths
+from curvelearn.models.neural.expansions import Expansion, components_for, expansion, largest_expansion, smaller_sizes
+from curvelearn.models.neural.model import Candidate
+from curvelearn.models.neural.tables import output_scales, padded, response_job, rounded_width, with_settled_signs
 from curvelearn.storage import storable
 from curvelearn.training.job import Arrays, Job, Plan
 

@@ -11,13 +11,13 @@ from curvelearn.data.checks import as_times, check_choice, check_count, check_nu
 from curvelearn.data.inputs import Functions, Inputs
 from curvelearn.data.sample import Sample
 from curvelearn.data.surfaces import Surfaces
+from curvelearn.encoded.dataset import Dataset
+from curvelearn.encoded.splits import Fold
 from curvelearn.functional.support import Axis, unit_axis
 from curvelearn.models.base import Trained, per_response
-from curvelearn.models.continuous_design import LayerBases, Shape, lay_out
-from curvelearn.models.dataset import Dataset
-from curvelearn.models.network import Candidate, NetworkModel, activations_for, one_or_several
-from curvelearn.models.splits import Fold
-from curvelearn.models.surface_design import SurfacePredictor, surface_candidate, surface_schedule
+from curvelearn.models.neural.continuous_design import LayerBases, Shape, lay_out
+from curvelearn.models.neural.model import Candidate, NetworkModel, activations_for, one_or_several
+from curvelearn.models.neural.surface_design import SurfacePredictor, surface_candidate, surface_schedule
 from curvelearn.storage import storable
 from curvelearn.training.job import Arrays, Job
 from curvelearn.training.shared_layers import SharedLayers

@@ -10,12 +10,12 @@ from curvelearn.data.checks import check_choice, check_count
 from curvelearn.data.inputs import Functions, Inputs
 from curvelearn.data.rows import tabulated
 from curvelearn.data.surfaces import Surfaces
-from curvelearn.models.dataset import Dataset
-from curvelearn.models.encoding import Features
-from curvelearn.models.local import LocalLayout
-from curvelearn.models.network import Candidate, NetworkModel
-from curvelearn.models.tables import input_row, padded, response_job, scaled_components, shares_compiled_code
-from curvelearn.models.tempering import Tempering
+from curvelearn.encoded.dataset import Dataset
+from curvelearn.encoded.features import Features
+from curvelearn.encoded.tempering import Tempering
+from curvelearn.models.neural.local import LocalLayout
+from curvelearn.models.neural.model import Candidate, NetworkModel
+from curvelearn.models.neural.tables import input_row, padded, response_job, scaled_components, shares_compiled_code
 from curvelearn.storage import storable
 from curvelearn.training.job import Arrays, mean_output
 from curvelearn.training.layers import Layers, dense_start, input_spreads

@@ -9,10 +9,11 @@ from curvelearn._typing import Array
 from curvelearn.data.checks import check_count
 from curvelearn.data.inputs import Functions, Inputs
 from curvelearn.data.rows import thinned
+from curvelearn.encoded.dataset import MIN_ROWS, Dataset
+from curvelearn.encoded.features import CategoryCode, Features
+from curvelearn.encoded.splits import Fold, make_folds
 from curvelearn.functional.fpca import FPCA
 from curvelearn.models.base import Trained, per_response
-from curvelearn.models.dataset import MIN_ROWS, Dataset
-from curvelearn.models.encoding import CategoryCode, Features
 from curvelearn.models.penalised.evidence import Trait, Traits
 from curvelearn.models.penalised.model import PenalisedModel, Regression, TermsPredictor
 from curvelearn.models.penalised.pursuit import LINK_DECAY, LINK_DEGREES, Link, Rows, pursue, standardised
@@ -20,7 +21,6 @@ from curvelearn.models.penalised.smoothing import effective_rows, project, worki
 from curvelearn.models.penalised.summaries import Summaries
 from curvelearn.models.penalised.terms import linear_terms
 from curvelearn.models.quadratic import ProductTerm
-from curvelearn.models.splits import Fold, make_folds
 from curvelearn.storage import storable
 
 MAX_SUMMARIES, MAX_COMPONENTS, MAX_SEARCH_ROWS = 96, 6, 5_000

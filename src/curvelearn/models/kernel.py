@@ -11,15 +11,15 @@ from curvelearn.cores import on_cores
 from curvelearn.data.checks import check_count
 from curvelearn.data.inputs import Functions, Inputs
 from curvelearn.data.rows import thinned
+from curvelearn.encoded.dataset import Dataset
+from curvelearn.encoded.features import Features
+from curvelearn.encoded.splits import Fold
+from curvelearn.encoded.tempering import Tempering
 from curvelearn.functional.fpca import FPCA
 from curvelearn.gaussian.covariance import Covariance
 from curvelearn.gaussian.learning import learn_covariance, left_out_share, sharpened
 from curvelearn.gaussian.spectrum import ExactSpectrum, LowRankSpectrum, Rows
 from curvelearn.models.base import CurveModel, Trained
-from curvelearn.models.dataset import Dataset
-from curvelearn.models.encoding import Features
-from curvelearn.models.splits import Fold
-from curvelearn.models.tempering import Tempering
 from curvelearn.storage import storable
 
 LEARNING_OUTPUTS = 12  # the leading components of the response that the covariance is learnt on

@@ -7,9 +7,9 @@ import numpy as np
 from curvelearn._typing import Array
 from curvelearn.data.checks import check_choice, check_number, listing
 from curvelearn.data.inputs import Functions, Inputs
+from curvelearn.encoded.dataset import Dataset
+from curvelearn.encoded.features import CategoryCode, Features, NumberCode
 from curvelearn.models.base import per_response
-from curvelearn.models.dataset import Dataset
-from curvelearn.models.encoding import CategoryCode, Features, NumberCode
 from curvelearn.models.penalised.bands import CoefficientBand, Jackknife, half_width, jackknife
 from curvelearn.models.penalised.choices import check_names, check_terms, having, kinds_for, setting_for
 from curvelearn.models.penalised.coefficients import Reading, locate, reading

@@ -8,8 +8,8 @@ import numpy as np
 from curvelearn._typing import Array
 from curvelearn.data.checks import check_choice
 from curvelearn.data.inputs import Functions, Inputs
-from curvelearn.models.dataset import Dataset
-from curvelearn.models.encoding import CategoryCode, Features
+from curvelearn.encoded.dataset import Dataset
+from curvelearn.encoded.features import CategoryCode, Features
 from curvelearn.models.penalised.evidence import Trait, Traits
 from curvelearn.models.penalised.model import PenalisedModel
 from curvelearn.models.penalised.splines import REACH

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from curvelearn.encoded.features import CategoryCode
 from curvelearn.files.cases import Cases
 from curvelearn.files.new_data import UNNAMED_RESPONSE
 from curvelearn.files.recipe import Recipe
 from curvelearn.files.settings import FileSettings
 from curvelearn.files.variables import Role
 from curvelearn.functional.fpca import FPCA
-from curvelearn.models.encoding import CategoryCode
 from curvelearn.sites.store import SiteStore
 
 

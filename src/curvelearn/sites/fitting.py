@@ -15,10 +15,10 @@ from curvelearn import __version__, progress, storage
 from curvelearn._typing import Array
 from curvelearn.data.checks import listing
 from curvelearn.data.inputs import Inputs, as_response, check_paired
+from curvelearn.encoded.dataset import as_weights
+from curvelearn.encoded.splits import group_codes
 from curvelearn.models.base import CurveModel
-from curvelearn.models.dataset import as_weights
 from curvelearn.models.registry import make_model
-from curvelearn.models.splits import group_codes
 from curvelearn.parallel import run_tasks
 from curvelearn.sites.rows import deal, for_each_response
 from curvelearn.sites.store import INDEX, SiteEntry, SiteIndex, SiteStore, model_path, read_index, site_key

@@ -18,8 +18,8 @@ from curvelearn._typing import Array
 from curvelearn.data.checks import listing
 from curvelearn.data.inputs import Inputs, check_paired
 from curvelearn.data.sample import Sample
+from curvelearn.encoded.dataset import as_weights
 from curvelearn.models.base import as_seed
-from curvelearn.models.dataset import as_weights
 from curvelearn.models.scoring import r_squared
 from curvelearn.sites.rows import deal, for_each_response, gather, site_names
 

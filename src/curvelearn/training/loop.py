@@ -10,29 +10,10 @@ import jax
 import jax.numpy as jnp
 
 from curvelearn.training.adam import Adam, scheduled
+from curvelearn.training.arguments import Settings
 from curvelearn.training.job import CHECKPOINTS, Arrays, Network
 
 DAMPED_ABOVE = 0.3  # loss; predicting the mean curve scores about 1
-
-
-class Settings(NamedTuple):
-    """One member's values. Row lists are padded; the counts say how much of each is real."""
-
-    train: Any
-    n_train: Any
-    strides: Any
-    validate: Any
-    n_validate: Any
-    validation_batches: Any
-    steps: Any
-    interval: Any  # the steps between checkpoints
-    stop: Any
-    keep_last: Any
-    rate: Any
-    decay: Any
-    strengths: Any
-    train_points: Any
-    validate_points: Any
 
 
 class Kept(NamedTuple):

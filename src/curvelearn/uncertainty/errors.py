@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 
 from curvelearn._typing import Array
+from curvelearn.encoded.dataset import Dataset
+from curvelearn.encoded.features import Features
 from curvelearn.functional.fpca import principal_components
-from curvelearn.models.dataset import Dataset
-from curvelearn.models.encoding import Features
 from curvelearn.storage import storable
 from curvelearn.uncertainty.library import ErrorLibrary, Outlook
 from curvelearn.uncertainty.spread import Spread

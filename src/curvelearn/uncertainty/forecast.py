@@ -9,7 +9,7 @@ import numpy as np
 from curvelearn._typing import Array
 from curvelearn.data.curves import Curves
 from curvelearn.data.inputs import Functions
-from curvelearn.models.response import ResponseCode, Target
+from curvelearn.encoded.response import ResponseCode, Target
 from curvelearn.uncertainty.calibration import Calibration
 from curvelearn.uncertainty.errors import ErrorModel
 from curvelearn.uncertainty.library import Outlook

@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from curvelearn._typing import Array
+from curvelearn.encoded.features import Features
 from curvelearn.models.base import Predictor
 from curvelearn.models.blending.reach import Reach
-from curvelearn.models.encoding import Features
 from curvelearn.storage import storable
 
 

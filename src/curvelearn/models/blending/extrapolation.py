@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from curvelearn.encoded.dataset import Dataset
+from curvelearn.encoded.splits import Fold
 from curvelearn.models.blending.combined import Continued
 from curvelearn.models.blending.reach import TRUSTED, Reach
-from curvelearn.models.dataset import Dataset
-from curvelearn.models.splits import Fold
 
 TEST_REACH, FAR_REACH = 0.6, 1.6  # multiples of the farthest training value
 MOST_TESTED_ROWS = 500  # in each fold

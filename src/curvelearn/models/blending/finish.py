@@ -9,8 +9,8 @@ from curvelearn._typing import Array
 from curvelearn.data.curves import Curves
 from curvelearn.data.inputs import Functions
 from curvelearn.data.rows import row_blocks
-from curvelearn.models.dataset import Dataset
-from curvelearn.models.encoding import Features
+from curvelearn.encoded.dataset import Dataset
+from curvelearn.encoded.features import Features
 from curvelearn.storage import storable
 
 MAX_SMOOTHED_POINTS = 600

@@ -2,15 +2,15 @@
 
 from sklearn.base import clone
 
+from curvelearn.encoded.dataset import Dataset
+from curvelearn.encoded.splits import Fold
 from curvelearn.models.blending.scales import suggested_scale
 from curvelearn.models.blending.stacking import Entry, Stack
 from curvelearn.models.blending.trees import TreesRegressor
-from curvelearn.models.dataset import Dataset
 from curvelearn.models.gated import GatedNetworkRegressor
 from curvelearn.models.kernel import KernelRegressor
-from curvelearn.models.network import compiling_ahead
+from curvelearn.models.neural.model import compiling_ahead
 from curvelearn.models.registry import make_model
-from curvelearn.models.splits import Fold
 
 EFFORTS = ("low", "normal", "high")
 ONE_FOLD_ABOVE, ONE_FOLD_OF_SURFACES_ABOVE, MAX_HELD_OUT = 5_000, 500, 4_000

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.models.encoding import Features, InputEncoder, NumberCode
+from curvelearn.encoded.features import Features, InputEncoder, NumberCode
 from curvelearn.storage import storable
 
 FLAG_BEYOND = 0.05  # of the training range; less is the ordinary scatter of new rows

@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from curvelearn._typing import Array
+from curvelearn.encoded.dataset import Dataset
+from curvelearn.encoded.features import Features
 from curvelearn.functional.fpca import FPCA
-from curvelearn.models.dataset import Dataset
-from curvelearn.models.encoding import Features
 from curvelearn.storage import storable
 
 OFFSETS = {"sqrt": 0.01, "log": 0.1}  # added, in standard deviations, to the distance from the lowest value

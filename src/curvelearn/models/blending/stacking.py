@@ -7,13 +7,13 @@ import numpy as np
 from curvelearn import progress
 from curvelearn._typing import Array
 from curvelearn.cores import on_cores
+from curvelearn.encoded.dataset import Dataset
+from curvelearn.encoded.splits import Fold
 from curvelearn.models.base import CurveModel, Predictor, Trained, predict_in_blocks
 from curvelearn.models.blending.combined import Blend, Continued
 from curvelearn.models.blending.reach import Reach
 from curvelearn.models.blending.scales import Rescaled, Scale
 from curvelearn.models.blending.weights import blend_weights, worth_finishing
-from curvelearn.models.dataset import Dataset
-from curvelearn.models.splits import Fold
 
 TRIAL_FOLDS = 2
 TIME_STRETCHES = 15

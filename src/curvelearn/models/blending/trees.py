@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from curvelearn._typing import Array
+from curvelearn.encoded.dataset import Dataset
+from curvelearn.encoded.features import Features
+from curvelearn.encoded.splits import Fold
 from curvelearn.models.base import CurveModel, Predictor, Trained
 from curvelearn.models.blending.combined import Blend
-from curvelearn.models.dataset import Dataset
-from curvelearn.models.encoding import Features
-from curvelearn.models.splits import Fold
 from curvelearn.storage import storable
 
 INPUT_COMPONENTS, OUTPUT_COMPONENTS = 6, 10

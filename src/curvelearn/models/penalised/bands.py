@@ -12,7 +12,7 @@ import numpy as np
 from curvelearn._typing import Array
 from curvelearn.data.inputs import Functions
 from curvelearn.data.rows import row_blocks
-from curvelearn.models.dataset import Dataset
+from curvelearn.encoded.dataset import Dataset
 from curvelearn.models.penalised.model import Regression
 from curvelearn.models.penalised.solver import Solver
 from curvelearn.models.penalised.terms import IntegralTerm, ScalarTerm

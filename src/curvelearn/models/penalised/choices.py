@@ -7,7 +7,7 @@ from curvelearn.data.checks import check_choice, listing
 from curvelearn.data.curves import Curves
 from curvelearn.data.inputs import Functions, Inputs
 from curvelearn.data.sample import Sample
-from curvelearn.models.dataset import Dataset
+from curvelearn.encoded.dataset import Dataset
 
 
 def setting_for(setting: Any, name: str, default: Any = None) -> Any:

@@ -11,11 +11,11 @@ from curvelearn._typing import Array
 from curvelearn.data.checks import listing
 from curvelearn.data.inputs import Functions, as_categories
 from curvelearn.data.surfaces import Surfaces
+from curvelearn.encoded.features import CategoryCode, InputEncoder
+from curvelearn.encoded.response import ResponseCode
 from curvelearn.functional.support import Support
-from curvelearn.models.encoding import CategoryCode, InputEncoder
 from curvelearn.models.penalised.model import TermsPredictor
 from curvelearn.models.penalised.terms import ConcurrentTerm, HistoricalTerm, IntegralTerm, ScalarTerm
-from curvelearn.models.response import ResponseCode
 
 MAX_SURFACE_POINTS = 1_000  # along each axis; a finer grid is thinned
 KINDS = {ScalarTerm: "scalar", IntegralTerm: "integral", ConcurrentTerm: "concurrent", HistoricalTerm: "historical"}

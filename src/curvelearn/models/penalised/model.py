@@ -9,14 +9,14 @@ from curvelearn._typing import Array
 from curvelearn.data.checks import check_number
 from curvelearn.data.inputs import Functions, Inputs
 from curvelearn.data.rows import tabulated
+from curvelearn.encoded.dataset import Dataset
+from curvelearn.encoded.features import Features
+from curvelearn.encoded.splits import Fold
 from curvelearn.models.base import CurveModel, Trained
-from curvelearn.models.dataset import Dataset
-from curvelearn.models.encoding import Features
 from curvelearn.models.penalised.evidence import TraitTable
 from curvelearn.models.penalised.smoothing import choose_prior
 from curvelearn.models.penalised.solver import Design, Solution, Solver, local_part
 from curvelearn.models.penalised.terms import LocalTerm, Term, smooth_functions
-from curvelearn.models.splits import Fold
 from curvelearn.storage import storable
 
 TYPICAL_COLUMNS = 512  # only to size the blocks of rows

@@ -7,12 +7,12 @@ import numpy as np
 
 from curvelearn._typing import Array
 from curvelearn.data.rows import tabulated
+from curvelearn.encoded.dataset import Dataset
+from curvelearn.encoded.splits import make_folds
 from curvelearn.functional.fpca import FPCA, principal_components
-from curvelearn.models.dataset import Dataset
 from curvelearn.models.penalised.evidence import Evidence, TraitTable
 from curvelearn.models.penalised.solver import Design, Prior, Solver, local_part
 from curvelearn.models.penalised.terms import smooth_functions
-from curvelearn.models.splits import make_folds
 
 MAX_FUNCTIONS, ROUGH_FUNCTIONS = 128, 32
 GAIN_PER_FUNCTION = 0.75  # in log likelihood; pure noise gains about 0.25

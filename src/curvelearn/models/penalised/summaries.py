@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.models.dataset import Dataset
-from curvelearn.models.encoding import Features
+from curvelearn.encoded.dataset import Dataset
+from curvelearn.encoded.features import Features
 from curvelearn.storage import storable
 
 SCORES_PER_CURVE = 16

@@ -8,10 +8,10 @@ import numpy as np
 
 from curvelearn._typing import Array
 from curvelearn.data.rows import table_dtype
+from curvelearn.encoded.dataset import Dataset
+from curvelearn.encoded.features import Features
 from curvelearn.functional.bases import orthonormal_basis
 from curvelearn.functional.support import Axis, Support, matching_times
-from curvelearn.models.dataset import Dataset
-from curvelearn.models.encoding import Features
 from curvelearn.models.penalised.evidence import Trait, Traits
 from curvelearn.models.penalised.summaries import share_columns
 from curvelearn.storage import storable

@@ -10,10 +10,10 @@ import numpy as np
 from curvelearn._typing import Array
 from curvelearn.data.checks import as_numbers, listing
 from curvelearn.data.inputs import Functions, Inputs, check_paired
+from curvelearn.encoded.features import Features, InputEncoder
+from curvelearn.encoded.response import ResponseCode
+from curvelearn.encoded.splits import Fold, group_codes, hold_out, make_folds
 from curvelearn.functional.fpca import principal_components
-from curvelearn.models.encoding import Features, InputEncoder
-from curvelearn.models.response import ResponseCode
-from curvelearn.models.splits import Fold, group_codes, hold_out, make_folds
 
 MIN_ROWS = 4
 

@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 
 from curvelearn._typing import Array
+from curvelearn.encoded.dataset import Dataset
+from curvelearn.encoded.features import Features
 from curvelearn.functional.bases import standard_basis
 from curvelearn.functional.support import Axis, matching_times
-from curvelearn.models.dataset import Dataset
-from curvelearn.models.encoding import Features
-from curvelearn.models.tables import padded, rounded_width, shares_compiled_code
+from curvelearn.models.neural.tables import padded, rounded_width, shares_compiled_code
 from curvelearn.storage import storable
 from curvelearn.training.job import Arrays, Job, Network
 from curvelearn.training.layers import random_matrix

@@ -8,15 +8,15 @@ import numpy as np
 
 from curvelearn._typing import Array
 from curvelearn.data.rows import row_blocks
+from curvelearn.encoded.dataset import Dataset
+from curvelearn.encoded.features import Features
 from curvelearn.functional.bases import orthonormal_basis
 from curvelearn.functional.fpca import FPCA
 from curvelearn.functional.patches import Patches
 from curvelearn.functional.support import unit_axis
-from curvelearn.models.continuous_design import INPUT_SPREAD, Shape
-from curvelearn.models.dataset import Dataset
-from curvelearn.models.encoding import Features
-from curvelearn.models.network import Candidate
-from curvelearn.models.tables import input_row, response_job, rounded_width, scaled_components
+from curvelearn.models.neural.continuous_design import INPUT_SPREAD, Shape
+from curvelearn.models.neural.model import Candidate
+from curvelearn.models.neural.tables import input_row, response_job, rounded_width, scaled_components
 from curvelearn.storage import storable
 from curvelearn.training.job import Arrays, Job, mean_output
 from curvelearn.training.layers import random_matrix

@@ -9,12 +9,12 @@ import numpy as np
 from curvelearn._typing import Array
 from curvelearn.data.checks import check_count
 from curvelearn.data.inputs import Functions, Inputs
+from curvelearn.encoded.dataset import Dataset
+from curvelearn.encoded.features import Features
 from curvelearn.functional.fpca import FPCA
 from curvelearn.functional.penalties import curve_roughness
-from curvelearn.models.dataset import Dataset
-from curvelearn.models.encoding import Features
-from curvelearn.models.network import NetworkModel, activations_for, one_or_several
-from curvelearn.models.tables import input_row
+from curvelearn.models.neural.model import NetworkModel, activations_for, one_or_several
+from curvelearn.models.neural.tables import input_row
 from curvelearn.storage import storable
 from curvelearn.training.job import Arrays, Job, mean_output
 from curvelearn.training.layers import Layers, dense_start, input_spreads

@@ -3,8 +3,8 @@
 import numpy as np
 
 from curvelearn._typing import Array
+from curvelearn.encoded.dataset import Dataset
 from curvelearn.functional.fpca import FPCA
-from curvelearn.models.dataset import Dataset
 from curvelearn.training.job import Arrays, Job, Network
 
 

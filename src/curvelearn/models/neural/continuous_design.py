@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from curvelearn._typing import Array
+from curvelearn.encoded.dataset import Dataset
+from curvelearn.encoded.features import Features
 from curvelearn.functional.bases import Basis, orthonormal_basis, standard_basis
 from curvelearn.functional.fpca import FPCA
 from curvelearn.functional.penalties import constant_moments, moments, side_by_side
 from curvelearn.functional.support import Axis, unit_axis
-from curvelearn.models.dataset import Dataset
-from curvelearn.models.encoding import Features
-from curvelearn.models.network import Candidate
-from curvelearn.models.tables import input_row, output_scales, principal_axes, response_job
+from curvelearn.models.neural.model import Candidate
+from curvelearn.models.neural.tables import input_row, output_scales, principal_axes, response_job
 from curvelearn.storage import storable
 from curvelearn.training.job import Arrays, mean_output
 from curvelearn.training.layers import Layers, by_spread, input_spreads, random_matrix

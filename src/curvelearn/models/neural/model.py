@@ -12,10 +12,10 @@ from curvelearn._typing import Array
 from curvelearn.cores import one_blas_thread
 from curvelearn.data.checks import check_choice, check_count, check_number
 from curvelearn.data.inputs import Functions, Inputs
+from curvelearn.encoded.dataset import Dataset
+from curvelearn.encoded.splits import Fold
 from curvelearn.models.base import CurveModel, Predictor, Trained
-from curvelearn.models.dataset import Dataset
-from curvelearn.models.splits import Fold
-from curvelearn.models.tables import shares_compiled_code
+from curvelearn.models.neural.tables import shares_compiled_code
 from curvelearn.training.job import Arrays, Job, Member, Outcome, Plan
 from curvelearn.training.layers import ACTIVATIONS
 

@@ -1,0 +1,1 @@
+"""The parts that the networks share: how they are laid out for a data set, trained and averaged."""

@@ -1,0 +1,34 @@
+"""Imports run one way through the layers, and only training needs JAX."""
+
+import ast
+from pathlib import Path
+
+import curvelearn
+
+ROOT = Path(curvelearn.__file__).parent
+FROM_THE_BOTTOM = [
+    *("_typing", "atomic", "cores", "progress", "storage", "data", "parallel", "files"),
+    *("functional", "gaussian", "datasets", "training", "encoded", "uncertainty", "models", "sites", "loading"),
+    *("comparison", "explain", "serving", "plot", "report", "cli", "__main__"),
+]
+
+
+def imports():
+    """(file, full name) for everything that the package imports, inside functions too."""
+    for path in ROOT.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                yield from ((path.relative_to(ROOT), prefix + alias.name) for alias in node.names)
+
+
+def test_no_layer_imports_from_above():
+    rank = {name: position for position, name in enumerate(FROM_THE_BOTTOM)}
+    own = [(path, name.split(".")[1]) for path, name in imports() if name.startswith("curvelearn.")]
+    assert len(own) > 500
+    assert [(path, name) for path, name in own if rank.get(name, 0) > rank[Path(path.parts[0]).stem]] == []
+
+
+def test_only_the_loop_imports_jax():
+    users = {path.as_posix() for path, name in imports() if name.split(".")[0] == "jax"}
+    assert users == {"training/adam.py", "training/loop.py", "training/runner.py"}
