@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import atexit
+import gc
 import os
 import stat
 from pathlib import Path
@@ -9,6 +11,9 @@ import platformdirs
 
 def main() -> None:
     """Run the `curvelearn` command."""
+    # Searching the imported modules for garbage, as they load and again at exit, took a fifth of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     from curvelearn.cli.app import app
 
     configure_jax()
