@@ -70,8 +70,9 @@ class Stack:
         if not worth_finishing(*errors, self.cell_weights[first]):
             return self._admit(entry, None, held_out)
         rest, later = self._train(entry, slice(TRIAL_FOLDS, None))
-        by_fold = trial.by_fold + rest.by_fold
-        return self._admit(entry, Trained(Blend.average(by_fold), by_fold), np.concatenate([held_out, later]))
+        shares = np.array([len(trial.by_fold), len(rest.by_fold)]) / len(self.folds)
+        trained = Trained(Blend([trial.predictor, rest.predictor], shares), trial.by_fold + rest.by_fold)
+        return self._admit(entry, trained, np.concatenate([held_out, later]))
 
     def add_together(self, entries: list[Entry]) -> list[Member]:
         """Train members at the same time, with no racing. Later ones are dearer, so they start first."""
