@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from curvelearn._typing import Array
+from curvelearn.cores import core_count, on_cores
 from curvelearn.data.rows import row_blocks
 from curvelearn.gaussian.covariance import Covariance
 
 RIDGES = np.logspace(-12, 5, 103)  # noise over signal; the range reaches from a simulator's output to pure noise
+MOST_THREADS = 4  # each holds about a hundred megabytes
 
 
 class Rows(NamedTuple):
@@ -96,17 +99,23 @@ class LowRankSpectrum:
         kept = values > 1e-15 * values[-1]
         self.whitening = vectors[:, kept] / np.sqrt(values[kept])
 
-    def _blocks(self) -> Iterator[tuple[slice, Array]]:
-        for block in row_blocks(len(self.rows.features), len(self.centres)):
+    def _blocks(self, share: slice = slice(None)) -> Iterator[tuple[slice, Array]]:
+        for block in list(row_blocks(len(self.rows.features), len(self.centres)))[share]:
             yield block, self.covariance(self.rows.features[block] * self.covariance.relevance, self.centres)
 
-    def solve(self, outputs: Array) -> tuple[Array, Evidence]:
-        rank = self.whitening.shape[1]
-        moments = np.zeros((rank + outputs.shape[1],) * 2)
-        for block, to_centres in self._blocks():
+    def _moments(self, outputs: Array, share: slice) -> Array:
+        """The weighted products of the whitened covariances and the outputs, over a share of the blocks."""
+        moments = np.zeros((self.whitening.shape[1] + outputs.shape[1],) * 2)
+        for block, to_centres in self._blocks(share):
             # Whitening comes before any product: afterwards it would magnify their rounding errors.
             both = np.hstack([to_centres @ self.whitening, outputs[block]]) * np.sqrt(self.rows.weights[block, None])
             moments += both.T @ both
+        return moments
+
+    def solve(self, outputs: Array) -> tuple[Array, Evidence]:
+        rank, count = self.whitening.shape[1], min(core_count(), MOST_THREADS)
+        shares = [slice(first, None, count) for first in range(count)]
+        moments = reduce(np.add, on_cores(partial(self._moments, outputs), shares))
         spectrum, rotation = np.linalg.eigh(moments[:rank, :rank])
         kept = spectrum > 1e-16 * spectrum[-1]
         spectrum, rotation = spectrum[kept], rotation[:, kept]
