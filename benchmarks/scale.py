@@ -1,51 +1,73 @@
 """Time, peak memory and error of CurveRegressor as the sample grows, up to a million curves on disk.
 
-Each fit runs in a fresh process, compiling included, on 100 points in and 75 out.
+Each fit is a fresh process, timed from start to exit, on 100 points in and 75 out in double precision.
 
 python benchmarks/scale.py [--model auto] [--no-million]
 """
 
 import argparse
-import json
-import resource
-import subprocess
 import sys
 import tempfile
-import time
 import warnings
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+from pyarrow.parquet import ParquetWriter
+from speed_process import Runner
 from targets import show
 
 import curvelearn as cl
 from curvelearn.models.scoring import rmse
 
 SCENARIO, BLOCK = "multiple_index", 10_000
+POINTS = {"x": 100, "y": 75}
+LIMIT = 600  # seconds for one fit
 
 
-def write_curves(folder, n, dtype):
-    x, y = (np.lib.format.open_memmap(folder / f"{k}.npy", "w+", dtype, (n, m)) for k, m in (("x", 100), ("y", 75)))
+def blocks(n):
     for start in range(0, n, BLOCK):
         part = cl.datasets.make_rao_reimherr(SCENARIO, BLOCK, random_state=1000 + start)
-        x[start : start + BLOCK], y[start : start + BLOCK] = part.X.values, part.y.values
+        yield np.arange(start, start + BLOCK), part.X.values, part.y.values
 
 
-def measure(folder, name):
-    X, y = (cl.Curves(np.load(folder / f"{part}.npy", mmap_mode="r")) for part in "xy")
-    start = time.perf_counter()
-    model = cl.make_model(name, random_state=0).fit(X, y)
-    seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    test = cl.datasets.make_rao_reimherr(SCENARIO, 20_000, random_state=0)
-    warnings.simplefilter("ignore")
-    return seconds, peak, rmse(test.signal, model.predict(test.X))
+def write_arrays(folder, n):
+    x, y = (np.lib.format.open_memmap(folder / f"{name}.npy", "w+", float, (n, m)) for name, m in POINTS.items())
+    for rows, *values in blocks(n):
+        x[rows], y[rows] = values
 
 
-def run(n, name, dtype=np.float64):
-    with tempfile.TemporaryDirectory() as folder:
-        write_curves(Path(folder), n, dtype)
-        output = subprocess.check_output([sys.executable, __file__, "--model", name, "--folder", folder], text=True)
-    seconds, peak, error = json.loads(output.splitlines()[-1])
+def write_parquet(folder, n):
+    with ExitStack() as files:
+        writers = []
+        for name, m in POINTS.items():
+            schema = pa.schema([("id", pa.int64()), *((str(time), pa.float64()) for time in np.linspace(0, 1, m))])
+            writers.append(files.enter_context(ParquetWriter(folder / f"{name}.parquet", schema, use_dictionary=False)))
+        for rows, *values in blocks(n):
+            for writer, part in zip(writers, values, strict=True):
+                writer.write_table(pa.table([rows, *part.T], schema=writer.schema))
+
+
+def fit_arrays(folder, name):
+    X, y = (cl.Curves(np.load(folder / f"{part}.npy", mmap_mode="r")) for part in POINTS)
+    cl.make_model(name, random_state=0).fit(X, y).save(folder / "fitted.model")
+
+
+def run(n, name, parquet=False):
+    """Seconds, peak GiB and error: in Python from memory-mapped arrays, or on the command line from Parquet."""
+    with tempfile.TemporaryDirectory() as path:
+        folder = Path(path)
+        (write_parquet if parquet else write_arrays)(folder, n)
+        command = [__file__, "--folder", folder]
+        if parquet:
+            files = sorted(folder.iterdir())
+            command = ["-m", "curvelearn", "fit", *files, "--response", "y", "--out", folder / "fitted.model"]
+        ended = Runner(LIMIT, LIMIT).python(*command, "--model", name, cache=folder / "cache")
+        test = cl.datasets.make_rao_reimherr(SCENARIO, 20_000, random_state=0)
+        with warnings.catch_warnings(action="ignore"):
+            error = rmse(test.signal, cl.load(folder / "fitted.model").predict(test.X))
+    seconds, peak = ended.seconds, ended.peak / 1024
     print(f"{name} on {n:,} curves: {seconds:.1f} s, {peak:.2f} GiB, RMSE against the signal {error:.4f}", flush=True)
     return seconds, peak, error
 
@@ -57,11 +79,11 @@ if __name__ == "__main__":
     parser.add_argument("--folder", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.folder:
-        print(json.dumps(measure(arguments.folder, arguments.model)))
-        sys.exit()
+        sys.exit(fit_arrays(arguments.folder, arguments.model))
     small, large = (run(n, arguments.model) for n in (10_000, 100_000))
     show("100,000 curves: peak GiB", large[1], most=3)
     show("  time over that on 10,000", large[0] / small[0], most=10)
     show("  error over that on 10,000", large[2] / small[2], most=1)
     if not arguments.no_million:
         show("A million curves, memory-mapped: peak GiB", run(1_000_000, arguments.model)[1], most=4)
+        show("A million curves, from Parquet: peak GiB", run(1_000_000, arguments.model, parquet=True)[1], most=4)
