@@ -150,3 +150,12 @@ def test_high_effort_adds_members():
 def test_bad_settings_are_named(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
         blend(**settings).fit(np.eye(5), np.eye(5))
+
+
+@pytest.mark.parametrize("second_visits", [0.0, 0.1])
+def test_full_curves_after_training_on_single_visits_beat_the_mean_curve(second_visits):
+    train, test = cl.datasets.make_rao_reimherr("cam", 600, random_state=1).split(400)
+    rng = np.random.default_rng(1)
+    visited = rng.random(train.X.shape).argsort(axis=1) < 1 + (rng.random((400, 1)) < second_visits)
+    model = blend(effort="low").fit(cl.Curves(np.where(visited, train.X.values, np.nan)), train.y)
+    assert rmse(test.signal, model.predict(test.X)) < np.sqrt(test.signal.values.var(axis=0).mean())

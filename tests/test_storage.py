@@ -11,6 +11,7 @@ import pytest
 
 import curvelearn as cl
 from curvelearn import storage
+from curvelearn.models.blending.combined import Blend
 
 DATA = cl.datasets.make_threshold(60, random_state=0)
 
@@ -101,3 +102,12 @@ def test_models_saved_by_every_release_give_what_they_gave(version):
         for name, expected in json.loads((folder / "expected.json").read_text()).items():
             found = results_of(cl.load(folder / f"{name}.model"), name, arrays)
             np.testing.assert_allclose(found, expected, atol=1e-3, err_msg=name)
+
+
+def test_an_array_that_parts_share_is_written_once(tmp_path):
+    shared = np.random.default_rng(0).normal(size=10_000)
+    storage.write(Blend([Blend([], shared), Blend([], shared)], shared[:2]), tmp_path / "shared.model")
+    assert (tmp_path / "shared.model").stat().st_size < 1.1 * shared.nbytes
+    first, second = storage.load(tmp_path / "shared.model").members
+    np.testing.assert_array_equal(first.weights, shared)
+    assert second.weights is first.weights

@@ -11,6 +11,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Callable
+from functools import cache, partial
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -21,8 +22,10 @@ from curvelearn._typing import Array
 from curvelearn.atomic import replacing
 
 FORMAT = "curvelearn model"
-VERSION = 1
-MIGRATIONS: dict[int, Callable[[Any], Any]] = {}  # turns the JSON tree of version k into that of k + 1
+VERSION = 2
+MIGRATIONS: dict[int, Callable[[Any], Any]] = {  # each turns the JSON tree of version k into that of k + 1
+    1: lambda tree: tree,  # FPCA gained `most_points`, whose default is what version 1 did
+}
 MAX_BYTES = 8 * 2**30
 MAX_INDEX_BYTES = 256 * 2**20
 INDEX = "model.json"
@@ -45,11 +48,11 @@ def storable(cls: _Class) -> _Class:
 
 def write(model: Any, path: str | os.PathLike[str]) -> None:
     """Save a storable object atomically."""
-    arrays: list[Array] = []
+    arrays: dict[int, tuple[int, Array]] = {}  # by identity, so that an array that parts share is written once
     index = {"format": FORMAT, "version": VERSION, "written_by": __version__, "model": _encode(model, arrays)}
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         archive.writestr(zipfile.ZipInfo(INDEX), json.dumps(index, allow_nan=False))
-        for number, array in enumerate(arrays):
+        for number, array in arrays.values():
             with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
@@ -62,7 +65,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     try:
         with zipfile.ZipFile(path) as archive:
             tree = _current_tree(archive, path)
-            return _decode(tree, archive)
+            return _decode(tree, cache(partial(_read_array, archive)))
     except _Refused:
         raise
     except zipfile.BadZipFile:
@@ -97,7 +100,7 @@ def _current_tree(archive: zipfile.ZipFile, path: Any) -> Any:
     return tree
 
 
-def _encode(value: Any, arrays: list[Array]) -> Any:
+def _encode(value: Any, arrays: dict[int, tuple[int, Array]]) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and not np.isfinite(value):
@@ -107,8 +110,7 @@ def _encode(value: Any, arrays: list[Array]) -> Any:
     if isinstance(value, np.ndarray):
         if value.dtype == object:
             return {"labels": _encode(value.tolist(), arrays)}
-        arrays.append(value)
-        return {"array": len(arrays) - 1}
+        return {"array": arrays.setdefault(id(value), (len(arrays), value))[0]}
     if isinstance(value, list):
         return [_encode(item, arrays) for item in value]
     if isinstance(value, tuple | range):
@@ -124,25 +126,29 @@ def _encode(value: Any, arrays: list[Array]) -> Any:
     return {"class": type(value).__name__, "state": state}
 
 
-def _decode(node: Any, archive: zipfile.ZipFile) -> Any:
+def _read_array(archive: zipfile.ZipFile, number: int) -> Array:
+    with archive.open(f"{number}.npy") as member:
+        array = np.lib.format.read_array(member, allow_pickle=False)
+        member.read(1)  # reaching the end makes zipfile verify the checksum
+    return array
+
+
+def _decode(node: Any, array_numbered: Callable[[int], Array]) -> Any:
     match node:
         case list():
-            return [_decode(item, archive) for item in node]
+            return [_decode(item, array_numbered) for item in node]
         case {"float": text}:
             return float(text)
         case {"array": number}:
-            with archive.open(f"{number}.npy") as member:
-                array = np.lib.format.read_array(member, allow_pickle=False)
-                member.read(1)  # reaching the end makes zipfile verify the checksum
-            return array
+            return array_numbered(number)
         case {"labels": items}:
-            return np.array(_decode(items, archive), dtype=object)
+            return np.array(_decode(items, array_numbered), dtype=object)
         case {"tuple": items}:
-            return tuple(_decode(items, archive))
+            return tuple(_decode(items, array_numbered))
         case {"dict": pairs}:
-            return dict(_decode(pairs, archive))
+            return dict(_decode(pairs, array_numbered))
         case {"class": name, "state": state}:
-            return _rebuild(_class_named(name), {key: _decode(item, archive) for key, item in state.items()})
+            return _rebuild(_class_named(name), {key: _decode(item, array_numbered) for key, item in state.items()})
         case dict():
             raise ValueError("it holds an entry of an unknown kind")
     return node

@@ -37,6 +37,8 @@ class FPCA:
     variances : (r,) array, decreasing
     noise : the variance of one observation about the components that fill gaps
     sparse : whether curves had so few points that each is replaced by its conditional expectation (PACE)
+    most_points : a curve with more points counts as only this many. Sparse curves leave the finer components to
+        guesswork, which a much fuller curve would magnify.
     """
 
     support: Support
@@ -46,6 +48,7 @@ class FPCA:
     noise: float
     filling_rank: int
     sparse: bool
+    most_points: float = np.inf
 
     @classmethod
     def fit(cls, sample: Curves | Surfaces, name: str | None = None, support: Support | None = None) -> Self:
@@ -56,7 +59,9 @@ class FPCA:
             some = thinned(sample, MAX_ITERATED_ROWS)
             mean, factors, noise, _ = fit_sparse(some.points, len(some), support.axis)
             variances, components = principal_components(factors.T, support.weights, 1)
-            return cls(support, mean, components, variances, noise, len(variances), sparse=True)
+            counts = sample.n_observed
+            most_points = float(counts.max() * counts[counts > 0].mean())  # trust grows with the pairs of points seen
+            return cls(support, mean, components, variances, noise, len(variances), True, most_points)
         values = _on_support(thinned(sample, min(MAX_ROWS, MAX_CELLS // support.size)), support)
         gaps = np.isnan(values)
         if not gaps.any():
@@ -137,7 +142,8 @@ class FPCA:
             rows, times, values = curves[block].points
             deviations = values - axis.interpolate(self.mean, times)
             part = filled[block]
-            scores = expected_scores(rows, axis.interpolate(factors, times).T, deviations, len(part))
+            roots = np.sqrt(np.minimum(1, self.most_points / np.bincount(rows)[rows]))
+            scores = expected_scores(rows, (roots * axis.interpolate(factors, times)).T, roots * deviations, len(part))
             part[:] = self.mean + scores @ factors
             if not self.sparse:  # as on the grid itself, what was observed is kept
                 columns = axis.nearest(times)
