@@ -159,3 +159,12 @@ def test_full_curves_after_training_on_single_visits_beat_the_mean_curve(second_
     visited = rng.random(train.X.shape).argsort(axis=1) < 1 + (rng.random((400, 1)) < second_visits)
     model = blend(effort="low").fit(cl.Curves(np.where(visited, train.X.values, np.nan)), train.y)
     assert rmse(test.signal, model.predict(test.X)) < np.sqrt(test.signal.values.var(axis=0).mean())
+
+
+def test_warnings_point_at_the_users_line():
+    X, y, _ = cl.datasets.make_rao_reimherr("linear", 30, input_points=8, response_points=6, random_state=0)
+    y.values[0] = np.nan
+    with pytest.warns(UserWarning) as caught:
+        model = blend(effort="low").fit({"x": X, "kind": ["a", "b"] * 15}, y)
+        model.predict_band({"x": X[:1], "kind": ["c"]})
+    assert [warning.filename for warning in caught] == [__file__] * 3

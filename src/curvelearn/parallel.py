@@ -14,7 +14,7 @@ from joblib import Parallel, delayed, effective_n_jobs
 from joblib.externals.loky import process_executor
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 
-from curvelearn.data.checks import check_count
+from curvelearn.data.checks import check_count, warn
 
 Task = Callable[[], Any]
 Warned = tuple[str, type[Warning]]
@@ -63,7 +63,7 @@ def map_tasks(tasks: Iterable[Task], n_jobs: int | None = None, scheduler: Any =
         if finished.error:
             raise finished.error
         for message, category in finished.warnings:
-            warnings.warn(message, category, stacklevel=2)
+            warn(message, category)
         values[finished.position] = finished.value
         while due in values:
             yield values.pop(due)

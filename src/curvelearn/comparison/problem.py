@@ -1,7 +1,6 @@
 """One response to predict: its splits, and a model's score on one of them."""
 
 import time
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +11,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import listing
+from curvelearn.data.checks import listing, warn
 from curvelearn.data.inputs import Functions, Inputs
 from curvelearn.data.sample import Sample
 from curvelearn.encoded.dataset import MIN_ROWS
@@ -37,7 +36,7 @@ class Problem:
         seen = self.y.n_observed > 0
         if not seen.all():
             message = f"The response has no observed value for {listing(self.y.labels[~seen])}, so they are not scored."
-            warnings.warn(message, stacklevel=3)
+            warn(message)
         rows = np.flatnonzero(seen & (self.weights > 0))
         count, least = len(np.unique(self.groups[rows])), 4 if time_ordered else 2
         rng, splits = np.random.default_rng(seed), []

@@ -1,6 +1,10 @@
 """Turn what a user passes into arrays of known form, or say plainly why that is not possible."""
 
+import sys
+import warnings
 from collections.abc import Iterable
+from itertools import takewhile
+from traceback import walk_stack
 from typing import Any
 
 import numpy as np
@@ -14,6 +18,13 @@ def listing(items: Iterable[Any], most: int = 5) -> str:
     """The first few items, for a message."""
     texts = [repr(item.item() if isinstance(item, np.generic) else item) for item in items]
     return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the user's own line, however deep in the package the cause was found."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe()))
+    depth = sum(1 for _ in takewhile(lambda module: module.startswith("curvelearn."), modules))
+    warnings.warn(message, category, stacklevel=depth + 1)
 
 
 def as_numbers(values: Any, what: str) -> Array:

@@ -1,6 +1,5 @@
 """Checked and encoded training data, as every model receives it."""
 
-import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -8,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import as_numbers, listing
+from curvelearn.data.checks import as_numbers, listing, warn
 from curvelearn.data.inputs import Functions, Inputs, check_paired
 from curvelearn.encoded.features import Features, InputEncoder
 from curvelearn.encoded.response import ResponseCode
@@ -54,10 +53,9 @@ class Dataset:
                 f"but the data have {len(rows)} (n_samples={len(y)})."
             )
         if not observed.all():
-            warnings.warn(
+            warn(
                 f"The response has no observed value for {listing(y.labels[~observed])}, so nothing is "
-                "learnt from those rows. They can still be predicted.",
-                stacklevel=4,
+                "learnt from those rows. They can still be predicted."
             )
         if len(rows) < len(y):
             inputs, y, codes, weights = inputs[rows], y[rows], codes[rows], weights[rows]

@@ -1,6 +1,5 @@
 """Inputs as standardised arrays with no gaps, which is all that a model's numerics see."""
 
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import as_numbers, listing
+from curvelearn.data.checks import as_numbers, listing, warn
 from curvelearn.data.curves import Curves
 from curvelearn.data.inputs import Column, Inputs, as_categories, as_inputs
 from curvelearn.data.rows import tabulated
@@ -83,7 +82,7 @@ class CategoryCode:
     def fit(cls, column: Array, name: str) -> Self:
         codes, labels = pd.factorize(column, sort=True)
         if len(labels) == len(column) >= 20:
-            warnings.warn(f"Input {name!r} differs in every row, like an id, so it is not used.", stacklevel=6)
+            warn(f"Input {name!r} differs in every row, like an id, so it is not used.")
             return cls((), ())
         if len(labels) > MAX_LEVELS:
             raise ValueError(
@@ -112,10 +111,9 @@ class CategoryCode:
             return np.zeros((len(column), 1))
         positions = self.positions(column)
         if (unseen := (positions < 0) & pd.notna(column)).any():
-            warnings.warn(
+            warn(
                 f"Input {name!r} has {listing(pd.unique(column[unseen]))}, which training did not have. "
-                f"Such rows are predicted as an average over {listing(self.levels)}.",
-                stacklevel=6,
+                f"Such rows are predicted as an average over {listing(self.levels)}."
             )
         indicators = (positions[:, None] == np.arange(len(self.levels))) - np.array(self.shares)
         return (indicators * (positions >= 0)[:, None])[:, -self.width :]

@@ -47,8 +47,7 @@ class Bands:
 
     @property
     def highest_level(self) -> float:
-        n_units = min(calibration.n_units for calibration in self.calibrations)
-        return n_units / (n_units + 1)
+        return min(calibration.highest_level for calibration in self.calibrations)
 
     def multiples(self, level: float, simultaneous: bool) -> Array:
         """(2, rows): those of the lower side, and those of the upper."""

@@ -9,15 +9,14 @@ import numpy as np
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import check_count
-from curvelearn.data.surfaces import Surfaces
 from curvelearn.encoded.features import CategoryCode, Features, NumberCode
 from curvelearn.explain.arguments import chosen_features, code_of, explanation
 from curvelearn.explain.probing import encoded, mean_predictions
+from curvelearn.functional.effects import MAX_SURFACE_POINTS, effect_surface, shown_points
 from curvelearn.functional.fpca import FPCA, MAX_COMPONENTS
 from curvelearn.models.base import CurveModel
 from curvelearn.models.blend import CurveRegressor
 from curvelearn.models.linear import LinearRegressor
-from curvelearn.models.penalised.coefficients import MAX_SURFACE_POINTS
 
 # Trees have no slope at a point, so numbers and leading components move by a real share of their spread.
 STEP, LEADING = 0.25, 8
@@ -68,18 +67,16 @@ def sensitivity(model: Any, X: Any, name: str, *, row: int | None = None, compon
             "Use what_if to vary one of its components."
         )
     if components == "auto":
-        shown = int(np.searchsorted(np.cumsum(code.variances), SHOWN_VARIANCE * code.variances.sum())) + 1
+        shown = code.rank_for(SHOWN_VARIANCE)
         components = None if _is_linear(model) or shown >= min(code.support.size - 1, MAX_COMPONENTS - 1) else shown
     elif components is not None:
         check_count("components", components, 1, max(1, len(code.variances)))
     source, target = code.support.axis, response.axis
     cells = min(len(source), MAX_SURFACE_POINTS) * (len(source) + len(target))
     features = chosen_features(model, X, row, int(np.clip(MAX_CELLS // cells, 5, MAX_ROWS)))
-    kept = np.linspace(0, len(target) - 1, min(len(target), MAX_SURFACE_POINTS)).round().astype(int)
-    times, slopes = _curve_slopes(partial(_differences, model, features, name, points=kept), code, components)
-    s, t = source.name or "s", target.name or "t"
-    labels = (s, t) if s != t else (f"{s} of {name}", f"{t} of {response.name}")
-    return Surfaces(slopes[None], (times, target.points[kept]), name=name, axis_names=labels)
+    differences = partial(_differences, model, features, name, points=shown_points(target))
+    times, slopes = _curve_slopes(differences, code, components)
+    return effect_surface(name, source, times, response, slopes)
 
 
 def _is_linear(model: CurveModel) -> bool:

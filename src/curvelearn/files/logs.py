@@ -1,7 +1,6 @@
 """Time-stamped logs, cut into one curve for each period."""
 
 import copy
-import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Self
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import listing
+from curvelearn.data.checks import listing, warn
 from curvelearn.data.curves import Curves
 from curvelearn.files.calendar import Calendar, usual_step
 from curvelearn.files.cells import BadCell
@@ -50,10 +49,9 @@ class Log:
         )
         self.calendar = calendar or Calendar.fit(settings.period, clocks[main], steps[main], self.zone.offsets)
         if calendar and 0 < steps[main] < calendar.step / 1.5:
-            warnings.warn(
+            warn(
                 f"{main.source} has a row every {steps[main] / MINUTE:g} minutes, but training had one every "
-                f"{calendar.step / MINUTE:g}. The rows are averaged to match; add up counts yourself first.",
-                stacklevel=2,
+                f"{calendar.step / MINUTE:g}. The rows are averaged to match; add up counts yourself first."
             )
 
         located = {table: self.calendar.locate(clocks[table]) for table in tables}

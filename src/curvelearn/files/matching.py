@@ -2,7 +2,6 @@
 
 import copy
 import re
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -11,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import listing
+from curvelearn.data.checks import listing, warn
 from curvelearn.data.curves import Curves
 from curvelearn.data.inputs import Column
 from curvelearn.files import stamps
@@ -105,7 +104,7 @@ def common_ids(variables: Sequence[Variable], settings: FileSettings, optional: 
         )
     if problems:
         outcome = "They are left out." if settings.unmatched == "drop" else "What they lack is treated as missing."
-        warnings.warn(f"{' '.join(problems)} {outcome}", stacklevel=2)
+        warn(f"{' '.join(problems)} {outcome}")
     return ids[~dropped] if settings.unmatched == "drop" and dropped.any() else ids
 
 

@@ -1,13 +1,12 @@
 """Read new files as a fitted model's were read, keeping from it the response that it is to predict."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from curvelearn.data.checks import listing
+from curvelearn.data.checks import listing, warn
 from curvelearn.data.curves import Curves, Points
 from curvelearn.data.inputs import Column
 from curvelearn.files import matching, stamps
@@ -45,10 +44,9 @@ def read_new(recipe: Recipe, files: Any, response: bool = False, until: Any = No
     actual: dict[str, Any] = read_columns(variables, present, ids, settings)
     for name, column in X.items():
         if isinstance(column, Curves) and (empty := column.n_observed == 0).any():
-            warnings.warn(
+            warn(
                 f"The input {name!r} has no value for {listing(ids[empty])}, so its average stands in. "
-                "An input that is not known in advance should be left out with fit --ignore.",
-                stacklevel=2,
+                "An input that is not known in advance should be left out with fit --ignore."
             )
     past = actual
     if until is not None:

@@ -1,6 +1,5 @@
 """The id that each row of a table belongs to and, in a long table, its time."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import listing
+from curvelearn.data.checks import listing, warn
 from curvelearn.data.curves import Curves, Points
 from curvelearn.files import stamps
 from curvelearn.files.cells import BadCell
@@ -146,10 +145,9 @@ def check_repeats(
                     f"{table.source} has several rows for the same time, one for each {header!r} "
                     f"({listing(levels, 3)}). {remedy.format(header)}, or --ignore it to average those rows."
                 )
-    warnings.warn(
+    warn(
         f"In {table.source}, {repeated.sum():,} of the rows repeat the time of an earlier row of their curve, first "
-        f"row {table.rows[repeated.idxmax()]}. Values at the same time are averaged.",
-        stacklevel=2,
+        f"row {table.rows[repeated.idxmax()]}. Values at the same time are averaged."
     )
 
 

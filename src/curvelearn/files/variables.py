@@ -1,6 +1,5 @@
 """A variable is a named thing in the files, with a value for each id. It is read only if it is used."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import listing
+from curvelearn.data.checks import listing, warn
 from curvelearn.data.inputs import Column
 from curvelearn.files import cells, stamps
 from curvelearn.files.rows import Placed, Rows
@@ -192,7 +191,7 @@ class ColumnVariable(Variable):
         texts = self._texts(self._labels[0], role)
         known = pd.Series(texts, dtype=object).isin(role.levels).to_numpy()
         if unseen := set(texts[~known]) - {None}:
-            warnings.warn(f"{name!r} has {listing(sorted(unseen))}, which training did not have.", stacklevel=2)
+            warn(f"{name!r} has {listing(sorted(unseen))}, which training did not have.")
         states = {f"{name}={level}": level for level in role.levels[len(role.levels) == 2 :]}
         return {
             state: self.rows.curves(self._placed, np.where(known, texts == level, np.nan), role.grid).renamed(state)

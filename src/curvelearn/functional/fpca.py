@@ -98,6 +98,10 @@ class FPCA:
         """The mean curve about its own level, in spreads: what standardised curves lack of their shape."""
         return (self.mean - self.mean.mean()) / self.spread
 
+    def rank_for(self, share: float) -> int:
+        """The fewest components that hold this share of the variance."""
+        return 1 + int(np.searchsorted(np.cumsum(self.variances), share * self.variances.sum()))
+
     def scores(self, sample: Curves | Surfaces) -> Array:
         """The (n, r) scores; for curves with gaps, their conditional expectations."""
         return (self.complete(sample) - self.mean) @ (self.components * self.support.weights).T

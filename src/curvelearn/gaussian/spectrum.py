@@ -13,7 +13,7 @@ from curvelearn.data.rows import row_blocks
 from curvelearn.gaussian.covariance import Covariance
 
 RIDGES = np.logspace(-12, 5, 103)  # noise over signal; the range reaches from a simulator's output to pure noise
-MOST_THREADS = 4  # each holds about a hundred megabytes
+MOST_THREADS = 8  # each holds about a hundred megabytes
 
 
 class Rows(NamedTuple):

@@ -1,6 +1,5 @@
 """CurveRegressor: the blend that needs no tuning, with bands, samples and updates."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +8,7 @@ from sklearn.base import clone
 
 from curvelearn import progress
 from curvelearn._typing import Array
-from curvelearn.data.checks import as_times, check_choice, check_count, check_number, listing
+from curvelearn.data.checks import as_times, check_choice, check_count, check_number, listing, warn
 from curvelearn.data.inputs import Functions, Inputs
 from curvelearn.encoded.dataset import Dataset
 from curvelearn.encoded.features import CategoryCode, Features
@@ -140,12 +139,11 @@ class CurveRegressor(CurveModel):
         inputs, features = self._encode(X)
         excess = self._excess(inputs, features)
         if len(outside := np.flatnonzero(excess > FLAG_BEYOND)):
-            warnings.warn(
+            warn(
                 f"{len(outside)} of {len(inputs)} rows have inputs outside the training range: "
                 f"{listing(outside if inputs.ids is None else inputs.ids[outside])}. "
                 "Their predictions are extrapolations, with wider bands.",
                 OutsideRangeWarning,
-                stacklevel=5,
             )
         return inputs, features, excess
 

@@ -14,7 +14,7 @@ from curvelearn.encoded.features import Features
 from curvelearn.encoded.splits import Fold
 from curvelearn.models.base import Trained, per_response
 from curvelearn.models.neural.dense import DenseInputs, DenseNetwork, DensePredictor, lasso_strengths
-from curvelearn.models.neural.expansions import Expansion, components_for, expansion, largest_expansion, smaller_sizes
+from curvelearn.models.neural.expansions import Expansion, expansion, largest_expansion, smaller_sizes
 from curvelearn.models.neural.model import Candidate
 from curvelearn.models.neural.tables import output_scales, padded, response_job, rounded_width, with_settled_signs
 from curvelearn.storage import storable
@@ -71,7 +71,7 @@ class CoefficientNetwork(DenseNetwork):
         fpca = data.response.fpca
         if self.size is None:
             return largest_expansion(fpca, self._kind())
-        return expansion(fpca, self._kind(), components_for(fpca, self.size) if self.size < 1 else self.size)
+        return expansion(fpca, self._kind(), fpca.rank_for(self.size) if self.size < 1 else self.size)
 
     def _candidate(
         self,

@@ -1,12 +1,11 @@
 """Predict several periods ahead with a model that has lags, each period from the predictions before it."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from curvelearn.data.checks import listing
+from curvelearn.data.checks import listing, warn
 from curvelearn.data.curves import Curves
 from curvelearn.files.cases import Cases
 from curvelearn.files.lags import lag_name
@@ -37,16 +36,14 @@ def with_lags_filled(model: Any, cases: Cases) -> Cases:
         )
     waiting = np.any([source >= 0 for _, _, source in links], axis=0)
     if unknown.any():
-        warnings.warn(
+        warn(
             f"The files lack the earlier {period}s that {listing(cases.ids[unknown])} would be predicted from, so an "
-            f"average {period} stands in.",
-            stacklevel=2,
+            f"average {period} stands in."
         )
     if waiting.any():
-        warnings.warn(
+        warn(
             f"{listing(cases.ids[waiting])} follow {period}s with no {listing(histories)} yet, so predictions stand "
-            "in for those. Expect larger errors there than the bands allow for.",
-            stacklevel=2,
+            "in for those. Expect larger errors there than the bands allow for."
         )
     while waiting.any():
         ready = waiting & ~np.any([(source >= 0) & waiting[source] for _, _, source in links], axis=0)

@@ -1,11 +1,10 @@
 """A fitted model against the actual responses in new files."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from curvelearn.data.checks import listing
+from curvelearn.data.checks import listing, warn
 from curvelearn.files.cases import Cases
 from curvelearn.models.scoring import errors, r_squared, rmse
 from curvelearn.serving.saved import for_each_site, single_models
@@ -55,19 +54,18 @@ def _check_fair(cases: Cases) -> None:
     if log := cases.log:
         trained = (log.numbers >= log.calendar.first) & (log.numbers <= log.calendar.last)
         if trained.any():
-            warnings.warn(
+            warn(
                 f"{trained.sum():,} of the {len(cases):,} periods are from the time of training, so the score may "
-                "flatter.",
-                stacklevel=3,
+                "flatter."
             )
     if absent := [name for name in cases.recipe.responses if name not in cases.responses]:
-        warnings.warn(f"The files lack the response {listing(absent)}, so it is not scored.", stacklevel=3)
+        warn(f"The files lack the response {listing(absent)}, so it is not scored.")
     for name, actual in cases.responses.items():
         seen = actual.n_observed > 0
         if not seen.any():
             raise ValueError(f"The response {name!r} has no value in these files, so there is nothing to score.")
         if not seen.all():
-            warnings.warn(f"{name!r} has no value for {listing(cases.ids[~seen])}, which are not scored.", stacklevel=3)
+            warn(f"{name!r} has no value for {listing(cases.ids[~seen])}, which are not scored.")
 
 
 def _at_actual(single: Any, X: Any, actual: Any, level: float | None, simultaneous: bool) -> list[Any]:

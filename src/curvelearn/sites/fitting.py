@@ -1,7 +1,6 @@
 """Fit one model for each site, resuming from what a store already holds."""
 
 import os
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +12,7 @@ from sklearn.base import clone
 
 from curvelearn import __version__, progress, storage
 from curvelearn._typing import Array
-from curvelearn.data.checks import listing
+from curvelearn.data.checks import listing, warn
 from curvelearn.data.inputs import Inputs, as_response, check_paired
 from curvelearn.encoded.dataset import as_weights
 from curvelearn.encoded.splits import group_codes
@@ -109,7 +108,7 @@ def fit_by(
         count = f"{len(failed):,} of {len(sites):,} sites could not be fitted"
         notes.append((f"{count}: {listing(sorted(failed))}. Site {first!r}: {failed[first]}", UserWarning))
     for note, category in notes:
-        warnings.warn(note, category, stacklevel=2)
+        warn(note, category)
     result = SiteStore(folder)
     result.newly_fitted = tuple(site for site in due if site not in failed)
     return result

@@ -15,7 +15,7 @@ import pandas as pd
 
 from curvelearn import storage
 from curvelearn._typing import Array
-from curvelearn.data.checks import listing
+from curvelearn.data.checks import listing, warn
 from curvelearn.data.inputs import Inputs, check_paired
 from curvelearn.data.sample import Sample
 from curvelearn.encoded.dataset import as_weights
@@ -219,7 +219,7 @@ class SiteStore:
                 warned[warning.category][site].append(str(warning.message))
         for category, messages in warned.items():
             for message in _by_site(messages):
-                warnings.warn(message, category, stacklevel=4)
+                warn(message, category)
         return gather(parts, np.argsort(np.concatenate(list(sites.values()))))
 
     def _check_sites(self, sites: list[str]) -> None:

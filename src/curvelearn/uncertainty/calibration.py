@@ -37,13 +37,17 @@ class Calibration:
         reach = np.where(counted, np.maximum((errors - middle) / above, (middle - errors) / below), 0)
         return cls(quantiles, np.sort(reach.max(axis=1)[counted.any(axis=1)]), n_units)
 
+    @property
+    def highest_level(self) -> float:
+        return self.n_units / (self.n_units + 1)
+
     def check(self, level: float, what: str) -> None:
         needed = int(np.ceil(level / (1 - level) - 1e-9))
         if self.n_units < needed:
             raise ValueError(
                 f"Too few curves for {what}: it needs at least {needed} independent held-out curves, and the "
                 f"model has {self.n_units}. Fit on more, or ask for a level of at most "
-                f"{np.floor(100 * self.n_units / (self.n_units + 1)) / 100:g}."
+                f"{np.floor(100 * self.highest_level) / 100:g}."
             )
 
     def quantile(self, probability: float) -> float:

@@ -2,13 +2,13 @@
 
 import re
 import unicodedata
-import warnings
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from curvelearn._typing import Array
+from curvelearn.data.checks import warn
 from curvelearn.files import cells
 from curvelearn.files.cells import Cells
 
@@ -62,7 +62,7 @@ def table_body(
     kept = np.flatnonzero(~_empty_rows(columns))
     for end, is_extra, what in ((0, _is_units, "units"), (-1, _is_total, "totals")):
         if len(kept) > 1 and is_extra(columns, kept):
-            warnings.warn(f"{source}, row {rows[kept[end]]} is taken for a row of {what}, not for data.", stacklevel=2)
+            warn(f"{source}, row {rows[kept[end]]} is taken for a row of {what}, not for data.")
             kept = np.delete(kept, end)
     if len(kept) < len(rows):
         unbroken = len(kept) and kept[-1] - kept[0] == len(kept) - 1
@@ -75,7 +75,7 @@ def table_body(
                 f"{source}, row {row} has a value in column {j + 1}, which has no header. Give every column a "
                 "header, and put quotes around any cell that holds the separator."
             )
-        warnings.warn(f"{source}, column {j + 1} has no header, so it is not used.", stacklevel=2)
+        warn(f"{source}, column {j + 1} has no header, so it is not used.")
         used.remove(j)
     return [headers[j] for j in used], [columns[j] for j in used], rows[kept]
 

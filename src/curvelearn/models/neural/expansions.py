@@ -91,11 +91,6 @@ def smaller_sizes(largest: Expansion) -> list[int]:
     return sorted(size for size in ladder if least <= size <= largest.size)
 
 
-def components_for(fpca: FPCA, share: float) -> int:
-    """The fewest components that explain this share of the variance."""
-    return 1 + int(np.searchsorted(np.cumsum(fpca.variances), share * fpca.variances.sum()))
-
-
 def _well_conditioned(kind: str, size: int, axis: Axis) -> Basis:
     """With nearly as many B-splines as points, the usual knots leave some coefficients free to be huge.
 

@@ -10,14 +10,13 @@ import numpy as np
 from curvelearn._typing import Array
 from curvelearn.data.checks import listing
 from curvelearn.data.inputs import Functions, as_categories
-from curvelearn.data.surfaces import Surfaces
 from curvelearn.encoded.features import CategoryCode, InputEncoder
 from curvelearn.encoded.response import ResponseCode
+from curvelearn.functional.effects import effect_surface, shown_points
 from curvelearn.functional.support import Support
 from curvelearn.models.penalised.model import TermsPredictor
 from curvelearn.models.penalised.terms import ConcurrentTerm, HistoricalTerm, IntegralTerm, ScalarTerm
 
-MAX_SURFACE_POINTS = 1_000  # along each axis; a finer grid is thinned
 KINDS = {ScalarTerm: "scalar", IntegralTerm: "integral", ConcurrentTerm: "concurrent", HistoricalTerm: "historical"}
 
 
@@ -68,15 +67,9 @@ def reading(
     left = term.projection / (code.support.weights[:, None] * code.spread * volume)
     if code.support.is_surface or support.is_surface:
         return Reading(is_local, rows, left, right, partial(_stack, code.support, support, term.name))
-    axes = (code.support.axis, support.axis)
-    s, t = (np.linspace(0, len(axis) - 1, min(len(axis), MAX_SURFACE_POINTS)).round().astype(int) for axis in axes)
+    source, s, t = code.support.axis, shown_points(code.support.axis), shown_points(support.axis)
     mask = (term.starts[t] <= s[:, None]) & (s[:, None] < term.stops[t]) if is_local else 1.0
-    s_name, t_name = axes[0].name or "s", axes[1].name or "t"
-    names = (s_name, t_name) if s_name != t_name else (f"{s_name} of {term.name}", f"{t_name} of {support.name}")
-
-    def wrap(values: Array) -> Surfaces:
-        return Surfaces(values[None], (axes[0].points[s], axes[1].points[t]), name=term.name, axis_names=names)
-
+    wrap = partial(effect_surface, term.name, source, source.points[s], support)
     return Reading(is_local, rows, left[s], right[t], wrap, mask)
 
 
