@@ -13,7 +13,7 @@ from curvelearn.data.rows import row_blocks
 from curvelearn.gaussian.covariance import Covariance
 
 RIDGES = np.logspace(-12, 5, 103)  # noise over signal; the range reaches from a simulator's output to pure noise
-MOST_THREADS = 8  # each holds about a hundred megabytes
+MOST_THREADS = 6  # each holds about 70 megabytes
 
 
 class Rows(NamedTuple):
@@ -100,7 +100,7 @@ class LowRankSpectrum:
         self.whitening = vectors[:, kept] / np.sqrt(values[kept])
 
     def _blocks(self, share: slice = slice(None)) -> Iterator[tuple[slice, Array]]:
-        for block in list(row_blocks(len(self.rows.features), len(self.centres)))[share]:
+        for block in list(row_blocks(len(self.rows.features), 2 * len(self.centres)))[share]:
             yield block, self.covariance(self.rows.features[block] * self.covariance.relevance, self.centres)
 
     def _moments(self, outputs: Array, share: slice) -> Array:
@@ -108,7 +108,8 @@ class LowRankSpectrum:
         moments = np.zeros((self.whitening.shape[1] + outputs.shape[1],) * 2)
         for block, to_centres in self._blocks(share):
             # Whitening comes before any product: afterwards it would magnify their rounding errors.
-            both = np.hstack([to_centres @ self.whitening, outputs[block]]) * np.sqrt(self.rows.weights[block, None])
+            both = np.hstack([to_centres @ self.whitening, outputs[block]])
+            both *= np.sqrt(self.rows.weights[block, None])
             moments += both.T @ both
         return moments
 
