@@ -58,3 +58,14 @@ def test_burgers_solution_satisfies_its_equation_far_from_shocks():
     for _ in range(15_000):  # plain Euler steps, as an independent check of the closed form
         u = u + 2e-5 * np.fft.irfft(0.05 * waves**2 * np.fft.rfft(u) - waves * np.fft.rfft(u**2 / 2))
     np.testing.assert_allclose(end, u, atol=1e-3)
+
+
+def test_a_group_that_validation_holds_out_is_still_learnt():
+    rng, site = np.random.default_rng(0), np.arange(200) % 20
+    y = rng.normal(size=(20, 4))[site] + 0.01 * rng.normal(size=(200, 4))
+    model = cl.KernelRegressor(random_state=0)
+    data = model._prepare({"site": site.astype(str).astype(object) + "x"}, y, groups=site)
+    fold = data.hold_out(0.05)
+    whole, (without,) = model._fit_folds(data, [fold])
+    errors = [data.squared_error(part.predict(data.features[fold.test]), fold.test) for part in (whole, without)]
+    assert errors[0] < 0.1 * errors[1]

@@ -25,16 +25,18 @@ def test_the_rough_inverse_root_is_within_its_stated_error():
 
 
 @pytest.mark.parametrize("batched", [False, True])
-def test_the_loop_follows_textbook_adamw(batched):
+@pytest.mark.parametrize("stop", [1, 7, 60])
+def test_the_loop_follows_textbook_adamw(stop, batched):
     design, (weights, mean, square) = np.c_[X, np.ones(16)], np.zeros((3, 4, 2))
-    for count in range(1, MEMBER.steps + 1):
+    for count in range(1, stop + 1):
         gradient = design.T @ (design @ weights - Y) / 16
         mean, square = 0.9 * mean + 0.1 * gradient, 0.99 * square + 0.01 * gradient**2
         done = (count - 0.5) / MEMBER.steps
         rate = MEMBER.rate * min(done / 0.05, (1 + np.cos(np.pi * done)) / 2)
         direction = mean / (1 - 0.9**count) / np.sqrt(square / (1 - 0.99**count))
         weights -= rate * (direction + MEMBER.decay * weights * [[1], [1], [1], [0]])
-    ((outcome,),) = runner.run_jobs([LINE], batched)
+    ((outcome,),) = runner.run_jobs([replace(LINE, members=[replace(MEMBER, stop=stop)])], batched)
+    assert outcome.step == outcome.history[-1, 0] == stop
     np.testing.assert_allclose(np.vstack([outcome.weights["w0"], outcome.weights["b0"]]), weights, rtol=0.04)
 
 

@@ -87,6 +87,15 @@ class Dataset:
     def has_surfaces(self) -> bool:
         return any(fpca.support.is_surface for fpca in (self.response.fpca, *self.encoder.functions.values()))
 
+    @property
+    def has_groups(self) -> bool:
+        return len(np.unique(self.groups)) < len(self)
+
+    @property
+    def is_exchangeable(self) -> bool:
+        """Whether any rows can stand for any others."""
+        return not (self.time_ordered or self.has_groups)
+
     @cached_property
     def cell_weights(self) -> Array:
         """(n, m) sample weight times count. For a complete response it is a view that takes no memory."""

@@ -60,7 +60,7 @@ class FPCA:
             mean, factors, noise, _ = fit_sparse(some.points, len(some), support.axis)
             variances, components = principal_components(factors.T, support.weights, 1)
             counts = sample.n_observed
-            most_points = float(counts.max() * counts[counts > 0].mean())  # trust grows with the pairs of points seen
+            most_points = float(counts.max() * counts[counts > 0].mean() ** 2)  # it binds only with very few visits
             return cls(support, mean, components, variances, noise, len(variances), True, most_points)
         values = _on_support(thinned(sample, min(MAX_ROWS, MAX_CELLS // support.size)), support)
         gaps = np.isnan(values)

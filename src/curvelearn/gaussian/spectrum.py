@@ -1,19 +1,18 @@
 """One eigendecomposition of the covariance, which then gives every output its own signal-to-noise ratio."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.cores import core_count, on_cores
+from curvelearn.cores import on_cores
 from curvelearn.data.rows import row_blocks
 from curvelearn.gaussian.covariance import Covariance
 
 RIDGES = np.logspace(-12, 5, 103)  # noise over signal; the range reaches from a simulator's output to pure noise
-MOST_THREADS = 6  # each holds about 70 megabytes
+BLOCKS_AT_ONCE = 4  # one to a core; each holds about 70 megabytes
 
 
 class Rows(NamedTuple):
@@ -94,29 +93,27 @@ class LowRankSpectrum:
 
     def __init__(self, covariance: Covariance, rows: Rows, chosen: Array) -> None:
         self.covariance, self.rows = covariance, rows
+        self.blocks = list(row_blocks(len(rows.features), len(chosen)))
         self.centres = rows.features[chosen] * covariance.relevance
         values, vectors = np.linalg.eigh(covariance(self.centres, self.centres))
         kept = values > 1e-15 * values[-1]
         self.whitening = vectors[:, kept] / np.sqrt(values[kept])
 
-    def _blocks(self, share: slice = slice(None)) -> Iterator[tuple[slice, Array]]:
-        for block in list(row_blocks(len(self.rows.features), 2 * len(self.centres)))[share]:
-            yield block, self.covariance(self.rows.features[block] * self.covariance.relevance, self.centres)
+    def _to_centres(self, block: slice) -> Array:
+        return self.covariance(self.rows.features[block] * self.covariance.relevance, self.centres)
 
-    def _moments(self, outputs: Array, share: slice) -> Array:
-        """The weighted products of the whitened covariances and the outputs, over a share of the blocks."""
-        moments = np.zeros((self.whitening.shape[1] + outputs.shape[1],) * 2)
-        for block, to_centres in self._blocks(share):
-            # Whitening comes before any product: afterwards it would magnify their rounding errors.
-            both = np.hstack([to_centres @ self.whitening, outputs[block]])
-            both *= np.sqrt(self.rows.weights[block, None])
-            moments += both.T @ both
-        return moments
+    def _moments(self, outputs: Array, block: slice) -> Array:
+        # Whitening comes before any product: afterwards it would magnify their rounding errors.
+        both = np.hstack([self._to_centres(block) @ self.whitening, outputs[block]])
+        both *= np.sqrt(self.rows.weights[block, None])
+        return both.T @ both
 
     def solve(self, outputs: Array) -> tuple[Array, Evidence]:
-        rank, count = self.whitening.shape[1], min(core_count(), MOST_THREADS)
-        shares = [slice(first, None, count) for first in range(count)]
-        moments = reduce(np.add, on_cores(partial(self._moments, outputs), shares))
+        rank = self.whitening.shape[1]
+        moments = np.zeros((rank + outputs.shape[1],) * 2)
+        for first in range(0, len(self.blocks), BLOCKS_AT_ONCE):
+            for part in on_cores(partial(self._moments, outputs), self.blocks[first : first + BLOCKS_AT_ONCE]):
+                moments += part
         spectrum, rotation = np.linalg.eigh(moments[:rank, :rank])
         kept = spectrum > 1e-16 * spectrum[-1]
         spectrum, rotation = spectrum[kept], rotation[:, kept]
@@ -130,10 +127,10 @@ class LowRankSpectrum:
     def solve_at(self, outputs: Array, ridges: Array) -> Array:
         """The coefficients for known ridges, on the decomposition that `solve` made."""
         weighted = outputs * self.rows.weights[:, None]
-        sums = sum(to_centres.T @ weighted[block] for block, to_centres in self._blocks())
+        sums = sum(self._to_centres(block).T @ weighted[block] for block in self.blocks)
         products = self.rotation.T @ (self.whitening.T @ sums)
         return self.whitening @ (self.rotation @ (products / (self.spectrum[:, None] + ridges)))
 
     def left_out(self, outputs: Array, coefficients: Array, ridges: Array) -> Array:
         """The fitted values: with this many rows, no one row sways its own prediction."""
-        return np.concatenate([to_centres @ coefficients for _, to_centres in self._blocks()])
+        return np.concatenate([self._to_centres(block) @ coefficients for block in self.blocks])

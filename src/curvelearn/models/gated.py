@@ -22,7 +22,7 @@ from curvelearn.training.layers import Layers, dense_start, input_spreads
 
 INPUT_COMPONENTS, OUTPUT_COMPONENTS = 8, 16
 MIN_WIDTH = 64  # of the input row; one width for most data sets means one compilation
-LOCAL_ROW_CELLS = 8192  # about what the local term holds for one curve while it predicts
+ROW_CELLS, LOCAL_ROW_CELLS = 512, 8192  # about what predicting one curve holds, without and with the local term
 LASSO = 0.008  # times 1 / sqrt(rows)
 SCALAR_SPREAD = 0.7  # against 1 for all the scores of a curve
 
@@ -42,7 +42,7 @@ class GatedPredictor:
         scores = [part[:, :INPUT_COMPONENTS] for part in features.scores.values()]
         row = input_row([*scores, SCALAR_SPREAD * self.tempering(features.scalars)])
         inputs = {"x": padded(row, max(self.min_width, row.shape[1]))}
-        return inputs | self.local.inputs(features) if self.local else inputs
+        return inputs | (self.local.inputs(features) if self.local else {})
 
     def predict(self, features: Features) -> Array:
         members = [{name: stack[k] for name, stack in self.weights.items()} for k in range(len(self.weights["w0"]))]
@@ -50,7 +50,7 @@ class GatedPredictor:
         def outputs(rows: slice) -> Array:
             return mean_output(self.network, members, self.fixed, self.inputs(features[rows]))
 
-        return tabulated(outputs, len(features), LOCAL_ROW_CELLS if self.local else MIN_WIDTH) @ self.decoder
+        return tabulated(outputs, len(features), LOCAL_ROW_CELLS if self.local else ROW_CELLS) @ self.decoder
 
 
 @storable

@@ -27,7 +27,7 @@ MAX_OUTPUTS = 512
 MOST_SCORES, FEWEST_SCORES = 800, 8  # shared by all the input curves; for each
 MAX_ROWS = 200_000  # with a fixed number of centres, more rows than this change nothing
 RELEARN_BELOW = 150  # rows; a covariance learnt on so few would flatter the folds, so each learns its own
-NEARLY_ALL = 0.9  # a lone fold that trains on this share of the rows also serves for new ones
+NEARLY_ALL = 0.9  # a lone fold that trains on this share of like rows also serves for new ones
 NEARLY_NOISE_FREE = 0.05  # of the response's variance left unexplained
 REFILL_ABOVE, REFILL_ROUNDS = 0.1, 4
 
@@ -120,7 +120,7 @@ class KernelRegressor(CurveModel):
             return super()._fit_folds(data, folds)
         tempering = Tempering.fit(data.features.scalars)
         solve = partial(self._solve, tempering=tempering, covariance=self._covariance(data, tempering))
-        if len(folds) == 1 and len(folds[0].train) >= NEARLY_ALL * len(data) and not data.time_ordered:
+        if len(folds) == 1 and len(folds[0].train) >= NEARLY_ALL * len(data) and data.is_exchangeable:
             predictor = solve(data[folds[0].train])
             return Trained(predictor, [predictor])
         whole, *by_fold = on_cores(solve, [data, *(data[fold.train] for fold in folds)])

@@ -61,8 +61,9 @@ def _batch_rows(step: Any, size: int, settings: Settings) -> Any:
 
 
 def _step(network: Network, size: int, fixed: Arrays, table: Arrays, settings: Settings, step: Any, carry: Any) -> Any:
+    """Make move number `step`, and find the next. In the other order XLA copies the weights for the gradient."""
     weights, adam, total = carry
-    weights = adam.move(weights)  # moved last, they would have to be copied for the gradient that still reads them
+    weights = adam.move(weights)
     batch = _rows(table, _batch_rows(step, size, settings))
     gradient, loss = jax.grad(objective, has_aux=True)(weights, network, fixed, batch, settings)
     rate = settings.rate * scheduled((step + 0.5) / settings.steps)
@@ -86,9 +87,9 @@ def train(network: Network, size: int, fixed: Arrays, table: Arrays, settings: S
     context = (network, size, fixed, table, settings)
 
     def advance(state: State) -> State:
-        end = jnp.minimum(state.step + settings.interval, settings.stop)
+        end = jnp.minimum((state.checkpoint + 1) * settings.interval, settings.stop)
         start = (state.weights, state.adam, jnp.float32(0))
-        weights, adam, total = jax.lax.fori_loop(state.step, end, partial(_step, *context), start)
+        weights, adam, total = jax.lax.fori_loop(state.step + 1, end + 1, partial(_step, *context), start)
         loss = _validation_loss(*context, weights)
         better = (loss <= state.kept.loss) | settings.keep_last
         kept = jax.lax.cond(better, lambda: Kept(weights, end, loss), lambda: state.kept)
@@ -96,7 +97,8 @@ def train(network: Network, size: int, fixed: Arrays, table: Arrays, settings: S
         history = jnp.where(jnp.arange(CHECKPOINTS)[:, None] == state.checkpoint, record, state.history)
         return State(state.checkpoint + 1, end, weights, adam, kept, history)
 
+    # Move 0 is no move, and only finds the first.
     zero, history = jnp.int32(0), jnp.zeros((CHECKPOINTS, 3))
-    first = State(zero, zero, weights, Adam.at_rest(weights), Kept(weights, zero, jnp.float32(jnp.inf)), history)
+    first = State(zero, zero - 1, weights, Adam.at_rest(weights), Kept(weights, zero, jnp.float32(jnp.inf)), history)
     last = jax.lax.while_loop(lambda state: state.step < settings.stop, advance, first)
     return *last.kept, last.history

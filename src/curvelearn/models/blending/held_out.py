@@ -48,7 +48,7 @@ def validation_of(stack: Stack, predicted: Array) -> Validation:
     scheme = f"{count}-fold cross-validation" if count > 1 else "one held-out set"
     if data.time_ordered:
         scheme = f"{count} block{'s' * (count > 1)} forward in time"
-    if len(np.unique(data.groups)) < len(data):
+    if data.has_groups:
         scheme += ", groups kept whole"
     return Validation(rmse, mean_curve_rmse, len(stack.tested), scheme)
 

@@ -31,29 +31,25 @@ def add_default_members(stack: Stack, effort: str) -> None:
     """Cheap members come first, and what they show decides which dearer ones are worth trying."""
     data, high = stack.data, effort == "high"
     kernel = KernelRegressor(learning_rows=800, evaluations=50, max_centres=3000) if high else KernelRegressor()
-    cheap = [
-        Entry("linear", make_model("linear"), most_rows=ENOUGH_ROWS),
-        Entry("kernel", kernel, most_rows=ENOUGH_ROWS),
-    ]
-    if effort == "low":
-        stack.add_together(cheap)
-        return
-    if not data.has_surfaces:
-        cheap.append(Entry("additive", make_model("additive"), most_rows=ENOUGH_ROWS // 5))
     repeats = 3 if high else 2 if len(stack.folds) == 1 else 1
     gated = GatedNetworkRegressor(repeats=repeats)
     local = clone(gated).set_params(layers=1, gated=False, local=True, learning_rate=0.015, weight_decay=0.1)
-    tries_local = len(data) >= MIN_NETWORK_ROWS and not data.response.support.is_surface
+    tries_local = effort != "low" and len(data) >= MIN_NETWORK_ROWS and not data.response.support.is_surface
     with compiling_ahead(data) as compile_ahead:
         if tries_local:
             compile_ahead(local)
-        linear, plain, *_ = stack.add_together(cheap)
+        linear = stack.add(Entry("linear", make_model("linear"), most_rows=ENOUGH_ROWS))
+        plain = stack.add(Entry("kernel", kernel, most_rows=ENOUGH_ROWS))
+        if effort == "low":
+            return
         tries_gated = len(data) >= MIN_NETWORK_ROWS and (high or plain.error < CLEARLY_NONLINEAR * linear.error)
         if tries_gated:
             compile_ahead(gated)
         scale = suggested_scale(data, stack.tested, plain.held_out)
         if scale and stack.add(Entry(f"kernel ({scale})", kernel, scale, most_rows=ENOUGH_ROWS)).error > plain.error:
             scale = None
+        if not data.has_surfaces:
+            stack.add(Entry("additive", make_model("additive"), most_rows=ENOUGH_ROWS // 5))
         stack.add(Entry("trees", TreesRegressor(trees=80 if high else 24), raced=True, most_rows=20_000))
         if data.has_surfaces:
             stack.add(Entry("ffbnn", make_model("ffbnn")))

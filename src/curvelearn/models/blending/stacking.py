@@ -6,7 +6,6 @@ import numpy as np
 
 from curvelearn import progress
 from curvelearn._typing import Array
-from curvelearn.cores import on_cores
 from curvelearn.encoded.dataset import Dataset
 from curvelearn.encoded.splits import Fold
 from curvelearn.models.base import CurveModel, Predictor, Trained, predict_in_blocks
@@ -74,19 +73,13 @@ class Stack:
         trained = Trained(Blend([trial.predictor, rest.predictor], shares), trial.by_fold + rest.by_fold)
         return self._admit(entry, trained, np.concatenate([held_out, later]))
 
-    def add_together(self, entries: list[Entry]) -> list[Member]:
-        """Train members at the same time, with no racing. Later ones are dearer, so they start first."""
-        progress.report("Fitting the blend", len(self.members), len(self.members) + len(entries))
-        results = on_cores(self._train, entries[::-1])[::-1]
-        return [self._admit(entry, *result) for entry, result in zip(entries, results, strict=True)]
-
     def _admit(self, entry: Entry, trained: Trained | None, held_out: Array) -> Member:
         error = self.data.squared_error(held_out, self.tested[: len(held_out)])
         self.members.append(Member(entry.name, trained, held_out, error))
         if trained is not None:
             weighted = self.cell_weights * (held_out - self.actual)
             products = [np.vecdot(weighted, other.held_out - self.actual) for other in self.finished]
-            self._products = np.pad(self._products, ((0, 0), (0, 1), (0, 1)))
+            self._products = np.pad(self._products, ((0, 0), (0, 1), (0, 1)))  # a last row and column for this one
             self._products[:, -1] = self._products[:, :, -1] = np.transpose(products)
         return self.members[-1]
 

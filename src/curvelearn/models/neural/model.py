@@ -173,8 +173,11 @@ def compiling_ahead(data: Dataset) -> Iterator[Callable[[NetworkModel], Any]]:
         if shares_compiled_code(data):
             run_jobs([model._job(model._candidates(data)[0], data, [Fold(np.arange(len(data)), NO_ROWS)], stop=1)])
 
-    with ThreadPoolExecutor(1) as thread:
+    thread = ThreadPoolExecutor(1)
+    try:
         yield lambda model: thread.submit(one_step, model)
+    finally:
+        thread.shutdown(cancel_futures=True)
 
 
 def one_or_several(setting: Any) -> tuple[Any, ...]:

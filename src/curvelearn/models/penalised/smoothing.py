@@ -27,9 +27,8 @@ def choose_prior(data: Dataset, design: Design, traits: TraitTable, local: list[
     `local` has the starting prior (A, L) of each term that varies along the response.
     """
     prior = _by_likelihood(data, design, traits, np.vstack([np.empty((0, design.outer.shape[1])), *local]))
-    grouped = len(np.unique(data.groups)) < len(data)
     gappy = data.counts is not None and np.mean(data.counts == 0) > HEAVY_GAPS
-    if validate or grouped or data.time_ordered or gappy or local:
+    if validate or not data.is_exchangeable or gappy or local:
         return _validated(data, design, prior, [len(shape) for shape in local])
     return prior
 
