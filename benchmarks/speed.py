@@ -1,6 +1,6 @@
 """Time every model and feature, cold and warm, through Python and the command line, beside the peers.
 
-  python benchmarks/speed.py                                  the targets, then every size (half an hour)
+  python benchmarks/speed.py                                  the targets, then every size (20 minutes)
   python benchmarks/speed.py --sizes tiny,paper --models auto,ffbnn --features fit,predict --via python
   python benchmarks/speed.py --sizes none                     the targets alone
 
@@ -32,7 +32,7 @@ ONE_CURVE_MODELS, ONE_CURVE_TARGET = ("auto", "ffbnn", "kernel", "linear"), 10
 
 
 class Size(NamedTuple):
-    """A shape of data, and the peers that can fit it within the limit."""
+    """A shape of data, and the peers that are run on it."""
 
     curves: int
     points: int
