@@ -120,7 +120,7 @@ class Bench:
         options = self.options
         if "read" in features:
             self.run_reading()
-        for name in peers if "fit" in features or not options.features else ():
+        for name in peers if "fit" in features else ():
             self.run_peer(name)
         for name in models:
             for feature in features if name == "auto" or options.features else ("fit",):
@@ -209,15 +209,14 @@ def check_no_compiling(bench):
     )
 
 
-def check_compiling(benches):
-    for bench in (benches[name] for name in ("tiny", "small", "paper")):
-        bench.prepare()
-        figures = bench.runner.case("compiling", bench.folder)
-        share = figures["compiling"] / figures["cold"]
-        print(
-            f"  a first fit of {bench.size.curves} curves: {figures['cold']:.2f} s, of which compiling adds "
-            f"{share:.2f} (target: under 0.5): {verdict(share < 0.5)}"
-        )
+def check_compiling(bench):
+    bench.prepare()
+    figures = bench.runner.case("compiling", bench.folder)
+    share = figures["compiling"] / figures["cold"]
+    print(
+        f"  a first fit of {bench.size.curves} curves: {figures['cold']:.2f} s, of which compiling adds "
+        f"{share:.2f} (target: under 0.5): {verdict(share < 0.5)}"
+    )
 
 
 def check_one_curve(bench):
@@ -264,9 +263,11 @@ def main():
         benches = {name: Bench(name, Path(folder), runner, options) for name in SIZES}
         if bench := benches.get(options.targets):
             print(f"\nTargets, at the size {options.targets}")
-            for check in (check_help, check_no_compiling, check_one_curve, check_compiling):
+            checks = [(check, bench) for check in (check_help, check_no_compiling, check_one_curve)]
+            checks += [(check_compiling, benches[name]) for name in ("tiny", "small", "paper")]
+            for check, bench in checks:
                 try:
-                    check(benches if check is check_compiling else bench)
+                    check(bench)
                 except Unmeasured as why:
                     bench.failed |= isinstance(why, Failed)
                     print(f"  {check.__name__}: {why}")

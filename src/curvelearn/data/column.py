@@ -81,3 +81,8 @@ class SampleArray(ExtensionArray):
 
     def _formatter(self, boxed: bool = False) -> Callable[[Any], str]:
         return lambda row: f"<{len(row.to_long())} points>"
+
+
+def unwrapped(value: Any) -> Any:
+    """The curves or surfaces in a column of them; anything else as it is."""
+    return value.array.sample if isinstance(value, pd.Series) and isinstance(value.array, SampleArray) else value

@@ -10,7 +10,7 @@ import pandas as pd
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import as_numbers, index_ids, listing
-from curvelearn.data.column import SampleArray
+from curvelearn.data.column import unwrapped
 from curvelearn.data.curves import Curves
 from curvelearn.data.sample import Sample
 from curvelearn.data.surfaces import Surfaces
@@ -96,8 +96,8 @@ def _raw_columns(X: Any) -> tuple[dict[str, Any], Array | None, bool]:
 
 def _gathered(column: Any) -> Any:
     """A column or a list whose rows are curves or surfaces, as one sample. Anything else is left as it is."""
-    if isinstance(column, pd.Series) and isinstance(column.array, SampleArray):
-        return column.array.sample
+    if isinstance(column := unwrapped(column), Sample):
+        return column
     if isinstance(column, list | tuple) or getattr(column, "ndim", 0) == 1:
         first = next(iter(column), None)
         if isinstance(first, Sample) and all(type(row) is type(first) and len(row) == 1 for row in column):

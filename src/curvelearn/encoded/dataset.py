@@ -112,10 +112,12 @@ class Dataset:
         gappy = fpca.support.wrap(np.where(self.counts > 0, self.response.decode(self.values), np.nan))
         return self.response.standardise(fpca.complete(gappy))
 
-    def response_components(self, most: int) -> tuple[Array, Array]:
-        """The mean (m,) and leading components (k, m) of `filled` on these rows, with every point counting alike."""
+    def response_components(self, most: int) -> tuple[Array, Array, Array]:
+        """The mean (m,), leading components (k, m) and scores (n, k) of `filled`, with every point counting alike."""
         mean = np.average(self.filled, axis=0, weights=self.weights)
-        return mean, principal_components(self.filled - mean, np.ones(len(mean)), len(self), most)[1]
+        centred = self.filled - mean
+        components = principal_components(centred, np.ones(len(mean)), len(self), most)[1]
+        return mean, components, centred @ components.T
 
     def rng(self, purpose: int = 0) -> np.random.Generator:
         """A fresh generator, the same each time for one `purpose`."""

@@ -129,8 +129,8 @@ class KernelRegressor(CurveModel):
     def _covariance(self, data: Dataset, tempering: Tempering) -> Covariance:
         def problem(most: int) -> tuple[Rows, Array]:
             part = thinned(data, most, data.rng(3))
-            mean, components = part.response_components(LEARNING_OUTPUTS)
-            return _rows(part, tempering), (part.filled - mean) @ components.T
+            *_, outputs = part.response_components(LEARNING_OUTPUTS)
+            return _rows(part, tempering), outputs
 
         widths = {name: scores.shape[1] for name, scores in _scores(data.features).items()}
         widths |= {name: code.width for name, code in data.encoder.scalars.items()}
@@ -151,8 +151,7 @@ class KernelRegressor(CurveModel):
             spectrum = ExactSpectrum.of(covariance, rows)
         else:
             spectrum = LowRankSpectrum(covariance, rows, data.rng(4).permutation(len(data))[: self.max_centres])
-        mean, components = data.response_components(MAX_OUTPUTS)
-        outputs = (data.filled - mean) @ components.T
+        mean, components, outputs = data.response_components(MAX_OUTPUTS)
         coefficients, (ridges, _, _) = spectrum.solve(outputs)
         if data.counts is not None and (data.counts == 0).mean() > REFILL_ABOVE and len(components):
             # Gaps filled from each curve alone are shrunk to the mean. Filling around the prediction is not.

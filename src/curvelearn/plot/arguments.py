@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from curvelearn.data.checks import check_count, listing
-from curvelearn.data.column import SampleArray
+from curvelearn.data.column import unwrapped
 from curvelearn.data.sample import Sample
 
 _Kind = TypeVar("_Kind")
@@ -17,8 +17,7 @@ def expect(value: Any, kind: type[_Kind], what: str, source: str = "") -> _Kind:
     """Refuse an argument of the wrong kind, such as the dict that several responses give."""
     if isinstance(value, Mapping):
         raise ValueError(f"{what} is a dict of {listing(value)}. Plot one of them at a time.")
-    if isinstance(value, pd.Series) and isinstance(value.array, SampleArray):
-        value = value.array.sample
+    value = unwrapped(value)
     if not isinstance(value, kind):
         raise ValueError(f"{what} must be {source or kind.__name__}, not {type(value).__name__}.")
     return value

@@ -16,6 +16,7 @@ import pandas as pd
 from curvelearn import storage
 from curvelearn._typing import Array
 from curvelearn.data.checks import listing, warn
+from curvelearn.data.column import unwrapped
 from curvelearn.data.inputs import Inputs, check_paired
 from curvelearn.data.sample import Sample
 from curvelearn.encoded.dataset import as_weights
@@ -182,7 +183,7 @@ class SiteStore:
 
     def _call(self, method: str, X: Any, by: Any, options: dict[str, Any]) -> Any:
         inputs, sites = self._deal(X, by)
-        options = {name: for_each_response(value, _unwrapped) for name, value in options.items()}
+        options = {name: for_each_response(value, unwrapped) for name, value in options.items()}
         for name, value in options.items():
             for part in value.values() if isinstance(value, Mapping) else [value]:
                 if _by_row(part):
@@ -243,11 +244,6 @@ def _by_site(messages: dict[str, list[str]]) -> Iterator[str]:
         yield from (f"For the rows of site {site!r}: {message}" for message in dict.fromkeys(messages[site]))
     if rest := sites[MAX_WARNED_SITES:]:
         yield f"There are warnings of that kind for {len(rest):,} more of the sites: {listing(rest)}."
-
-
-def _unwrapped(value: Any) -> Any:
-    """The curves of a column of curves; anything else as it is."""
-    return getattr(value.array, "sample", value) if isinstance(value, pd.Series) else value
 
 
 def _by_row(value: Any) -> bool:

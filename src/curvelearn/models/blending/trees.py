@@ -57,10 +57,10 @@ class TreesRegressor(CurveModel):
         from sklearn import config_context
         from sklearn.tree import ExtraTreeRegressor
 
-        mean, components = data.response_components(OUTPUT_COMPONENTS)
+        mean, components, outputs = data.response_components(OUTPUT_COMPONENTS)
         if not len(components):
-            components = np.zeros((1, len(mean)))
-        table, outputs = _table(data.features), (data.filled - mean) @ components.T
+            components, outputs = np.zeros((1, len(mean))), np.zeros((len(data), 1))
+        table = _table(data.features)
         seeds = np.random.RandomState(data.rng(int(data.rows.sum())).integers(2**31))
         settings = {"max_features": 0.6, "min_samples_leaf": max(2, len(data) // MAX_LEAVES), "random_state": seeds}
         with config_context(skip_parameter_validation=True, assume_finite=True):
