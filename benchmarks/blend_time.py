@@ -28,7 +28,7 @@ def seconds_by_task(side):
         (X, y, groups), (X_new, _, _) = task.splits()[0]
         start = time.perf_counter()
         if side == "ours":
-            cl.CurveRegressor(random_state=0).fit(X, y, groups)
+            cl.CurveRegressor(random_state=0).fit(X, y, groups=groups)
         else:
             for peer in PEERS:
                 getattr(peers, peer)(X, y, {name: column[:1] for name, column in X_new.items()})

@@ -64,7 +64,7 @@ def fit(case, rng):
     y[rng.random(y.shape) < case.missing] = np.nan
     X = {"x": cl.Curves(x), "z": z, "arm": np.where(treated, "treated", "control")}
     groups = subject if case.visits > 1 and case.declared else None
-    return cl.LinearRegressor(time_ordered=case.serial > 0).fit(X, y, groups)
+    return cl.LinearRegressor(time_ordered=case.serial > 0).fit(X, y, groups=groups)
 
 
 def coverage(model, effect):

@@ -220,7 +220,7 @@ def repeated_subjects():
 @pytest.mark.parametrize("kind", ["fresh", "loaded", "other"])
 def test_a_model_that_memorises_is_never_flattered(kind, tmp_path):
     X, y, groups = repeated_subjects()
-    model = (cl.make_model("kernel") if kind == "other" else blend(models=["kernel"])).fit(X, y, groups)
+    model = (cl.make_model("kernel") if kind == "other" else blend(models=["kernel"])).fit(X, y, groups=groups)
     if kind == "loaded":
         model.save(tmp_path / "a.model")
         model = cl.load(tmp_path / "a.model")

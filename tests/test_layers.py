@@ -8,7 +8,18 @@ import curvelearn
 ROOT = Path(curvelearn.__file__).parent
 FROM_THE_BOTTOM = [
     *("_typing", "atomic", "cores", "progress", "storage", "data", "parallel", "files"),
-    *("functional", "gaussian", "datasets", "training", "encoded", "uncertainty", "models", "sites", "loading"),
+    *(
+        "functional",
+        "gaussian",
+        "datasets",
+        "training",
+        "preprocessing",
+        "encoded",
+        "uncertainty",
+        "models",
+        "sites",
+        "loading",
+    ),
     *("comparison", "explain", "serving", "plot", "report", "cli", "__main__"),
 ]
 

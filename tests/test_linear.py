@@ -127,7 +127,7 @@ def test_bands_cover_a_group_difference_when_subjects_repeat():
     rng, covered = np.random.default_rng(6), []
     for _ in range(150):
         X, y, subject = trial(rng)
-        grouped, naive = (cl.LinearRegressor().fit(X, y, groups) for groups in (subject, None))
+        grouped, naive = (cl.LinearRegressor().fit(X, y, groups=groups) for groups in (subject, None))
         bands = [
             model.coefficient_band("arm", 0.9, simultaneous, between=("drug", "placebo"))
             for model, simultaneous in ((grouped, False), (grouped, True), (naive, True))

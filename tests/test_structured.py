@@ -119,7 +119,7 @@ def test_groups_stop_repeated_subjects_from_being_memorised(name):
     X, y = rng.normal(size=(25, 30))[subject], matern_curves(rng, 25, 12)[subject] + rng.normal(0, 0.05, (200, 12))
     new = rng.normal(size=(100, 30))
     grouped, naive = (
-        cl.make_model(name).fit(X, y, groups).predict(new).values.std(0).mean() for groups in (subject, None)
+        cl.make_model(name).fit(X, y, groups=groups).predict(new).values.std(0).mean() for groups in (subject, None)
     )
     assert grouped < 0.5 * naive
 

@@ -22,9 +22,10 @@ from curvelearn._typing import Array
 from curvelearn.atomic import replacing
 
 FORMAT = "curvelearn model"
-VERSION = 2
+VERSION = 3
 MIGRATIONS: dict[int, Callable[[Any], Any]] = {  # each turns the JSON tree of version k into that of k + 1
     1: lambda tree: tree,  # FPCA gained `most_points`, whose default is what version 1 did
+    2: lambda tree: tree,  # models gained screens, site scales, horizons and donors, and by default have none
 }
 MAX_BYTES = 8 * 2**30
 MAX_INDEX_BYTES = 256 * 2**20

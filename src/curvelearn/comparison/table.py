@@ -17,8 +17,7 @@ from curvelearn.data.checks import check_choice, check_count
 from curvelearn.data.inputs import as_inputs, as_response, check_paired
 from curvelearn.encoded.dataset import as_weights
 from curvelearn.encoded.splits import group_codes
-from curvelearn.models.base import CurveModel, as_seed
-from curvelearn.models.blend import OutsideRangeWarning
+from curvelearn.models.base import CurveModel, OutsideRangeWarning, as_seed
 from curvelearn.parallel import map_tasks
 
 MAX_REPEATS = 1_000

@@ -196,6 +196,19 @@ class Curves(Sample):
             curves._stored[~np.isnan(self._stored)] = observed
         return curves
 
+    def with_table(self, values: Array) -> Self:
+        """Curves on a common grid, with other (n, m) values."""
+        curves = copy.copy(self)
+        curves._stored = values
+        return curves
+
+    def with_points(self, points: Points) -> Self:
+        """Irregular curves, with other points."""
+        curves = copy.copy(self)
+        curves._stored = points
+        vars(curves).pop("grid", None)
+        return curves
+
     def mean_curve(self) -> "Curves":
         """The mean at each time, over the curves that were observed then."""
         _, times, values = self.points

@@ -75,6 +75,12 @@ class Surfaces(Sample):
         """The range of each axis."""
         return tuple((float(axis[0]), float(axis[-1])) for axis in self.grid)
 
+    def with_table(self, values: Array) -> Self:
+        """The same surfaces with other (n, h, w) values."""
+        surfaces = copy.copy(self)
+        surfaces._values = values
+        return surfaces
+
     def to_long(self) -> pd.DataFrame:
         """The observed points as columns `id`, `u`, `v` and `value`."""
         rows, i, j = np.nonzero(~np.isnan(self._values))

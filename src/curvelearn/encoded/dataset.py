@@ -9,12 +9,33 @@ import numpy as np
 from curvelearn._typing import Array
 from curvelearn.data.checks import as_numbers, listing, warn
 from curvelearn.data.inputs import Functions, Inputs, check_paired
+from curvelearn.data.rows import thinned
+from curvelearn.encoded.bounds import response_bounds
 from curvelearn.encoded.features import Features, InputEncoder
 from curvelearn.encoded.response import ResponseCode
 from curvelearn.encoded.splits import Fold, group_codes, hold_out, make_folds
 from curvelearn.functional.fpca import principal_components
+from curvelearn.preprocessing.repeats import MAX_NEAR_ROWS, find_repeats, projected
+from curvelearn.preprocessing.screening import RESPONSE, Screening
+from curvelearn.preprocessing.site_scales import SiteScale, divided, input_scales
 
 MIN_ROWS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """What became of the rows that the user passed.
+
+    inputs : all of them, with gaps in place of bad readings
+    n_copies : rows that repeat another, which has taken their weight
+    linked : whether the groups are sets of near-duplicates, which the user did not name
+    """
+
+    inputs: Inputs
+    screening: Screening
+    bounds: tuple[float, float]
+    n_copies: int = 0
+    linked: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +47,7 @@ class Dataset:
     weights : (n,) sample weights with mean one
     groups : (n,) group numbers, in order of first appearance
     rows : (n,) the position of each row in what the user passed
+    source : how the rows were made from what the user passed
     """
 
     encoder: InputEncoder
@@ -38,35 +60,80 @@ class Dataset:
     rows: Array
     time_ordered: bool
     seed: int
+    source: Source
 
     @classmethod
     def build(
-        cls, inputs: Inputs, y: Functions, groups: Any, sample_weight: Any, time_ordered: bool, seed: int
+        cls,
+        inputs: Inputs,
+        y: Functions,
+        groups: Any,
+        sample_weight: Any,
+        time_ordered: bool,
+        seed: int,
+        screens: bool = True,
+        scales_sites: bool = False,
     ) -> Self:
+        """Check, screen and encode the rows, and merge those that repeat others."""
         check_paired(inputs, y, "response")
         codes, weights = group_codes(groups, len(y)), as_weights(sample_weight, len(y))
         observed = y.n_observed > 0
-        rows = np.flatnonzero(observed & (weights > 0))
-        if len(rows) < MIN_ROWS:
-            raise ValueError(
-                f"Fitting needs at least {MIN_ROWS} curves with an observed response and a positive weight, "
-                f"but the data have {len(rows)} (n_samples={len(y)})."
-            )
+        rows = _enough(np.flatnonzero(observed & (weights > 0)), len(y))
         if not observed.all():
             warn(
                 f"The response has no observed value for {listing(y.labels[~observed])}, so nothing is "
                 "learnt from those rows. They can still be predicted."
             )
-        if len(rows) < len(y):
-            inputs, y, codes, weights = inputs[rows], y[rows], codes[rows], weights[rows]
-        if np.ptp(codes) == 0:
+        screening = Screening()
+        if screens:
+            labels = y.labels if y.ids is not None or inputs.ids is None else inputs.ids
+            screening = Screening.fit(_taken(inputs, rows), _taken(y, rows), rows, labels[rows], time_ordered)
+            inputs, y = screening.without_found(inputs, y)
+        if RESPONSE in screening.found:
+            rows = _enough(rows[y.n_observed[rows] > 0], len(y))
+        if np.ptp(codes[rows]) == 0:
             raise ValueError("All rows are in one group, so none can be held out. Give two or more groups, or none.")
-        encoder, response = InputEncoder.fit(inputs), ResponseCode.fit(y)
-        values, counts = response.encode(y)
-        features = encoder.encode(inputs)
-        return cls(
-            encoder, response, features, values, counts, weights / weights.mean(), codes, rows, time_ordered, seed
+        used, y = _taken(inputs, rows), _taken(y, rows)
+        source = Source(inputs, screening, response_bounds("auto", y))
+        site_scale = SiteScale.find(y, used) if scales_sites else None
+        if site_scale:
+            y = divided(y, site_scale.factors(used))
+        encoder = InputEncoder.fit(used, time_ordered, input_scales(used) if scales_sites else {})
+        response = ResponseCode.fit(y, site_scale)
+        encoded = encoder.encode(used), *response.encode(y), weights[rows] / weights[rows].mean()
+        data = cls(encoder, response, *encoded, codes[rows], rows, time_ordered, seed, source)
+        return data._without_repeats(links=groups is None and not time_ordered)
+
+    def _without_repeats(self, links: bool) -> Self:
+        """Each copy merged into its first row and, if `links`, each set of near-duplicates made a group."""
+        features, scalars = self.features, self.features.scalars
+        if not self.time_ordered:  # a row that is entered twice may get a new running number
+            scalars = np.delete(scalars, [self.encoder.blocks[name].start for name in self.encoder.growing], axis=1)
+        tables = [scalars, *features.scores.values()]
+        inputs = sum(projected(table, seed) for seed, table in enumerate(tables))
+        keys = [*thinned(scalars, MAX_NEAR_ROWS).T, *(scores[:MAX_NEAR_ROWS, :1].round(6) for scores in tables[1:])]
+        distinct = max((len(np.unique(key)) for key in keys), default=0)
+        repeats = find_repeats(np.asarray(inputs), projected(self.values, len(tables)), self._informative(), distinct)
+        firsts = np.flatnonzero(repeats.originals == np.arange(len(self)))
+        linked = links and bool((repeats.twins != repeats.originals).any())
+        if (len(firsts) == len(self) and not linked) or np.ptp(self.groups[firsts]) == 0:
+            return self
+        merged = replace(
+            self,
+            weights=np.bincount(repeats.originals, self.weights, len(self)),
+            groups=repeats.twins if linked else self.groups,
+            source=replace(self.source, n_copies=len(self) - len(firsts), linked=linked),
         )
+        return merged[firsts]
+
+    def _informative(self) -> Array:
+        """Whether each curve takes several values, so that no other equals it by chance."""
+        columns = np.unique(np.linspace(0, self.values.shape[1] - 1, 16).astype(int))
+        levels = self.values[:, columns] + (self.response.fpca.mean[columns] / self.response.fpca.spread).astype(
+            self.values.dtype
+        )
+        steps = np.diff(np.sort(levels, axis=1), axis=1) > 1e-5
+        return steps.sum(axis=1) >= min(3, len(columns) - 1)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -130,10 +197,33 @@ class Dataset:
     def hold_out(self, share: float) -> Fold:
         return hold_out(self.groups, share, self.time_ordered, self.rng(2))
 
+    def site_factors(self, rows: Array) -> Array:
+        """(rows, 1) what the decoded response is multiplied by."""
+        return self.encoder.site_factors(self.response.site_scale, self.features[rows])
+
+    def rmse(self, predicted: Array, rows: Array) -> float:
+        """The weighted root mean squared error of standardised predictions, in the response's units."""
+        errors = self.response.fpca.spread * self.site_factors(rows) * (predicted - self.values[rows])
+        return float(np.sqrt(np.average(errors**2, weights=self.cell_weights[rows])))
+
     def squared_error(self, predicted: Array, rows: Array | slice = slice(None)) -> float:
         """The weighted mean squared error of standardised predictions for `rows`, over the observed points."""
         weights = self.cell_weights[rows]
         return float((weights * (predicted - self.values[rows]) ** 2).sum() / weights.sum())
+
+
+def _enough(rows: Array, n_passed: int) -> Array:
+    if len(rows) < MIN_ROWS:
+        raise ValueError(
+            f"Fitting needs at least {MIN_ROWS} curves with an observed response and a positive weight, "
+            f"but the data have {len(rows)} (n_samples={n_passed})."
+        )
+    return rows
+
+
+def _taken(whole: Any, rows: Array) -> Any:
+    """Some rows, with no copy if they are all of them."""
+    return whole if len(rows) == len(whole) else whole[rows]
 
 
 def as_weights(sample_weight: Any, n_rows: int) -> Array:

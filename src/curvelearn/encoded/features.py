@@ -1,6 +1,6 @@
 """Inputs as standardised arrays with no gaps, which is all that a model's numerics see."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -14,6 +14,8 @@ from curvelearn.data.inputs import Column, Inputs, as_categories, as_inputs
 from curvelearn.data.rows import tabulated
 from curvelearn.data.surfaces import Surfaces
 from curvelearn.functional.fpca import FPCA
+from curvelearn.preprocessing.growth import only_grows
+from curvelearn.preprocessing.site_scales import SiteScale, divided
 from curvelearn.storage import storable
 
 MAX_LEVELS = 1_000
@@ -122,14 +124,23 @@ class CategoryCode:
 @storable
 @dataclass(frozen=True, eq=False)
 class InputEncoder:
-    """What was learnt of each input column, in the order in which they were given."""
+    """What was learnt of each input column, in the order in which they were given.
+
+    growing : the numbers that only grow
+    site_scales : for each curve that is divided by the size of its site before it is encoded, those sizes
+    """
 
     codes: dict[str, FPCA | NumberCode | CategoryCode]
     named: bool
+    growing: tuple[str, ...] = ()
+    site_scales: dict[str, SiteScale] = field(default_factory=dict)
 
     @classmethod
-    def fit(cls, inputs: Inputs) -> Self:
-        return cls({name: _fit_code(name, column) for name, column in inputs.columns.items()}, inputs.named)
+    def fit(cls, inputs: Inputs, time_ordered: bool, site_scales: dict[str, SiteScale]) -> Self:
+        columns = _at_common_scale(inputs, site_scales)
+        codes = {name: _fit_code(name, column) for name, column in columns.items()}
+        growing = tuple(name for name, column in columns.items() if only_grows(column, time_ordered))
+        return cls(codes, inputs.named, growing, site_scales)
 
     @cached_property
     def functions(self) -> dict[str, FPCA]:
@@ -176,13 +187,29 @@ class InputEncoder:
         return Inputs(matched, inputs.ids)
 
     def encode(self, inputs: Inputs) -> Features:
-        columns: dict[str, Any] = inputs.columns
+        columns = _at_common_scale(inputs, self.site_scales)
         curves, scores = {}, {}
         for name, fpca in self.functions.items():
             curves[name] = _standardised(columns[name], fpca, name)
             scores[name] = curves[name] @ (fpca.components * fpca.support.weights).T.astype(curves[name].dtype)
         scalars = [code.encode(columns[name], name) for name, code in self.scalars.items()]
         return Features(curves, scores, np.hstack([np.empty((len(inputs), 0)), *scalars]))
+
+    def site_factors(self, scale: SiteScale | None, features: Features) -> Array:
+        """(n, 1) the size of each row's site, read from its encoded category so that altered rows have theirs too."""
+        if scale is None:
+            return np.ones((len(features), 1))
+        code: Any = self.codes[scale.by]
+        sizes = scale.sizes_of(np.array([*code.levels], object))
+        indicators = features.scalars[:, self.blocks[scale.by]]
+        if code.width < len(sizes):
+            indicators = np.hstack([-indicators, indicators])
+        return ((indicators + code.shares) @ sizes)[:, None]
+
+
+def _at_common_scale(inputs: Inputs, site_scales: dict[str, SiteScale]) -> dict[str, Any]:
+    scaled = {name: divided(inputs.columns[name], scale.factors(inputs)) for name, scale in site_scales.items()}
+    return inputs.columns | scaled
 
 
 def _standardised(sample: Curves | Surfaces, fpca: FPCA, name: str) -> Array:

@@ -14,6 +14,7 @@ from curvelearn.data.surfaces import Surfaces
 from curvelearn.functional.fpca import FPCA
 from curvelearn.functional.observations import Observations
 from curvelearn.functional.support import Support, support_of
+from curvelearn.preprocessing.site_scales import SiteScale
 from curvelearn.storage import storable
 
 MAX_DEFAULT_TIMES = 2_000  # irregular responses with more distinct times are predicted on the working grid
@@ -50,16 +51,20 @@ class Target:
 @storable
 @dataclass(frozen=True, eq=False)
 class ResponseCode:
-    """Models work with (y(t) - mean(t)) / spread on the working grid `support`."""
+    """Models work with (y(t) - mean(t)) / spread on the working grid `support`.
+
+    With a `site_scale`, y is the response over the size of its site. Callers divide and multiply by that size.
+    """
 
     fpca: FPCA
     grid: tuple[Array, ...]  # where predictions are made by default
+    site_scale: SiteScale | None = None
 
     @classmethod
-    def fit(cls, y: Functions) -> Self:
+    def fit(cls, y: Functions, site_scale: SiteScale | None = None) -> Self:
         fpca = FPCA.fit(y, "response")
         too_many = isinstance(y, Curves) and y.irregular and fpca.sparse and len(y.grid) > MAX_DEFAULT_TIMES
-        return cls(fpca, (fpca.support if too_many else support_of(y)).grid)
+        return cls(fpca, (fpca.support if too_many else support_of(y)).grid, site_scale)
 
     @property
     def support(self) -> Support:

@@ -44,7 +44,7 @@ def code_of(model: CurveModel, name: Any) -> Any:
 
 def chosen_features(model: CurveModel, X: Any, row: int | None, most: int) -> Features:
     """One row of X, or else up to `most` of them."""
-    inputs = model.encoder_.match(X, type(model).__name__)
+    inputs = model._inputs(X)
     if not len(inputs):
         raise ValueError("X has no rows. Give at least one.")
     if row is None:

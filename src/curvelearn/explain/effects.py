@@ -117,7 +117,7 @@ def _levels(code: CategoryCode, name: str, values: Any) -> Array:
 
 def _spanning(model: CurveModel, X: Any, name: str, code: NumberCode, count: int) -> Array:
     """Values across a number's range in X; its own if it has few, and about the training mean if it has one."""
-    column = pd.Series(model.encoder_.match(X).columns[name]).replace(TRUTH_VALUES).dropna().to_numpy(float)
+    column = pd.Series(model._inputs(X).columns[name]).replace(TRUTH_VALUES).dropna().to_numpy(float)
     distinct = np.unique(column)
     if len(distinct) < 2:
         return np.unique(code.mean + code.spread * np.linspace(-1.5, 1.5, count))

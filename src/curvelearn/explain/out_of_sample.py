@@ -12,7 +12,7 @@ from sklearn.base import clone
 from curvelearn._typing import Array
 from curvelearn.cores import one_blas_thread
 from curvelearn.data.checks import check_choice, listing
-from curvelearn.encoded.features import Features
+from curvelearn.encoded.dataset import Dataset
 from curvelearn.encoded.splits import Fold
 from curvelearn.explain.arguments import check_model
 from curvelearn.explain.assessment import Assessment
@@ -20,10 +20,13 @@ from curvelearn.explain.bands import Bands
 from curvelearn.explain.recognition import predictions_follow, same_inputs, same_response
 from curvelearn.explain.tested import Rows, Tested
 from curvelearn.functional.observations import Observations
-from curvelearn.models.base import CurveModel, predict_in_blocks
+from curvelearn.models.base import CurveModel
 from curvelearn.models.blend import CurveRegressor
+from curvelearn.models.blending.fitting import FittedBlend
+from curvelearn.models.blending.lineup import choose_folds
 from curvelearn.models.blending.stacking import Entry, Stack
 from curvelearn.models.registry import make_model
+from curvelearn.preprocessing.site_scales import site_factors
 
 NEW_DATA = "new data"
 CALIBRATED_PARTS = 5  # that a single held-out set is cut into, so that its bands are not judged on their own rows
@@ -70,7 +73,9 @@ def assess(model: Any, X: Any, y: Any, groups: Any = None, *, sample_weight: Any
         return _from_folds(held)
     if groups is None and isinstance(model, CurveRegressor) and "groups" in model.validation_.scheme:
         raise ValueError("The model was fitted with groups, and has to be validated again. Pass the same groups.")
-    return replace(_from_folds(_held_out(_validated_again(model, data), usable)), refitted=True)
+    again = _validated_again(model, X, y, groups, sample_weight)
+    tested = _held_out(again, Rows.checked(again, X, y, groups, sample_weight).usable())
+    return replace(_from_folds(tested), refitted=True)
 
 
 def importance(
@@ -101,13 +106,24 @@ def _for_each(found: Any, explain: Callable[[Assessment], pd.DataFrame]) -> Any:
     return {name: explain(part) for name, part in found.items()} if isinstance(found, dict) else explain(found)
 
 
-def _validated_again(model: CurveModel, data: Rows) -> CurveRegressor:
+class _Alone(CurveRegressor):
+    """The folds of a blend around one model, which takes the rows as it does by itself."""
+
+    @property
+    def scales_sites(self) -> bool:  # type: ignore[override]
+        return self.models[0].scales_sites
+
+    def _blend(self, data: Dataset) -> FittedBlend:
+        return FittedBlend.fit(data, choose_folds(data), self._entries(), self.effort)
+
+
+def _validated_again(model: CurveModel, X: Any, y: Any, groups: Any, sample_weight: Any) -> CurveRegressor:
     again = clone(model)
     if not isinstance(again, CurveRegressor):
-        again = CurveRegressor([again], response_range=None, time_ordered=model.time_ordered)
+        again = _Alone([again], outliers=model.outliers, time_ordered=model.time_ordered)
     again.set_params(random_state=0 if model.random_state is None else model.random_state)
-    actual = data.actual.renamed(str(model.response_.support.name))
-    return again.fit(data.inputs, actual, data.groups, data.weights)
+    actual = model._as_actual(y).renamed(str(model.response_.support.name))
+    return again.fit(model.encoder_.match(X), actual, groups=groups, sample_weight=sample_weight)
 
 
 def _holds_folds(model: CurveModel, data: Rows) -> bool:
@@ -119,14 +135,9 @@ def _holds_folds(model: CurveModel, data: Rows) -> bool:
 def _held_out(model: Any, data: Rows) -> Tested:
     held = model._held_out_
     order = np.argsort(held.rows)
-    predictors = [partial(_fold_predictions, model, predictor) for predictor in held.predictors]
-    rows = np.searchsorted(data.positions, held.rows[order])
-    return Tested(model, data[rows], held.predicted[order], predictors, held.fold_of[order])
-
-
-def _fold_predictions(model: CurveRegressor, predictor: Any, features: Features) -> Array:
-    standardised = predict_in_blocks(predictor, features, model.response_.support.size)
-    return np.clip(model.response_.decode(standardised), *model.response_range_)
+    predictors = [partial(model._predict, predictor=predictor) for predictor in held.predictors]
+    rows = replace(data[np.searchsorted(data.positions, held.rows[order])], weights=held.weights[order])
+    return Tested(model, rows, held.predicted[order], predictors, held.fold_of[order])
 
 
 def _from_folds(tested: Tested) -> Assessment:
@@ -156,14 +167,18 @@ def _bands_of_folds(tested: Tested) -> Bands:
 
 
 def _on_new_rows(model: CurveModel, data: Rows) -> Assessment:
-    response, make_bands = model.response_, None
+    response, make_bands, inputs = model.response_, None, model._inputs(data.inputs)
+    data = replace(data, inputs=inputs, actual=model._scored(inputs, data.actual)[0]).usable()
     if isinstance(model, CurveRegressor):
         grid = response.support.grid
         forecast = model._forecast(data.inputs, grid if response.support.is_surface else grid[0], None)
         predicted, make_bands = forecast.predicted, partial(Bands.of_forecast, forecast)
     else:
         predicted = model._predict(model.encoder_.encode(data.inputs))
-    seen, mean_curve = Observations(data.actual), np.broadcast_to(response.fpca.mean, predicted.shape)
+    seen, mean_curve = (
+        Observations(data.actual),
+        np.outer(site_factors(response.site_scale, data.inputs), response.fpca.mean),
+    )
     rmse, mean_curve_rmse = (
         seen.rmse(seen.of(values, response.support), data.weights) for values in (predicted, mean_curve)
     )
@@ -185,4 +200,4 @@ def linear_rmse(assessment: Assessment, X: Any, y: Any, groups: Any, sample_weig
         folds.append(Fold(np.arange(test[0]) if data.time_ordered else np.setdiff1d(range(len(data)), test), test))
     with one_blas_thread():
         linear = Stack(data, folds).add(Entry("linear", make_model("linear", bands=False)))
-    return data.response.fpca.spread * float(np.sqrt(linear.error))
+    return data.rmse(linear.held_out, np.concatenate([fold.test for fold in folds]))

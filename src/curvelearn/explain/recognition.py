@@ -17,11 +17,11 @@ CHECKED_ROWS = 200
 
 
 def same_response(model: CurveModel, data: Rows) -> bool:
-    return _same_code(model.response_.fpca, FPCA.fit(data.actual))
+    return _same_code(model.response_.fpca, FPCA.fit(data.at_common_scale(model.response_)))
 
 
 def same_inputs(model: CurveModel, data: Rows) -> bool:
-    codes = InputEncoder.fit(data.inputs).codes
+    codes = InputEncoder.fit(data.inputs, False, model.encoder_.site_scales).codes
     return all(_same_code(code, codes[name]) for name, code in model.encoder_.codes.items())
 
 

@@ -76,7 +76,8 @@ def sensitivity(model: Any, X: Any, name: str, *, row: int | None = None, compon
     features = chosen_features(model, X, row, int(np.clip(MAX_CELLS // cells, 5, MAX_ROWS)))
     differences = partial(_differences, model, features, name, points=shown_points(target))
     times, slopes = _curve_slopes(differences, code, components)
-    return effect_surface(name, source, times, response, slopes)
+    size = model.encoder_.site_factors(model.encoder_.site_scales.get(name), features).mean()
+    return effect_surface(name, source, times, response, slopes / size)
 
 
 def _is_linear(model: CurveModel) -> bool:

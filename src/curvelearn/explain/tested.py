@@ -13,11 +13,12 @@ from curvelearn.encoded.response import ResponseCode
 from curvelearn.encoded.splits import group_codes
 from curvelearn.explain.probing import Predict
 from curvelearn.models.base import CurveModel
+from curvelearn.preprocessing.site_scales import divided, site_factors
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Checked data. `positions` says where each row stands in what the user passed."""
+    """Checked data, less the bad readings of training. `positions` says where each row stands in what was passed."""
 
     inputs: Inputs
     actual: Functions
@@ -29,7 +30,7 @@ class Rows:
     def checked(cls, model: CurveModel, X: Any, y: Any, groups: Any, sample_weight: Any) -> Self:
         inputs, actual = model.encoder_.match(X, type(model).__name__), model._as_actual(y)
         model.response_.check(actual, inputs, "y")
-        count = len(actual)
+        (inputs, actual), count = model.screening_.without_found(inputs, actual), len(actual)
         return cls(inputs, actual, as_weights(sample_weight, count), group_codes(groups, count), np.arange(count))
 
     def __len__(self) -> int:
@@ -50,8 +51,13 @@ class Rows:
 
     def on_grid(self, response: ResponseCode) -> tuple[Array, Array]:
         """The response on the working grid, in its own units, and the count of observations behind each value."""
-        values, counts = response.encode(self.actual)
-        return response.decode(values), np.broadcast_to(1.0, values.shape) if counts is None else counts
+        values, counts = response.encode(self.at_common_scale(response))
+        values = response.decode(values) * site_factors(response.site_scale, self.inputs)[:, None]
+        return values, np.broadcast_to(1.0, values.shape) if counts is None else counts
+
+    def at_common_scale(self, response: ResponseCode) -> Any:
+        """The response as the model encodes it."""
+        return divided(self.actual, response.site_scale.factors(self.inputs)) if response.site_scale else self.actual
 
 
 @dataclass(frozen=True, eq=False)

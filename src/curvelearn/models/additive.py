@@ -142,6 +142,8 @@ class AdditiveRegressor(PenalisedModel):
         How a curve enters: "integral" as above, "concurrent" as f(x(t), t), or both in a list.
     smoothing : float
         Multiplies the chosen penalties.
+    outliers : "auto" or "keep"
+        "auto" treats bad readings as gaps, and lists those of training in `outliers_`.
     time_ordered : bool
         Rows are in time order, so validate forward.
     random_state : int, optional
@@ -151,7 +153,13 @@ class AdditiveRegressor(PenalisedModel):
     terms: Any
 
     def __init__(
-        self, terms: Any = "integral", *, smoothing: float = 1.0, time_ordered: bool = False, random_state: Any = None
+        self,
+        terms: Any = "integral",
+        *,
+        smoothing: float = 1.0,
+        outliers: str = "auto",
+        time_ordered: bool = False,
+        random_state: Any = None,
     ) -> None:
         self._keep(locals())
 

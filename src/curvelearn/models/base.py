@@ -7,6 +7,7 @@ import functools
 import os
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar, cast
 
 import numpy as np
@@ -17,20 +18,29 @@ from sklearn.exceptions import NotFittedError
 from curvelearn import storage
 from curvelearn._typing import Array
 from curvelearn.cores import one_blas_thread
-from curvelearn.data.checks import check_choice, check_count, listing
+from curvelearn.data.checks import check_choice, check_count, listing, warn
 from curvelearn.data.inputs import Functions, Inputs, as_inputs, as_response
 from curvelearn.data.rows import row_blocks
 from curvelearn.data.sample import Sample
 from curvelearn.data.surfaces import Surfaces
+from curvelearn.encoded.bounds import UNBOUNDED
 from curvelearn.encoded.dataset import Dataset, as_weights
 from curvelearn.encoded.features import Features, InputEncoder
-from curvelearn.encoded.response import ResponseCode
+from curvelearn.encoded.horizon import Horizon
+from curvelearn.encoded.response import ResponseCode, Target
 from curvelearn.encoded.splits import Fold
 from curvelearn.models.scoring import r_squared
+from curvelearn.preprocessing.outliers import Outliers, outlier_table, warn_of_outliers
+from curvelearn.preprocessing.screening import RESPONSE, Screening
 
 SMALL_ROWS = 5_000
+FLAG_BEYOND = 0.05  # of the training range; less is the ordinary scatter of new rows
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+class OutsideRangeWarning(UserWarning):
+    """Some rows have inputs beyond those that the model was trained on."""
 
 
 class Predictor(Protocol):
@@ -91,10 +101,15 @@ class CurveModel(RegressorMixin, BaseEstimator):
     Attributes
     ----------
     responses_ : dict of fitted models by name if `y` was a dict, and otherwise None
+    outliers_ : DataFrame of the bad readings that were treated as gaps: `variable`, `id`, `time`, `value`, `reason`
+    response_range_ : (low, high), which predictions keep to
     encoder_, response_, predictor_ : what was learnt of the inputs, the response and their relation
     """
 
     takes_surfaces: ClassVar[bool] = False
+    scales_sites: ClassVar[bool] = False  # not for a model that reports effects in the response's own units
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+    outliers: str
     random_state: Any
     time_ordered: bool
 
@@ -102,6 +117,10 @@ class CurveModel(RegressorMixin, BaseEstimator):
     encoder_: InputEncoder
     response_: ResponseCode
     predictor_: Any
+    # A model from a file of an earlier format has none of its own.
+    screening_: Screening = Screening()
+    horizon_: Horizon | None = None
+    response_range_: tuple[float, float] = UNBOUNDED
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()` unchanged, as scikit-learn requires."""
@@ -121,7 +140,7 @@ class CurveModel(RegressorMixin, BaseEstimator):
         if not self.takes_surfaces and any(isinstance(part, Surfaces) for part in (y, *inputs.columns.values())):
             raise ValueError(f"{type(self).__name__} cannot take Surfaces. Use CurveRegressor, 'kernel' or 'ffbnn'.")
 
-    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Self:
         """Fit the model.
 
         Parameters
@@ -155,20 +174,42 @@ class CurveModel(RegressorMixin, BaseEstimator):
     def _learn(self, inputs: Inputs, y: Functions, groups: Any, sample_weight: Any) -> Self:
         with one_blas_thread() if len(y) <= SMALL_ROWS else nullcontext():
             data = self._prepare(inputs, y, groups, sample_weight)
-            return self._adopt(data, self._fit(data))
+            return self._adopt(self._fit(data))
 
     def _prepare(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Dataset:
         inputs, response = as_inputs(X), as_response(y)
         check_choice("time_ordered", self.time_ordered, (False, True))
+        check_choice("outliers", self.outliers, ("auto", "keep"))
         self._check(inputs, response)
-        return Dataset.build(
-            inputs, response, groups, sample_weight, bool(self.time_ordered), as_seed(self.random_state)
-        )
-
-    def _adopt(self, data: Dataset, predictor: Predictor) -> Self:
-        self.responses_, self.response_, self.predictor_ = None, data.response, predictor
+        settings = bool(self.time_ordered), as_seed(self.random_state), self.outliers == "auto", self.scales_sites
+        data = Dataset.build(inputs, response, groups, sample_weight, *settings)
+        self.response_, self.screening_, self.response_range_ = data.response, data.source.screening, data.source.bounds
+        self.horizon_ = Horizon.fit(data)
         self._name_inputs(data.encoder)
+        warn_of_outliers(self._named(self.screening_.found), "treated as missing")
+        return data
+
+    def _adopt(self, predictor: Predictor) -> Self:
+        self.responses_, self.predictor_ = None, predictor
         return self
+
+    def _named(self, found: Mapping[str | None, Outliers | None]) -> dict[str, Outliers]:
+        name = str(self.response_.support.name)
+        return {name if key is RESPONSE else key: outliers for key, outliers in found.items() if outliers}
+
+    @property
+    def outliers_(self) -> pd.DataFrame:
+        self._check_fitted()
+        if self.responses_ is None:
+            return outlier_table(self._named(self.screening_.found))
+        tables = [table for model in self.responses_.values() if len(table := model.outliers_)] or [outlier_table({})]
+        return pd.concat(tables).drop_duplicates(ignore_index=True)
+
+    def set_params(self, **params: Any) -> Self:
+        """As in scikit-learn. `outliers` also takes effect on a fitted model, for its new data."""
+        for model in (vars(self).get("responses_") or {}).values() if "outliers" in params else ():
+            model.set_params(outliers=params["outliers"])
+        return super().set_params(**params)
 
     def _name_inputs(self, encoder: InputEncoder) -> None:
         self.encoder_, self.n_features_in_ = encoder, len(encoder.codes)
@@ -185,17 +226,67 @@ class CurveModel(RegressorMixin, BaseEstimator):
         if "responses_" not in vars(self):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
-    def _encode(self, X: Any) -> tuple[Inputs, Features]:
+    def _inputs(self, X: Any) -> Inputs:
+        """New inputs under the training names, with gaps in place of bad readings."""
         inputs = self.encoder_.match(X, type(self).__name__)
+        if self.outliers == "keep":
+            return inputs
+        screened = {name: self.screening_.screen_new(name, column, inputs) for name, column in inputs.columns.items()}
+        warn_of_outliers(self._named({name: found for name, (_, found) in screened.items()}), "treated as missing")
+        return replace(inputs, columns={name: column for name, (column, _) in screened.items()})
+
+    def _screened(self, actual: Functions, predicted: Functions, inputs: Inputs, outcome: str) -> Functions:
+        """New values of the response, with gaps in place of bad readings. `predicted` has the same points."""
+        if self.outliers == "keep":
+            return actual
+        actual, found = self.screening_.screen_new(RESPONSE, actual, inputs, predicted)
+        warn_of_outliers(self._named({RESPONSE: found}), outcome)
+        return actual
+
+    def _encode(self, X: Any) -> tuple[Inputs, Features]:
+        inputs = self._inputs(X)
         return inputs, self.encoder_.encode(inputs)
 
-    def _predict(self, features: Features) -> Array:
+    def _site_factors(self, features: Features) -> Array:
+        return self.encoder_.site_factors(self.response_.site_scale, features)
+
+    def _predict(self, features: Features, predictor: Predictor | None = None) -> Array:
         """The response on the working grid, in its own units."""
-        values = self.response_.decode(predict_in_blocks(self.predictor_, features, self.response_.support.size))
+        standardised = predict_in_blocks(
+            predictor or self.predictor_, self._faded(features), self.response_.support.size
+        )
+        values = self.response_.decode(standardised)
+        if self.response_.site_scale:
+            values *= self._site_factors(features)
         if not np.isfinite(values).all():
             row = np.flatnonzero(~np.isfinite(values).all(axis=1))[0]
             raise ValueError(f"The inputs of row {row} are too large to predict from. Check their units.")
-        return values
+        return np.clip(values, *self.response_range_, out=values)
+
+    def _faded(self, features: Features) -> Features:
+        return self.horizon_.faded(features) if self.horizon_ else features
+
+    def _excess(self, inputs: Inputs, features: Features) -> dict[str, Array]:
+        """For each input that is watched, how far each row lies outside what the model can be trusted with."""
+        return self.horizon_.excess(features) if self.horizon_ else {}
+
+    def _encode_and_flag(self, X: Any) -> tuple[Inputs, Features, Array]:
+        """Also warn of the rows that are outside the range, and give each row's largest excess."""
+        inputs, features = self._encode(X)
+        by_input = self._excess(inputs, features)
+        excess = np.max([np.zeros(len(inputs)), *by_input.values()], axis=0)
+        if len(outside := np.flatnonzero(excess > FLAG_BEYOND)):
+            warn(
+                f"{len(outside)} of {len(inputs)} rows have inputs outside the training range: "
+                f"{listing(outside if inputs.ids is None else inputs.ids[outside])}, in "
+                f"{listing(name for name, own in by_input.items() if (own > FLAG_BEYOND).any())}. "
+                "Their predictions are less certain.",
+                OutsideRangeWarning,
+            )
+        return inputs, features, excess
+
+    def _at(self, target: Target, values: Array) -> Functions:
+        return target.wrap(np.clip(target.sample(values), *self.response_range_))
 
     @per_response
     def predict(self, X: Any, at: Any = None) -> Any:
@@ -208,20 +299,29 @@ class CurveModel(RegressorMixin, BaseEstimator):
             A grid within the domain, or Curves whose observed times say where to predict each row.
             By default, the response's grid.
         """
-        inputs, features = self._encode(X)
-        target = self.response_.target(at, inputs)
-        return target.wrap(target.sample(self._predict(features)))
+        inputs, features, _ = self._encode_and_flag(X)
+        return self._at(self.response_.target(at, inputs), self._predict(features))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R² over all the observed points of `y`, pooled; with several responses, the mean of theirs."""
+        """R² over all the observed points of `y`, pooled; with several responses, the mean of theirs.
+
+        Bad readings of `y` are left out, and a warning counts them.
+        """
         self._check_fitted()
         if self.responses_ is not None:
             if not isinstance(y, Mapping) or y.keys() != self.responses_.keys():
                 raise ValueError(f"y must be a dict of the responses {listing(self.responses_)}.")
             return float(np.mean([model.score(X, y[name], sample_weight) for name, model in self.responses_.items()]))
-        inputs, actual = self.encoder_.match(X, type(self).__name__), self._as_actual(y)
-        self.response_.check(actual, inputs, "y")
-        return r_squared(actual, self.predict(inputs, at=actual), as_weights(sample_weight, len(actual)))
+        actual, predicted = self._scored(X, self._as_actual(y))
+        return r_squared(actual, predicted, as_weights(sample_weight, len(actual)))
+
+    def _scored(self, X: Any, actual: Functions) -> tuple[Functions, Functions]:
+        """The response without its bad readings, and the predictions at the points that are left."""
+        inputs, features, _ = self._encode_and_flag(X)
+        values = self._predict(features)
+        predicted = self._at(self.response_.target(actual, inputs, "y"), values)
+        kept = self._screened(actual, predicted, inputs, "left out of the score")
+        return kept, predicted if kept is actual else self._at(self.response_.target(kept, inputs), values)
 
     def _as_actual(self, y: Any, what: str = "y") -> Functions:
         """New values of the response. A bare array or table is taken to be on the grid of the predictions."""

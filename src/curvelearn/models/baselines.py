@@ -35,6 +35,7 @@ class GridNetworkRegressor(DenseNetwork):
         batch_size: int | None = None,
         learning_rate: float = 0.01,
         weight_decay: float = 0.3,
+        outliers: str = "auto",
         time_ordered: bool = False,
         random_state: Any = None,
     ) -> None:
@@ -85,6 +86,7 @@ class ScoreNetworkRegressor(CoefficientNetwork):
         batch_size: int | None = None,
         learning_rate: float = 0.015,
         weight_decay: float = 0.3,
+        outliers: str = "auto",
         time_ordered: bool = False,
         random_state: Any = None,
     ) -> None:

@@ -1,36 +1,34 @@
 """CurveRegressor: the blend that needs no tuning, with bands, samples and updates."""
 
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 
-from curvelearn import progress
 from curvelearn._typing import Array
-from curvelearn.data.checks import as_times, check_choice, check_count, check_number, listing, warn
-from curvelearn.data.inputs import Functions, Inputs
+from curvelearn.data.checks import as_times, check_choice, check_count, check_number
+from curvelearn.data.inputs import Functions, Inputs, as_response
+from curvelearn.encoded.bounds import response_bounds
 from curvelearn.encoded.dataset import Dataset
 from curvelearn.encoded.features import CategoryCode, Features
-from curvelearn.models.base import CurveModel, Predictor, as_seed, per_response
-from curvelearn.models.blending.combined import Continued
-from curvelearn.models.blending.extrapolation import tested_reach
-from curvelearn.models.blending.finish import response_bounds, smoothed
-from curvelearn.models.blending.held_out import HeldOut, member_table, summary_text, validation_of
-from curvelearn.models.blending.lineup import EFFORTS, add_default_members, choose_folds
-from curvelearn.models.blending.reach import FLAG_BEYOND
-from curvelearn.models.blending.stacking import Entry, Stack
+from curvelearn.models.base import FLAG_BEYOND, CurveModel, Predictor, as_seed, per_response
+from curvelearn.models.blending.drift import fit_fading
+from curvelearn.models.blending.fitting import FittedBlend
+from curvelearn.models.blending.held_out import HeldOut, member_table, validation_of
+from curvelearn.models.blending.lineup import EFFORTS, choose_folds
+from curvelearn.models.blending.stacking import Entry
+from curvelearn.models.blending.summary import summary_text
 from curvelearn.models.registry import make_model
 from curvelearn.storage import storable
 from curvelearn.uncertainty.errors import ErrorModel
 from curvelearn.uncertainty.forecast import Band, Forecast
+from curvelearn.uncertainty.missing import Donors, Imputations, held_out_doubts
 
+WIDENING = 2.0  # a row one whole training range outside gets a band 1 + WIDENING times as wide
 UNSEEN_CATEGORY_EXCESS = 0.25
 MAX_SAMPLED_VALUES = 5 * 10**8
-
-
-class OutsideRangeWarning(UserWarning):
-    """Some rows have inputs beyond those that the model was trained on."""
 
 
 @storable
@@ -48,8 +46,10 @@ class CurveRegressor(CurveModel):
         "low" blends only the linear model and the Gaussian process, and compiles nothing. "high" adds
         members and repeats, and takes several times longer.
     response_range : "auto", None or (low, high)
-        Predictions, bands and samples stay within it; either end may be None. "auto" keeps counts, and
-        other responses that pile up at zero, from going negative.
+        Predictions, bands and samples stay within it; either end may be None. "auto" is [0, 1] for a response
+        that stays there, and zero or more for one that is never negative.
+    outliers : "auto" or "keep"
+        "auto" treats bad readings as gaps, and lists those of training in `outliers_`.
     time_ordered : bool
         Rows are in time order, so validate forward.
     random_state : int, optional
@@ -59,13 +59,15 @@ class CurveRegressor(CurveModel):
     ----------
     members_ : list of dicts, each member's `name`, held-out `rmse`, `weight` and whether it was `dropped`
     validation_ : the blend's held-out `rmse`, beside `mean_curve_rmse`, with `n_curves` and the `scheme`
+    outliers_ : DataFrame of the bad readings that were treated as gaps: `variable`, `id`, `time`, `value`, `reason`
     response_range_ : (low, high)
     """
 
-    takes_surfaces = True
+    takes_surfaces = scales_sites = True
     models: Any
     effort: str
     response_range: Any
+    donors_: Donors | None = None
 
     def __init__(
         self,
@@ -73,6 +75,7 @@ class CurveRegressor(CurveModel):
         *,
         effort: str = "normal",
         response_range: Any = "auto",
+        outliers: str = "auto",
         time_ordered: bool = False,
         random_state: Any = None,
     ) -> None:
@@ -99,66 +102,60 @@ class CurveRegressor(CurveModel):
             entry.model._check(inputs, y)
         response_bounds(self.response_range, y)
 
-    def _learn(self, inputs: Inputs, y: Functions, groups: Any, sample_weight: Any) -> "CurveRegressor":
-        self.response_range_ = response_bounds(self.response_range, y)
-        return super()._learn(inputs, y, groups, sample_weight)
+    def _prepare(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Dataset:
+        data = super()._prepare(X, y, groups, sample_weight)
+        if not isinstance(self.response_range, str):
+            self.response_range_ = response_bounds(self.response_range, as_response(y))
+        return data
+
+    def _blend(self, data: Dataset) -> FittedBlend:
+        fit = partial(FittedBlend.fit, folds=choose_folds(data), entries=self._entries(), effort=self.effort)
+        if self.horizon_ is None:
+            return fit(data)
+        blend, self.horizon_ = fit_fading(data, self.horizon_, fit)
+        return blend
 
     def _fit(self, data: Dataset) -> Predictor:
-        stack = Stack(data, choose_folds(data))
-        for entry in (entries := self._entries()):
-            stack.add(entry)
-        if not entries:
-            add_default_members(stack, self.effort)
-        progress.report("Fitting the blend", len(stack.members), len(stack.members))
-        weights, (by_fold, held_out) = stack.weights(), stack.cross_fitted()
-        self.reach_ = tested_reach(data, stack.folds, by_fold)
-        blended = Continued(stack.blend(weights), self.reach_)
-        predictor = smoothed(blended, data, stack.tested, held_out, allowed=len(entries) != 1)
-        response = data.response
-        predicted = np.clip(response.decode(predictor.apply(held_out)), *self.response_range_)
-        held_out = response.standardise(predicted)
-        self.members_, self.validation_ = member_table(stack, weights), validation_of(stack, held_out)
-        self.errors_, spreads = ErrorModel.fit(data[stack.tested], held_out, stack.fold_of, predictor.varies)
-        predictors = [replace(predictor, inner=blend) for blend in by_fold]
-        rows = data.rows[stack.tested]
-        self._held_out_ = HeldOut(rows, stack.fold_of, predicted, response.fpca.spread * spreads, predictors)
-        return predictor
+        blend = self._blend(data)
+        stack, response, tested = blend.stack, data.response, data[blend.stack.tested]
+        factors = self._site_factors(tested.features)
+        predicted = np.clip(factors * response.decode(blend.held_out), *self.response_range_)
+        held_out = response.standardise(predicted / factors)
+        self.members_, self.validation_ = member_table(stack, blend.weights), validation_of(stack, held_out)
+        self.reach_, self.donors_ = blend.reach, Donors.of(data)
+        doubts = held_out_doubts(data, stack.folds, [predictor.predict for predictor in blend.by_fold])
+        self.errors_, spreads = ErrorModel.fit(tested, held_out, doubts, stack.fold_of, blend.varies)
+        spreads *= response.fpca.spread * factors
+        self._held_out_ = HeldOut(tested.rows, tested.weights, stack.fold_of, predicted, spreads, blend.by_fold)
+        return blend.predictor
 
-    def _predict(self, features: Features) -> Array:
-        return np.clip(super()._predict(features), *self.response_range_)
+    def _faded(self, features: Features) -> Features:
+        return features  # the predictor turns to a blend without the inputs that only grow
 
-    def _excess(self, inputs: Inputs, features: Features) -> Array:
-        excess = self.reach_.excess(features)
-        for name, code in self.encoder_.scalars.items():
+    def _excess(self, inputs: Inputs, features: Features) -> dict[str, Array]:
+        scalars = self.encoder_.scalars
+        numbers = [name for name, code in scalars.items() if not isinstance(code, CategoryCode)]
+        excess = dict(zip([*numbers, *self.encoder_.functions], self.reach_.excess(features).T, strict=True))
+        for name, code in scalars.items():
             if isinstance(code, CategoryCode) and code.levels:
-                unseen = code.positions(np.asarray(inputs.columns[name])) < 0
-                excess = np.maximum(excess, UNSEEN_CATEGORY_EXCESS * unseen)
-        return excess
-
-    def _encode_and_flag(self, X: Any) -> tuple[Inputs, Features, Array]:
-        inputs, features = self._encode(X)
-        excess = self._excess(inputs, features)
-        if len(outside := np.flatnonzero(excess > FLAG_BEYOND)):
-            warn(
-                f"{len(outside)} of {len(inputs)} rows have inputs outside the training range: "
-                f"{listing(outside if inputs.ids is None else inputs.ids[outside])}. "
-                "Their predictions are extrapolations, with wider bands.",
-                OutsideRangeWarning,
-            )
-        return inputs, features, excess
+                labels = np.asarray(inputs.columns[name])
+                excess[name] = UNSEEN_CATEGORY_EXCESS * ((code.positions(labels) < 0) & pd.notna(labels))
+        return excess | super()._excess(inputs, features)
 
     def _forecast(self, X: Any, at: Any, given: Any) -> Forecast:
         inputs, features, excess = self._encode_and_flag(X)
-        response, target = self.response_, self.response_.target(at, inputs)
+        response, target, predicted = self.response_, self.response_.target(at, inputs), self._predict(features)
         if given is not None:
             given = self._as_actual(given, "given")
-            response.check(given, inputs, "given")
-        predicted = self._predict(features)
-        spreads = response.fpca.spread * self.errors_.spreads(features, response.standardise(predicted))
-        excess, contexts = np.maximum(excess - FLAG_BEYOND / 2, 0), self.errors_.contexts(features)
-        return Forecast(
-            self.errors_, response, self.response_range_, target, predicted, spreads, excess, contexts, given
-        )
+            expected = self._at(response.target(given, inputs, "given"), predicted)
+            given = self._screened(given, expected, inputs, "left out of what is given")
+        factors = self._site_factors(features)
+        units = response.fpca.spread * factors
+        spreads = units * self.errors_.spreads(features, response.standardise(predicted / factors))
+        spreads *= 1 + WIDENING * np.maximum(excess - FLAG_BEYOND / 2, 0)[:, None]
+        imputations = self.donors_ and Imputations.of(self.encoder_, self.donors_, self._predict, inputs, features)
+        rows = predicted, spreads, units, self.errors_.contexts(features)
+        return Forecast(self.errors_, response, self.response_range_, target, *rows, imputations or None, given)
 
     @per_response
     def predict(self, X: Any, at: Any = None, given: Any = None) -> Any:
@@ -173,11 +170,7 @@ class CurveRegressor(CurveModel):
         given : Curves, optional
             The part of each row's response that has been seen so far, which updates the rest.
         """
-        if given is not None:
-            return self._forecast(X, at, given).mean()
-        inputs, features, _ = self._encode_and_flag(X)
-        target = self.response_.target(at, inputs)
-        return target.wrap(np.clip(target.sample(self._predict(features)), *self.response_range_))
+        return super().predict(X, at) if given is None else self._forecast(X, at, given).mean()
 
     @per_response
     def predict_band(
@@ -218,11 +211,12 @@ class CurveRegressor(CurveModel):
     @per_response
     def outside_range(self, X: Any) -> Any:
         """For each row, whether an input lies clearly beyond its training range or is an unseen category."""
-        return self._excess(*self._encode(X)) > FLAG_BEYOND
+        inputs, features = self._encode(X)
+        return np.max([np.zeros(len(inputs)), *self._excess(inputs, features).values()], axis=0) > FLAG_BEYOND
 
     def summary(self) -> str:
-        """The held-out error beside the mean curve's, each member's error and weight, and the response range."""
+        """The held-out error beside the mean curve's, each member's error and weight, and what was set aside."""
         self._check_fitted()
         if self.responses_ is not None:
             return "\n\n".join(model.summary() for model in self.responses_.values())
-        return summary_text(self.response_.support.name, self.validation_, self.members_, self.response_range_)
+        return summary_text(self)

@@ -220,6 +220,7 @@ class CoefficientNetworkRegressor(CoefficientNetwork):
         batch_size: int | None = None,
         learning_rate: float = 0.015,
         weight_decay: float = 0.15,
+        outliers: str = "auto",
         time_ordered: bool = False,
         random_state: Any = None,
     ) -> None:

@@ -64,6 +64,8 @@ class ContinuousNetwork(NetworkModel):
         By default they grow with the number of curves.
     learning_rate, weight_decay : float
         For AdamW, whose rate follows a cosine schedule.
+    outliers : "auto" or "keep"
+        "auto" treats bad readings as gaps, and lists those of training in `outliers_`.
     time_ordered : bool
         Rows are in time order, so validate forward.
     random_state : int, optional
@@ -245,6 +247,7 @@ class DirectNetworkRegressor(ContinuousNetwork):
         batch_size: int | None = None,
         learning_rate: float = 0.005,
         weight_decay: float = 0.3,
+        outliers: str = "auto",
         time_ordered: bool = False,
         random_state: Any = None,
     ) -> None:
@@ -292,6 +295,7 @@ class BasisNetworkRegressor(ContinuousNetwork):
         batch_size: int | None = None,
         learning_rate: float = 0.005,
         weight_decay: float = 0.3,
+        outliers: str = "auto",
         time_ordered: bool = False,
         random_state: Any = None,
     ) -> None:

@@ -96,6 +96,7 @@ class GatedNetworkRegressor(NetworkModel):
         batch_size: int | None = None,
         learning_rate: float = 0.01,
         weight_decay: float = 0.2,
+        outliers: str = "auto",
         time_ordered: bool = False,
         random_state: Any = None,
     ) -> None:

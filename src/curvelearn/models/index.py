@@ -60,6 +60,8 @@ class IndexRegressor(PenalisedModel):
         P, from 1 to 4. "auto" adds indices for as long as they improve held-out curves.
     smoothing : float
         Multiplies the chosen penalties of g.
+    outliers : "auto" or "keep"
+        "auto" treats bad readings as gaps, and lists those of training in `outliers_`.
     time_ordered : bool
         Rows are in time order, so validate forward.
     random_state : int, optional
@@ -69,7 +71,13 @@ class IndexRegressor(PenalisedModel):
     n_indices: Any
 
     def __init__(
-        self, n_indices: Any = "auto", *, smoothing: float = 1.0, time_ordered: bool = False, random_state: Any = None
+        self,
+        n_indices: Any = "auto",
+        *,
+        smoothing: float = 1.0,
+        outliers: str = "auto",
+        time_ordered: bool = False,
+        random_state: Any = None,
     ) -> None:
         self._keep(locals())
 

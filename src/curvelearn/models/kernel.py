@@ -78,6 +78,8 @@ class KernelRegressor(CurveModel):
         The covariance is learnt on at most this many rows.
     evaluations : int
         About how many times the likelihood is evaluated while learning.
+    outliers : "auto" or "keep"
+        "auto" treats bad readings as gaps, and lists those of training in `outliers_`.
     time_ordered : bool
         Rows are in time order.
     random_state : int, optional
@@ -89,7 +91,7 @@ class KernelRegressor(CurveModel):
         For each input, how far one standard deviation of it moves a row, in length scales.
     """
 
-    takes_surfaces = True
+    takes_surfaces = scales_sites = True
     max_centres: int
     learning_rows: int
     evaluations: int
@@ -100,6 +102,7 @@ class KernelRegressor(CurveModel):
         max_centres: int = 1500,
         learning_rows: int = 300,
         evaluations: int = 25,
+        outliers: str = "auto",
         time_ordered: bool = False,
         random_state: Any = None,
     ) -> None:

@@ -47,6 +47,8 @@ class LinearRegressor(PenalisedModel):
         Multiplies the chosen penalties.
     bands : bool
         Prepare for `coefficient_band`. False makes the fit quicker and its file smaller.
+    outliers : "auto" or "keep"
+        "auto" treats bad readings as gaps, and lists those of training in `outliers_`.
     time_ordered : bool
         Rows are in time order, so validate forward, and allow for serial correlation in the bands.
     random_state : int, optional
@@ -73,6 +75,7 @@ class LinearRegressor(PenalisedModel):
         window: Any = None,
         smoothing: float = 1.0,
         bands: bool = True,
+        outliers: str = "auto",
         time_ordered: bool = False,
         random_state: Any = None,
     ) -> None:
@@ -113,7 +116,7 @@ class LinearRegressor(PenalisedModel):
             for name, code in self.encoder_.scalars.items()
         ]
         origin = Features(curves, {}, np.hstack([np.empty((1, 0)), *scalars]))
-        return self.response_.support.wrap(self._predict(origin))
+        return self.response_.support.wrap(self.response_.decode(self.predictor_.predict(origin)))
 
     @per_response
     def coefficient(self, name: str, *, between: Any = None, term: str | None = None) -> Any:

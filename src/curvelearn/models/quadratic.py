@@ -74,6 +74,8 @@ class QuadraticRegressor(PenalisedModel):
         Also multiply different inputs with each other, numbers and categories included.
     smoothing : float
         Multiplies the chosen penalties.
+    outliers : "auto" or "keep"
+        "auto" treats bad readings as gaps, and lists those of training in `outliers_`.
     time_ordered : bool
         Rows are in time order, so validate forward.
     random_state : int, optional
@@ -84,7 +86,13 @@ class QuadraticRegressor(PenalisedModel):
     interactions: bool
 
     def __init__(
-        self, interactions: bool = True, *, smoothing: float = 1.0, time_ordered: bool = False, random_state: Any = None
+        self,
+        interactions: bool = True,
+        *,
+        smoothing: float = 1.0,
+        outliers: str = "auto",
+        time_ordered: bool = False,
+        random_state: Any = None,
     ) -> None:
         self._keep(locals())
 

@@ -19,7 +19,7 @@ def r_squared(actual: Functions, predicted: Functions, weights: Array) -> float:
     """One minus the squared error over the squared distance from the mean of all observed values."""
     values, weights = Observations(actual).values, weights.repeat(actual.n_observed)
     if not len(values):
-        raise ValueError("y has no observed value, so there is nothing to score.")
+        raise ValueError("y has no observed value, or only bad readings, so there is nothing to score.")
     error = np.average(errors(actual, predicted) ** 2, weights=weights)
     total = np.average((values - np.average(values, weights=weights)) ** 2, weights=weights)
     return float(1 - error / total) if total else float(error == 0)

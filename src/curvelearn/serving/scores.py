@@ -7,14 +7,19 @@ import numpy as np
 from curvelearn.data.checks import listing, warn
 from curvelearn.files.cases import Cases
 from curvelearn.models.scoring import errors, r_squared, rmse
+from curvelearn.preprocessing.site_scales import site_factors
 from curvelearn.serving.saved import for_each_site, single_models
 
 
 class Scores(NamedTuple):
-    """Over the observed points. The mean curve is that of training, at each site; `coverage` is NaN without a band."""
+    """Over the observed points but the `n_bad` bad readings.
+
+    The mean curve is that of training, at each site. `coverage` is NaN without a band.
+    """
 
     n_curves: int
     n_points: int
+    n_bad: int
     rmse: float
     mean_curve_rmse: float
     mean_absolute_error: float
@@ -31,19 +36,20 @@ def scores(model: Any, cases: Cases, level: float | None = None, simultaneous: b
         return {name: _at_actual(singles[name], rows.X, y, level, simultaneous) for name, y in rows.responses.items()}
 
     results = {}
-    for name, (predicted, mean_curve, *band) in for_each_site(model, cases, predict).items():
-        actual, coverage = cases.responses[name], np.nan
+    for name, (actual, predicted, mean_curve, *band) in for_each_site(model, cases, predict).items():
         n_curves, rows = int(np.count_nonzero(actual.n_observed)), np.arange(len(actual)).repeat(actual.n_observed)
+        score, coverage = r_squared(actual, predicted, np.ones(len(cases))), np.nan
         if band:
             missed = (errors(actual, band[0]) < 0) | (errors(actual, band[1]) > 0)
             coverage = 1 - (len(np.unique(rows[missed])) / n_curves if simultaneous else missed.mean())
         results[name] = Scores(
             n_curves,
             len(rows),
+            int(cases.responses[name].n_observed.sum()) - len(rows),
             rmse(actual, predicted),
             rmse(actual, mean_curve),
             float(np.abs(errors(actual, predicted)).mean()),
-            r_squared(actual, predicted, np.ones(len(cases))),
+            score,
             float(coverage),
         )
     return results
@@ -69,9 +75,10 @@ def _check_fair(cases: Cases) -> None:
 
 
 def _at_actual(single: Any, X: Any, actual: Any, level: float | None, simultaneous: bool) -> list[Any]:
-    """At the observed points: the prediction, the mean curve of training, and the limits of any band."""
-    code = single.response_
-    target = code.target(actual, single.encoder_.match(X))
-    mean_curve = target.wrap(target.sample(np.broadcast_to(code.fpca.mean, (len(actual), code.support.size))))
-    band = () if level is None else single.predict_band(X, level, simultaneous, at=actual)
-    return [single.predict(X, at=actual), mean_curve, *band]
+    """The response less its bad readings; and at its points the prediction, the mean curve of training and any band."""
+    code, inputs = single.response_, single._inputs(X)
+    actual, predicted = single._scored(inputs, actual)
+    target = code.target(actual, inputs)
+    mean_curve = target.wrap(target.sample(np.outer(site_factors(code.site_scale, inputs), code.fpca.mean)))
+    band = () if level is None else single.predict_band(inputs, level, simultaneous, at=actual)
+    return [actual, predicted, mean_curve, *band]

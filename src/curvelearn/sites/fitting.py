@@ -149,7 +149,7 @@ def _other_sites(folder: Path, sites: Mapping[str, Any], settings: str) -> dict[
 
 def _fit_site(model: CurveModel, data: _Rows) -> CurveModel:
     with progress.watching(None):
-        return clone(model).fit(data.inputs, data.y, data.groups, data.weights)
+        return clone(model).fit(data.inputs, data.y, groups=data.groups, sample_weight=data.weights)
 
 
 def _loads(path: Path) -> bool:

@@ -61,6 +61,15 @@ def _inputs_table(features: Features) -> Array:
     return np.hstack([*features.scores.values(), features.scalars, np.zeros((len(features), 1))])
 
 
+def _widening(errors: Array, doubts: Array, seen: Array) -> Array:
+    """How many times larger missing inputs make each error, whose variance is a complete row's plus its doubt."""
+    widening = np.ones(errors.shape)
+    for _ in range(8 * doubts.any()):
+        complete = (np.square(errors / widening) * seen).sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
+        widening = np.sqrt(1 + doubts / (complete + 0.1 * complete.mean() + 1e-300))
+    return widening
+
+
 def _trust(sizes: Array, shifts: Array) -> float:
     """The share of the rows' shifts that held up in other folds, by the likelihood of absolute errors."""
     shares = np.linspace(0, 1, 6)
@@ -81,11 +90,15 @@ class ErrorModel:
     varies: Array
 
     @classmethod
-    def fit(cls, data: Dataset, predicted: Array, fold_of: Array, varies: Array) -> tuple[Self, Array]:
-        """Fit to held-out predictions for all of `data`. Also returns each row's spread, fitted without its fold."""
+    def fit(cls, data: Dataset, predicted: Array, doubts: Array, fold_of: Array, varies: Array) -> tuple[Self, Array]:
+        """Fit to held-out predictions for all of `data`. Also returns each row's spread, fitted without its fold.
+
+        `doubts` is the variance that missing inputs add. The model is of the errors that complete rows would have.
+        """
         seen = data.cell_weights > 0
         counted = seen & varies if varies.any() else seen
-        errors, traits = data.values - predicted, _all_traits(data.features, predicted)
+        widening = _widening(data.values - predicted, doubts, seen)
+        errors, traits = (data.values - predicted) / widening, _all_traits(data.features, predicted)
 
         def fitted(rows: Array) -> SpreadOfRows:
             rows = rows if counted[rows].any() else np.ones_like(rows)
@@ -108,7 +121,7 @@ class ErrorModel:
             standardised, spreads, table @ directions, counted, data.response.support, n_units, data.rng(7)
         )
         model = cls(fitted(np.ones(len(data), bool)), trust, margin, directions, library, varies)
-        return model, margin * spreads * varies
+        return model, margin * spreads * widening * varies
 
     def spreads(self, features: Features, predicted: Array) -> Array:
         base, shifts = self.spread.logarithms(_all_traits(features, predicted), predicted)

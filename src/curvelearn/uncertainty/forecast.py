@@ -13,8 +13,7 @@ from curvelearn.encoded.response import ResponseCode, Target
 from curvelearn.uncertainty.calibration import Calibration
 from curvelearn.uncertainty.errors import ErrorModel
 from curvelearn.uncertainty.library import Outlook
-
-WIDENING = 2.0  # a row one whole training range outside gets a band 1 + WIDENING times as wide
+from curvelearn.uncertainty.missing import Imputations
 
 
 class Band(NamedTuple):
@@ -29,8 +28,9 @@ class Forecast:
     """Means, quantiles and draws, all on the working grid until `target` takes them to the times asked for.
 
     predicted, spreads : (n, m) in the response's units, before anything is given
-    excess : (n,) how far each row's inputs lie outside the training range
+    units : (n, 1) what one standardised unit is at each row's site
     contexts : (n, d) from `ErrorModel.contexts`
+    imputations : None unless some rows lack an input
     """
 
     errors: ErrorModel
@@ -39,40 +39,55 @@ class Forecast:
     target: Target
     predicted: Array
     spreads: Array
-    excess: Array
+    units: Array
     contexts: Array
+    imputations: Imputations | None
     given: Functions | None
 
     def mean(self) -> Functions:
         means = self.predicted.copy()
-        for rows, mean, _, _ in self._by_pattern():
+        for rows, mean, _, _ in self._by_pattern(self.spreads):
             means[rows] = mean
         return self._finish(self.target.sample(means))
 
     def quantiles(self, multiples: Callable[[Calibration], Sequence[float]], count: int) -> list[Functions]:
         """The curves that lie `count` multiples of the spread from the mean."""
         means, offsets = self.predicted.copy(), np.empty((count, *self.predicted.shape))
-        for rows, mean, spread, outlook in self._by_pattern():
+        for rows, mean, spread, outlook in self._by_pattern(self._widened()):
             means[rows], offsets[:, rows] = mean, np.multiply.outer(multiples(outlook.calibration), spread)
         middle = self.target.sample(means)
         return [self._finish(middle + self.target.sample(offset, smooth=False)) for offset in offsets]
 
     def draws(self, count: int, rng: np.random.Generator) -> list[Functions]:
-        drawn = np.empty((count, *self.predicted.shape))
-        for rows, mean, spread, outlook in self._by_pattern():
+        drawn, scales = np.empty((count, *self.predicted.shape)), np.empty(self.predicted.shape)
+        for rows, mean, spread, outlook in self._by_pattern(self.spreads):
             drawn[:, rows] = mean + spread * outlook.draw(count * len(rows), rng).reshape(count, *mean.shape)
+            scales[rows] = np.minimum(outlook.scale, 1)
+        for rows, shifts in self.imputations.shifts() if self.imputations else ():
+            drawn[:, rows] += (
+                scales[rows] * shifts[rng.integers(len(shifts), size=(count, len(rows))), range(len(rows))]
+            )
         return [self._finish(self.target.sample(draw)) for draw in drawn]
+
+    def _widened(self) -> Array:
+        """The spreads, with what missing inputs add."""
+        if self.imputations is None:
+            return self.spreads
+        doubts = np.zeros(self.spreads.shape)
+        self.imputations.add_variances(doubts)
+        # The doubt is taken to be Gaussian, and is put in the units of a spread by the width of a 90% band.
+        low, high = self.errors.library.calibration.band(0.9, simultaneous=False)
+        return np.sqrt(self.spreads**2 + doubts * (2 * 1.645 / max(high - low, 1e-9)) ** 2)
 
     def _finish(self, sampled: Array) -> Functions:
         return self.target.wrap(np.clip(sampled, *self.bounds))
 
-    def _by_pattern(self) -> Iterator[tuple[Array, Array, Array, Outlook]]:
+    def _by_pattern(self, spreads: Array) -> Iterator[tuple[Array, Array, Array, Outlook]]:
         """Rows with the same given points, their updated means and spreads, and their outlook."""
         surprises, seen, exact = self._surprises()
-        unit = self.response.fpca.spread
-        widths = self.spreads * self.errors.varies * (1 + WIDENING * self.excess[:, None])
+        widths = spreads * self.errors.varies
         for rows, mask, outlook in self.errors.outlooks(seen, exact):
-            shift = surprises[rows]
+            shift, unit = surprises[rows], self.units[rows]
             if outlook.update:
                 expected = unit * outlook.update(shift[:, mask] / unit, self.contexts[rows])
                 shift[:, outlook.unseen] = expected * self.errors.varies[outlook.unseen]

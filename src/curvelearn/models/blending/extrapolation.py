@@ -43,4 +43,4 @@ def _usual_excess(data: Dataset, folds: list[Fold], blends: list[Continued]) -> 
     if data.time_ordered:
         return 0.0
     excesses = [blend.reach.excess(data.features[fold.test]) for blend, fold in zip(blends, folds, strict=True)]
-    return min(2 * float(np.median(np.concatenate(excesses))), MOST_USUAL_EXCESS)
+    return min(2 * float(np.median(np.concatenate(excesses).max(axis=1, initial=0))), MOST_USUAL_EXCESS)

@@ -1,4 +1,4 @@
-"""The last steps of a blended prediction: smoothing along the curve, and the range of the response."""
+"""The last step of a blended prediction: smoothing along the curve."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,15 +6,11 @@ from typing import Any
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.data.curves import Curves
-from curvelearn.data.inputs import Functions
-from curvelearn.data.rows import row_blocks
 from curvelearn.encoded.dataset import Dataset
 from curvelearn.encoded.features import Features
 from curvelearn.storage import storable
 
 MAX_SMOOTHED_POINTS = 600
-UNBOUNDED = (-np.inf, np.inf)
 
 
 @storable
@@ -56,32 +52,3 @@ def smoothed(inner: Any, data: Dataset, rows: Array, predicted: Array, allowed: 
         elif error > 1.05 * least:
             break
     return Smoothed(inner, None if best is None else modes * best @ modes.T, centre, varies)
-
-
-def response_bounds(setting: Any, y: Functions) -> tuple[float, float]:
-    """The interval that predictions keep to. "auto" means zero or more for counts and whatever piles up at zero."""
-    if setting is None:
-        return UNBOUNDED
-    values = y.points.values[:, None] if isinstance(y, Curves) and y.irregular else y.values.reshape(len(y), -1)
-    lowest = np.fmin.reduce(values, axis=None, initial=np.inf)
-    highest = np.fmax.reduce(values, axis=None, initial=-np.inf)
-    if isinstance(setting, str) and setting == "auto":
-        return (0.0, np.inf) if lowest >= 0 and _meets_zero(values) else UNBOUNDED
-    try:
-        low, high = (default if end is None else float(end) for end, default in zip(setting, UNBOUNDED, strict=True))
-    except (TypeError, ValueError):
-        low = high = np.nan
-    if not low < high:
-        raise ValueError(f"response_range must be 'auto', None or (low, high) with low < high, not {setting!r}.")
-    if lowest > high or highest < low:
-        raise ValueError(
-            f"The response runs from {lowest:g} to {highest:g}, wholly outside response_range={setting!r}. "
-            "Give the range in the response's own units."
-        )
-    return low, high
-
-
-def _meets_zero(values: Array) -> bool:
-    some = values[:: len(list(row_blocks(*values.shape)))]
-    some = some[~np.isnan(some)]
-    return bool(len(some) and ((some == np.round(some)).all() or np.mean(some <= 0.1 * some.std()) >= 0.01))

@@ -13,12 +13,13 @@ from curvelearn.storage import storable
 @storable
 @dataclass(frozen=True)
 class Validation:
-    """Root mean squared errors on held-out curves, in the response's units."""
+    """Root mean squared errors on held-out curves, in the response's units. Copies of a curve are not tested."""
 
     rmse: float
     mean_curve_rmse: float
     n_curves: int
     scheme: str
+    n_copies: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,12 +27,14 @@ class HeldOut:
     """The held-out predictions themselves. They stay in memory after a fit, and are never saved.
 
     rows : the position of each tested row in the data that were fitted
+    weights : its sample weight, with those of its copies
     fold_of : the fold that tested it
     predicted, spreads : (rows, m) on the working grid in the response's units, made without that fold
     predictors : for each fold, the blend that never saw it
     """
 
     rows: Array
+    weights: Array
     fold_of: Array
     predicted: Array
     spreads: Array
@@ -42,41 +45,25 @@ def validation_of(stack: Stack, predicted: Array) -> Validation:
     data = stack.data
     shares = np.stack([np.bincount(train, data.weights[train], len(data)) for train, _ in stack.folds])
     means = (shares / shares.sum(axis=1, keepdims=True)).astype(data.filled.dtype) @ data.filled
-    errors = (data.squared_error(part, stack.tested) for part in (predicted, means[stack.fold_of]))
-    rmse, mean_curve_rmse = (data.response.fpca.spread * float(np.sqrt(error)) for error in errors)
+    rmse, mean_curve_rmse = (data.rmse(part, stack.tested) for part in (predicted, means[stack.fold_of]))
     count = len(stack.folds)
     scheme = f"{count}-fold cross-validation" if count > 1 else "one held-out set"
     if data.time_ordered:
         scheme = f"{count} block{'s' * (count > 1)} forward in time"
     if data.has_groups:
-        scheme += ", groups kept whole"
-    return Validation(rmse, mean_curve_rmse, len(stack.tested), scheme)
+        scheme += ", near-duplicate rows kept together" if data.source.linked else ", groups kept whole"
+    return Validation(rmse, mean_curve_rmse, len(stack.tested), scheme, data.source.n_copies)
 
 
 def member_table(stack: Stack, weights: Array) -> list[dict[str, Any]]:
     """Each member's held-out RMSE and weight. A member dropped early was scored on the first folds only."""
-    shares, spread = iter(weights.tolist()), stack.data.response.fpca.spread
+    shares = iter(weights.tolist())
     return [
         {
             "name": name,
-            "rmse": spread * float(np.sqrt(error)),
+            "rmse": stack.data.rmse(held_out, stack.tested[: len(held_out)]),
             "weight": next(shares) if trained else 0.0,
             "dropped": not trained,
         }
-        for name, trained, _, error in stack.members
+        for name, trained, held_out, _ in stack.members
     ]
-
-
-def summary_text(name: Any, validation: Validation, members: list[dict[str, Any]], bounds: tuple[float, float]) -> str:
-    width = max(len(member["name"]) for member in (*members, {"name": "Member"}))
-    lines = [
-        f"Held-out RMSE of {name}: {validation.rmse:.4g}, against {validation.mean_curve_rmse:.4g} for the mean curve",
-        f"({validation.scheme}; {validation.n_curves:,} curves tested)",
-        "",
-        f"  {'Member':<{width}}  {'RMSE':>10}  Weight",
-    ]
-    for member in members:
-        weight = "dropped early" if member["dropped"] else f"{member['weight']:6.2f}"
-        lines.append(f"  {member['name']:<{width}}  {member['rmse']:>10.4g}  {weight}")
-    ends = [f"{word} {end:g}" for word, end in zip(("at least", "at most"), bounds, strict=True) if np.isfinite(end)]
-    return "\n".join([*lines, "", f"Response range: {' and '.join(ends) or 'unbounded'}"])

@@ -9,7 +9,6 @@ from curvelearn._typing import Array
 from curvelearn.encoded.features import Features, InputEncoder, NumberCode
 from curvelearn.storage import storable
 
-FLAG_BEYOND = 0.05  # of the training range; less is the ordinary scatter of new rows
 TRUSTED = 1.15  # members extrapolate by themselves up to this multiple of the farthest training value
 BASELINE = 0.4  # the share of the way back to the centre over which the slope at the edge is measured
 LEADING = 2  # the components of a curve whose scores are watched
@@ -39,11 +38,11 @@ class Reach:
         return cls(columns, measures.min(axis=0), measures.max(axis=0))
 
     def excess(self, features: Features) -> Array:
-        """(n,) how far each row's most extreme measure lies outside its range, as a share of that range."""
+        """(n, inputs) how far each number, and then each curve, lies outside its range, as a share of that range."""
         measures = _measures(features, self.numbers)
         span = np.maximum(self.high, 0) - np.minimum(self.low, 0)
         beyond = np.maximum(measures - np.maximum(self.high, 0), np.minimum(self.low, 0) - measures)
-        return (beyond / np.where(span > 1e-9, span, np.inf) - self.usual).max(axis=1, initial=0)
+        return np.maximum(self._by_input(beyond / np.where(span > 1e-9, span, np.inf)) - self.usual, 0)
 
     def pull_back(self, features: Features) -> tuple[Array, Features, Features, Array]:
         """The rows beyond what members are trusted with; all rows with those moved to that edge; those rows
@@ -57,11 +56,15 @@ class Reach:
         rows = np.flatnonzero(overshoot > 0)
         if not len(rows):
             return rows, features, features, overshoot[rows]
-        by_curve = ratios[:, len(self.numbers) :].reshape(len(ratios), len(features.curves), PER_CURVE).max(axis=2)
-        ratios = np.maximum(np.hstack([ratios[:, : len(self.numbers)], by_curve]), 1)
+        ratios = np.maximum(self._by_input(ratios), 1)
         steps = overshoot[rows] / BASELINE
         inward = (1 - (ratios[rows] - 1) / steps[:, None]) / ratios[rows]
         return rows, self._scaled(features, 1 / ratios), self._scaled(features[rows], inward), steps
+
+    def _by_input(self, by_measure: Array) -> Array:
+        """The largest of each input's measures."""
+        numbers, curves = np.hsplit(by_measure, [len(self.numbers)])
+        return np.hstack([numbers, curves.reshape(len(curves), curves.shape[1] // PER_CURVE, PER_CURVE).max(axis=2)])
 
     def _scaled(self, features: Features, factors: Array) -> Features:
         scalars = features.scalars.copy()

@@ -50,7 +50,9 @@ class TreesRegressor(CurveModel):
     takes_surfaces = True
     trees: int
 
-    def __init__(self, *, trees: int = 24, time_ordered: bool = False, random_state: Any = None) -> None:
+    def __init__(
+        self, *, trees: int = 24, outliers: str = "auto", time_ordered: bool = False, random_state: Any = None
+    ) -> None:
         self._keep(locals())
 
     def _fit(self, data: Dataset) -> Forest:

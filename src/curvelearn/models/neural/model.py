@@ -157,7 +157,7 @@ def fit_together(model: _Network, problems: Iterable[tuple[Any, Any]]) -> list[_
     with one_blas_thread():
         pairs = [(copy := model._unfitted(), copy._prepare(X, y)) for X, y in problems]
         results = run_plans([copy._plan(data, data.folds(copy.folds)) for copy, data in pairs])
-    return [copy._adopt(data, result.predictor) for (copy, data), result in zip(pairs, results, strict=True)]
+    return [copy._adopt(result.predictor) for (copy, _), result in zip(pairs, results, strict=True)]
 
 
 @contextmanager

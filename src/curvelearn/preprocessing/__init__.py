@@ -1,0 +1,1 @@
+"""What is done to rows as users have them before any model learns: bad readings, repeats and sites' scales."""
