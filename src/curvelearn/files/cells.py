@@ -13,7 +13,7 @@ from curvelearn._typing import Array
 Cells: TypeAlias = Any  # an Arrow array, chunked or not
 
 _SPACES = " \t\r\n\0\xa0\u200b\u3000\ufeff"
-_NO_LABEL = pa.array(["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N"])
+MISSING_WORDS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N")
 _NO_NUMBER = r"(?i)^(#?n[./]?a\.?|<na>|#nv|-?nan|nat|null|none|nil|missing|n\.?d\.?|\\N|[-–—]+|\.+|\?)?$"
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?)$"
 _WHOLE = r"^(-?\d+)[.,]0+$"
@@ -105,7 +105,7 @@ def as_labels(cells: Cells) -> tuple[Array, list[str]]:
 def _present(cells: Cells) -> Cells:
     """Trimmed text, null where it is one of the words that programs write for a missing value."""
     texts = as_text(cells)
-    return pc.if_else(pc.is_in(texts, _NO_LABEL), None, texts)
+    return pc.if_else(pc.is_in(texts, pa.array(MISSING_WORDS)), None, texts)
 
 
 def shown_marks(texts: Cells) -> set[str]:

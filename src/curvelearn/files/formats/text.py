@@ -12,6 +12,7 @@ import pyarrow.csv
 
 from curvelearn.files.cells import Cells
 from curvelearn.files.formats.header import first_rows, header_row, table_body
+from curvelearn.files.formats.quotes import check_columns, checked_records
 from curvelearn.files.settings import FileSettings
 from curvelearn.files.table import Table, check_size
 
@@ -39,7 +40,7 @@ def text_table(path: Path, name: str, settings: FileSettings) -> Table:
         return io.TextIOWrapper(io.BytesIO(raw), encoding, newline="")
 
     def records() -> Iterator[list[str]]:
-        return csv.reader(lines(), delimiter=delimiter, skipinitialspace=True)
+        return checked_records(source, lines(), delimiter)
 
     try:
         sample = "".join(line[: _DIALECT_SAMPLE // 4].rstrip("\r\n") + "\n" for line in islice(lines(), 40))
@@ -52,6 +53,8 @@ def text_table(path: Path, name: str, settings: FileSettings) -> Table:
         # Arrow takes a quote after a space for text, and skips lines rather than rows.
         plain = f'{delimiter} "' not in sample and not any("\n" in "".join(row) for row in head[:skip])
         columns = _even_columns(raw, encoding, delimiter, skip, len(headers)) if plain else None
+        if columns and b'"' in raw and _count_lines(raw) > skip + len(columns[0]):
+            check_columns(source, columns, skip + 1, delimiter)
         columns = columns or _uneven_columns(source, islice(records(), skip, None), skip + 1, len(headers))
     except (UnicodeError, LookupError) as error:
         raise ValueError(f"{path} cannot be read as {encoding} ({error}). Give another --encoding.") from None
@@ -60,6 +63,10 @@ def text_table(path: Path, name: str, settings: FileSettings) -> Table:
     check_size(source, len(columns[0]), len(columns))
     body = table_body(source, headers, columns, skip + 1 + np.arange(len(columns[0])))
     return Table.holding(source, name, *body, settings, likely_mark=None if delimiter == ";" else ".")
+
+
+def _count_lines(raw: bytes) -> int:
+    return raw.count(b"\n" if b"\n" in raw else b"\r") + (not raw.endswith((b"\n", b"\r")))
 
 
 def _delimiter(sample: str) -> str:
