@@ -105,6 +105,14 @@ def check_workers(jobs: int | None, scheduler: str | None) -> None:
         raise ValueError("--jobs cannot be 0. Give the number of processes, or -1 for one a core.")
 
 
+def check_table_name(name: str | None) -> None:
+    """Refuse, before any work, a name that asks for a format that is not written."""
+    from curvelearn.files.output import table_format
+
+    if name is not None:
+        table_format(name)
+
+
 def check_outputs(outputs: Iterable[str | Path | None], inputs: Iterable[str | Path]) -> None:
     """Refuse, before any work, a path that cannot be written or that would replace a file in use."""
     from curvelearn.files.formats import named_path

@@ -19,6 +19,8 @@ from curvelearn.files.cases import Cases
 from curvelearn.files.logs import Log
 
 MAX_SHEET_ROWS = 1_048_576
+_DELIMITERS = {".tsv": "\t", ".tab": "\t"} | dict.fromkeys((".csv", ".txt", ".dat", ".out", ".tmp", ""), ",")
+_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 
 
 def prediction_blocks(cases: Cases, predicted: Any, band: Any = None, outside: Any = None) -> Iterator[pa.Table]:
@@ -64,9 +66,24 @@ def _places(prediction: Any, log: Log | None) -> tuple[Array, dict[str, Any], Ar
     return rows, {"time": times}, slice(None)
 
 
+def table_format(path: str | os.PathLike[str]) -> tuple[str, str | None]:
+    """The extension and the compression that a name asks for. One that cannot be written is refused."""
+    name = Path(Path(path).name.lower())
+    compression = _COMPRESSIONS.get(name.suffix)
+    suffix = (Path(name.stem) if compression else name).suffix
+    if not any(map(str.isalpha, suffix)):  # a date or a version
+        suffix = ""
+    if suffix in _DELIMITERS or (suffix in (".parquet", ".pq", ".xlsx") and not compression):
+        return suffix, compression
+    raise ValueError(
+        f"Cannot write {path}: tables are not written in that format. End the name in .csv, .tsv, .xlsx or "
+        ".parquet, or in .csv.gz to compress it."
+    )
+
+
 def write_table(blocks: Iterable[pa.Table], path: str | os.PathLike[str]) -> int:
-    """Write Parquet, Excel or TSV if the name ends that way, and otherwise CSV. Returns the number of rows."""
-    suffix, n_rows = Path(path).suffix.lower(), 0
+    """Write the format that the name asks for. Returns the number of rows."""
+    (suffix, compression), n_rows = table_format(path), 0
 
     def counted() -> Iterator[pa.Table]:
         nonlocal n_rows
@@ -82,7 +99,7 @@ def write_table(blocks: Iterable[pa.Table], path: str | os.PathLike[str]) -> int
         elif suffix == ".xlsx":
             _write_workbook(list(counted()), draft)
         else:
-            _write_text(counted(), draft, "\t" if suffix == ".tsv" else ",")
+            _write_text(counted(), draft, _DELIMITERS[suffix], compression)
     return n_rows
 
 
@@ -115,11 +132,11 @@ def _write_workbook(blocks: list[pa.Table], path: Path) -> None:
     book.save(path)
 
 
-def _write_text(blocks: Iterator[pa.Table], path: Path, delimiter: str) -> None:
+def _write_text(blocks: Iterator[pa.Table], path: Path, delimiter: str, compression: str | None) -> None:
     import pyarrow.csv
 
     first = next(blocks)
-    with path.open("wb") as file:
+    with pa.output_stream(path, compression) as file:
         file.write(f"{delimiter.join(first.column_names)}\n".encode())
         for block in chain([first], blocks):
             columns = [_defused(column) if cells.is_text(column) else column for column in block.columns]
