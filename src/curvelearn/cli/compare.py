@@ -35,6 +35,7 @@ def compare(
 
     options.check_workers(jobs, scheduler)
     options.check_outputs([out], files)
+    options.check_table_name(out)
     names = model_names("--models", [models])
     cases = read_cases(files, options.split(response), reading)
     with progress_bar("Comparing"):

@@ -36,6 +36,7 @@ def predict(
     options.check_band(band, simultaneous)
     store_files = [*Path(model_file).glob("*.model"), *Path(model_file).glob("*.index")]
     options.check_outputs([out], [model_file, *store_files, *files])
+    options.check_table_name(out)
     model = load_model(model_file, needs_blend=band is not None or given or given_until is not None)
     cases, left_out = read_for(model, files, reading, given, given_until)
     write_predictions(model, cases, out, band, simultaneous, None if at is None else options.split([at]))
