@@ -3,7 +3,7 @@
 All of it is on the local clock, so that 08:00 is the same point of every curve, summer and winter.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -31,6 +31,8 @@ class Calendar:
     step, phase : stamps are rounded to phase + k step, unless the step is 0
     first, last : the periods that training saw
     offsets : the UTC offsets that training saw, if its stamps had offsets but no time zone
+    hour_ending : midnight ends a period, as hour 24, and does not start the next
+    keeps_dates : rows at another step stay on their date. Older model files round them like any other
     """
 
     period: str
@@ -39,20 +41,22 @@ class Calendar:
     first: int = 0
     last: int = 0
     offsets: tuple[int, ...] = ()
+    hour_ending: bool = False
+    keeps_dates: bool = False
 
     @classmethod
-    def fit(cls, period: str, clock: Array, step: int, offsets: tuple[int, ...]) -> Self:
+    def fit(cls, period: str, clock: Array, step: int, offsets: tuple[int, ...], hour_ending: bool = False) -> Self:
         """Round stamps to their usual step, unless they keep to a few uneven times, such as 08:00 and 13:00."""
         step, phase = step if step <= DAY else 0, 0
         if step:
-            phases, counts = np.unique(clock % step, return_counts=True)
-            phase = int(phases[counts.argmax()]) if 2 * counts.max() > len(clock) else 0
-            if counts.max() < 0.9 * len(clock):
+            phase, share = _usual_phase(clock, step)
+            if share < 0.9:
                 numbers, times = cls(period).locate(np.unique(clock))
                 if len(np.unique(times)) <= min(2 * np.bincount(numbers - numbers[0]).max(), len(numbers) / 2):
                     step = phase = 0
-        numbers = cls(period, step, phase).locate(clock)[0]
-        return cls(period, step, phase, int(numbers.min()), int(numbers.max()), offsets)
+        calendar = cls(period, step, phase, offsets=offsets, hour_ending=hour_ending, keeps_dates=True)
+        numbers = calendar.locate(calendar.rounded(clock))[0]
+        return replace(calendar, first=int(numbers.min()), last=int(numbers.max()))
 
     @property
     def unit(self) -> int:
@@ -68,22 +72,41 @@ class Calendar:
             return numbers.astype("datetime64[Y]").astype("datetime64[ms]").astype(np.int64)
         return numbers * DAY if self.period == "day" else numbers * 7 * DAY + _MONDAY
 
+    def rounded(self, clock: Array) -> Array:
+        """The nearest of the usual times."""
+        return (clock - self.phase + self.step // 2) // self.step * self.step + self.phase if self.step else clock
+
+    def aligned(self, clock: Array, step: int, hour_ending: bool) -> Array:
+        """A table's stamps at the usual times. With a step of its own, such as a day, a row never leaves its date."""
+        daily = step >= DAY or not step
+        if not self.keeps_dates or (not daily and self.step in (step, 0)):
+            return self.rounded(clock)
+        slack = wander(clock, step)
+        ends = hour_ending or (self.hour_ending and not daily)
+        midnights = (clock - slack - 1 if ends else clock + slack) // DAY * DAY
+        if self.hour_ending and 0 < step < self.step:  # the hour ending 11:00 holds 10:15 to 11:00
+            clock = clock - slack + self.step // 2 - 1
+        earliest = midnights + (self.phase or (self.step or DAY) * self.hour_ending)
+        latest = midnights + DAY if self.hour_ending else earliest + DAY - (self.step or 1)
+        return np.clip(self.rounded(clock), earliest, latest)
+
     def locate(self, clock: Array) -> tuple[Array, Array]:
         """The number of each moment's period, and its time within the period."""
-        if self.step:
-            clock = (clock - self.phase + self.step // 2) // self.step * self.step + self.phase
+        clock = clock - self.hour_ending  # a millisecond earlier, midnight is in the period that it ends
         if self.period == "year":
             numbers = clock.astype("datetime64[ms]").astype("datetime64[Y]").astype(np.int64)
         else:
             numbers = clock // DAY if self.period == "day" else (clock - _MONDAY) // (7 * DAY)
         within = clock - self.starts(numbers)
-        return numbers, (within + DAY * (self._lacks_leap_day(numbers) & (within >= LEAP_DAY))) / self.unit
+        within += DAY * (self._lacks_leap_day(numbers) & (within >= LEAP_DAY))
+        return numbers, (within + self.hour_ending) / self.unit
 
     def moments(self, numbers: Array, times: Array) -> tuple[Array, Array]:
         """The reverse of `locate`, and whether each moment exists, as 29 February mostly does not."""
-        within = np.round(times * self.unit).astype(np.int64)
+        within = np.round(times * self.unit).astype(np.int64) - self.hour_ending
         skipped = self._lacks_leap_day(numbers) & (within >= LEAP_DAY)
-        return self.starts(numbers) + within - DAY * skipped, ~(skipped & (within < LEAP_DAY + DAY))
+        moments = self.starts(numbers) + within + self.hour_ending - DAY * skipped
+        return moments, ~(skipped & (within < LEAP_DAY + DAY))
 
     def _lacks_leap_day(self, numbers: Array) -> Array:
         return self.starts(numbers + 1) - self.starts(numbers) == 365 * DAY
@@ -92,7 +115,8 @@ class Calendar:
         """The distinct times; in a year of daily or finer data, with 29 February even if training had none."""
         grid = np.unique(times)
         if self.period == "year" and self.step:
-            grid = np.union1d(grid, (np.round(grid[grid // 1 == LEAP_DAY / DAY - 1] * DAY) + DAY) / DAY)
+            within = np.round(grid * DAY)
+            grid = np.union1d(grid, (within[(within - self.hour_ending) // DAY == LEAP_DAY // DAY - 1] + DAY) / DAY)
         return grid
 
     @property
@@ -113,6 +137,19 @@ class Calendar:
             angle = 2 * np.pi * starts / YEAR
             found["season"] = {"season_sin": np.sin(angle), "season_cos": np.cos(angle)}
         return found | {"trend": {"trend": (starts - self.starts(np.array([self.first]))) / YEAR}}
+
+
+def _usual_phase(clock: Array, step: int) -> tuple[int, float]:
+    """How long after a whole step most stamps come, or 0 if they do not agree; and the share of the commonest."""
+    phases, counts = np.unique(clock % step, return_counts=True)
+    share = counts.max() / len(clock)
+    return int(phases[counts.argmax()]) if share > 0.5 else 0, share
+
+
+def wander(clock: Array, step: int) -> int:
+    """How far a stamp may be from the time that it is meant for: 0 if stamps keep to a time such as :59."""
+    step = min(step, DAY)
+    return step // 24 if step and not _usual_phase(clock, step)[0] else 0
 
 
 def usual_step(clock: Array, series: Array) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,6 +15,12 @@ Cells: TypeAlias = Any  # an Arrow array, chunked or not
 
 _SPACES = " \t\r\n\0\xa0\u200b\u3000\ufeff"
 MISSING_WORDS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N")
+UNCALCULATED = "#UNCALCULATED!"  # stands for a formula that was saved without its result
+SPREADSHEET_ERROR = r"^#(REF!|DIV/0!|VALUE!|NAME\?|NUM!|NULL!|SPILL!|CALC!|UNCALCULATED!)$"
+_IS_AN_ERROR = (
+    "is a formula that failed or was never calculated. Correct it and save it from a spreadsheet program, leave the "
+    "cell empty, or leave the column out with --ignore."
+)
 _NO_NUMBER = r"(?i)^(#?n[./]?a\.?|<na>|#nv|-?nan|nat|null|none|nil|missing|n\.?d\.?|\\N|[-–—]+|\.+|\?)?$"
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?)$"
 _WHOLE = r"^(-?\d+)[.,]0+$"
@@ -42,8 +49,15 @@ def holds_lists(cells: Cells) -> bool:
 
 
 def decoded(cells: Cells) -> Cells:
-    """Categorical cells as their values."""
-    return cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
+    """Categorical cells as their values, pandas periods as the moments at which they start, and UUIDs as text."""
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.cast(cells.type.value_type)
+    match getattr(cells.type, "extension_name", None):
+        case "pandas.period":
+            return pa.array(pd.PeriodIndex(cells.to_pandas()).to_timestamp())
+        case "arrow.uuid":
+            return pa.array([cell and str(cell) for cell in cells.to_pylist()], pa.string())
+    return cells
 
 
 def joined(cells: Cells) -> Cells:
@@ -71,6 +85,8 @@ def as_text(cells: Cells) -> Cells:
     """Trimmed text, null where empty. Typed cells are written as a CSV file would have them."""
     if pa.types.is_timestamp(cells.type):
         return pc.replace_substring_regex(cells.cast(pa.string()), r"( 00:00:00)?(\.0+)?$", "")
+    if pa.types.is_decimal(cells.type):  # databases store whole ids with decimal places
+        return pc.replace_substring_regex(cells.cast(pa.string()), r"\.0+$|^(0)E-\d+$", r"\1")
     if pa.types.is_floating(cells.type):
         cells = pc.if_else(pc.is_nan(cells), None, cells)
         if pc.all(pc.and_(pc.equal(cells, pc.floor(cells)), pc.less(pc.abs(cells), 2.0**53))).as_py():
@@ -97,9 +113,25 @@ def factorized(cells: Cells, tidy: Callable[[Cells], Cells] | None = None) -> tu
 
 
 def as_labels(cells: Cells) -> tuple[Array, list[str]]:
-    """Categories as positions, -1 where missing, among their levels. 3 and 3.0 are one level."""
-    codes, levels = factorized(cells, lambda own: pc.replace_substring_regex(_present(own), _WHOLE, r"\1"))
+    """Categories as positions, -1 where empty, among their levels. 3 and 3.0 are one level.
+
+    The `MISSING_WORDS` are levels too, since only the column's role says whether NA is a name.
+    """
+    codes, levels = factorized(cells, lambda own: pc.replace_substring_regex(as_text(own), _WHOLE, r"\1"))
+    refuse_errors(codes, levels)
     return codes, levels.to_pylist()
+
+
+def refuse_errors(codes: Array, texts: Cells) -> None:
+    """A spreadsheet's error, such as #REF!, is neither a gap nor a label. The arguments are as from `factorized`."""
+    if (errors := matches(texts, SPREADSHEET_ERROR)).any():
+        raise BadCell((codes == errors.argmax()).argmax(), _IS_AN_ERROR)
+
+
+def are_padded_codes(cells: Cells) -> bool:
+    """Whether cells are digits stored as text, some with a leading zero."""
+    texts = pc.unique(cells).drop_null() if is_text(cells) else pa.array([], pa.string())
+    return bool(matches(texts, r"^0\d").any() and matches(texts, r"^\d+$").all())
 
 
 def _present(cells: Cells) -> Cells:
@@ -116,7 +148,9 @@ def shown_marks(texts: Cells) -> set[str]:
 
 
 def as_numbers(cells: Cells, mark: str | None) -> Array:
-    """Floats, NaN where missing. `mark` is the decimal mark that the rest of the file suggests, if any."""
+    """Floats, NaN where missing; durations in hours. `mark` is the decimal mark that the file suggests, if any."""
+    if pa.types.is_duration(cells.type):
+        return np.asarray(cells) / np.timedelta64(1, "h")
     numbers = _plain_numbers(cells, mark)
     if numbers is None:
         numbers = _plain_numbers(_present(cells), mark)
@@ -130,7 +164,8 @@ def as_numbers(cells: Cells, mark: str | None) -> Array:
 def holds_numbers(cells: Cells) -> bool:
     """Whether a column is meant as numbers. A stray word or a unit must be reported, not made a category."""
     if not is_text(cells):
-        return pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type) or pa.types.is_decimal(cells.type)
+        kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_duration)
+        return any(is_kind(cells.type) for is_kind in kinds)
     start = cells.drop_null()[:10_000]
     if _plain_numbers(start, ".") is not None:
         return True
@@ -158,6 +193,7 @@ def _plain_numbers(cells: Cells, mark: str | None) -> Array | None:
 def _spelt_numbers(cells: Cells, mark: str | None) -> Array:
     """Numbers as people and spreadsheets write them: with thousands, brackets, or a word for a missing value."""
     codes, texts = factorized(cells, as_text)
+    refuse_errors(codes, texts)
     missing, shown = matches(texts, _NO_NUMBER), shown_marks(texts)
     if mark is None or (shown and mark not in shown):
         mark = shown.pop() if len(shown) == 1 else None

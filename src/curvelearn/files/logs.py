@@ -11,11 +11,11 @@ import pandas as pd
 from curvelearn._typing import Array
 from curvelearn.data.checks import listing, warn
 from curvelearn.data.curves import Curves
-from curvelearn.files.calendar import Calendar, usual_step
+from curvelearn.files.calendar import Calendar, usual_step, wander
 from curvelearn.files.cells import BadCell
 from curvelearn.files.rows import Placed, check_repeats
 from curvelearn.files.settings import FileSettings, find
-from curvelearn.files.stamps import DAY, HOUR, MINUTE, Stamps, holds_dates, written
+from curvelearn.files.stamps import DAY, HOUR, MINUTE, Stamps, ends_at_24, holds_dates, written
 from curvelearn.files.table import Table, check_size
 from curvelearn.files.variables import ColumnVariable, Variable
 from curvelearn.files.zones import Zone
@@ -39,7 +39,9 @@ class Log:
         self._time_columns = {table: _time_columns(table) for table in tables}
         stamps = {table: _stamps(table, self._time_columns[table]) for table in tables}
         self.date_order = next((part.date_order for part in stamps.values() if part.date_order), settings.date_order)
-        self.zone = Zone(list(stamps.values()), settings.timezone, calendar.offsets if calendar else ())
+        if not all(part.are_dates for part in stamps.values()):  # a date is the same day on any clock
+            stamps |= {table: Stamps(part.clock) for table, part in stamps.items() if part.are_dates}
+        self.zone = Zone(stamps, settings.timezone, calendar.offsets if calendar else None)
         clocks = {table: self.zone.local(stamps[table]) for table in tables}
         names, series = self._series()
         steps = {table: usual_step(clocks[table], series[table]) for table in tables}
@@ -47,14 +49,20 @@ class Log:
             (table for table in tables if any(table.position(name) is not None for name in settings.response)),
             tables[0],
         )
-        self.calendar = calendar or Calendar.fit(settings.period, clocks[main], steps[main], self.zone.offsets)
+        self.calendar = calendar or Calendar.fit(
+            settings.period, clocks[main], steps[main], self.zone.offsets, stamps[main].hour_ending
+        )
         if calendar and 0 < steps[main] < calendar.step / 1.5:
             warn(
                 f"{main.source} has a row every {steps[main] / MINUTE:g} minutes, but training had one every "
                 f"{calendar.step / MINUTE:g}. The rows are averaged to match; add up counts yourself first."
             )
 
-        located = {table: self.calendar.locate(clocks[table]) for table in tables}
+        self._clocks, self._steps = clocks, steps
+        located = {
+            table: self.calendar.locate(self.calendar.aligned(clocks[table], steps[table], stamps[table].hour_ending))
+            for table in tables
+        }
         keys = {table: located[table][0] * len(names) + codes for table, codes in series.items()}
         curves = np.unique(np.concatenate(list(keys.values())))
         self.numbers, self.series = curves // len(names), names[curves % len(names)]
@@ -116,6 +124,18 @@ class Log:
     def place(self, table: Table) -> Placed:
         return self._placed[table]
 
+    def until(self, limit: float, is_moment: bool) -> Self:
+        """The log without the rows stamped after a moment, or after a time in each period, before any averaging."""
+        log = copy.copy(self)
+        log._placed = {}
+        for table, (owners, times) in self._placed.items():
+            assert times is not None
+            clock, slots = self._clocks[table], self.calendar.moments(self.numbers[owners], times)[0]
+            ends = limit if is_moment else slots + np.round((limit - times) * self.calendar.unit)
+            slack = min(wander(clock, self._steps[table]), MINUTE - 1)
+            log._placed[table] = Placed(owners, np.where((clock > ends + slack) | (slots > ends), np.nan, times))
+        return log
+
     def grid(self, placed: Placed, values: Array) -> Array:
         assert placed.times is not None
         return self.calendar.full_grid(placed.times[~np.isnan(values)])
@@ -123,7 +143,7 @@ class Log:
     def curves(self, placed: Placed, values: Array, grid: Array | None) -> Curves:
         """The mean of the values at each time; on `grid`, and on any other time that has a value."""
         assert placed.times is not None and grid is not None
-        known = ~np.isnan(values)
+        known = ~np.isnan(values) & ~np.isnan(placed.times)
         grid = np.union1d(grid, placed.times[known])
         check_size(f"The log, cut by {self.calendar.period},", len(self.ids), len(grid))
         cells = placed.owners[known] * len(grid) + np.searchsorted(grid, placed.times[known])
@@ -135,7 +155,8 @@ class Log:
         """For points of the curves: the positions of those that exist, and their time stamps as text."""
         clock, exists = self.calendar.moments(self.numbers[rows], times)
         real = np.flatnonzero(exists)
-        positions, texts = self.zone.stamped(clock[real], rows[real], dates_only=not (clock % DAY).any())
+        dates_only = Stamps(clock, hour_ending=self.calendar.hour_ending).are_dates
+        positions, texts = self.zone.stamped(clock[real], rows[real], dates_only)
         return real[positions], texts
 
     def __getitem__(self, rows: Array | slice) -> Self:
@@ -153,6 +174,8 @@ def _time_columns(table: Table) -> list[int]:
     positions = [table.position(name) for name in table.settings.time]
     if None not in positions:
         return [position for position in positions if position is not None]
+    if positions[0] is not None and _one_row_a_date(table, positions[0]):  # a daily file needs no time of day
+        return [positions[0]]
     if holds_dates(table.column(0)) and table.headers[0] == "":
         return [0]
     raise ValueError(
@@ -161,13 +184,34 @@ def _time_columns(table: Table) -> list[int]:
     )
 
 
+def _one_row_a_date(table: Table, position: int) -> bool:
+    series = table.position(table.settings.id)
+    keys = [table.stamps(position).clock // DAY, *([] if series is None else [table.ids(series)[0]])]
+    return pd.MultiIndex.from_arrays(keys).is_unique
+
+
 def _stamps(table: Table, columns: list[int]) -> Stamps:
     """From one column, or from a date and a time of day."""
     stamps = table.stamps(columns[0])
     if len(columns) == 1:
-        return stamps
+        return _closing_midnights(stamps)
     hours = table.times(columns[1])
     if not (within := (hours >= 0) & (hours <= 24)).all():
         with table.blaming(columns[1]):
             raise BadCell(within.argmin(), "is not a time of day. Write it as 08:30, or as hours from 0 to 24.")
-    return stamps._replace(clock=stamps.clock // DAY * DAY + np.round(hours * HOUR).astype(np.int64))
+    clock = stamps.clock // DAY * DAY + np.round(hours * HOUR).astype(np.int64)
+    # A date stored as midnight in UTC says nothing of the clock that the hours are on.
+    offsets = None if stamps.are_dates and not (stamps.offsets is None or stamps.offsets.any()) else stamps.offsets
+    return _closing_midnights(stamps._replace(clock=clock, offsets=offsets, hour_ending=ends_at_24(hours)))
+
+
+def _closing_midnights(stamps: Stamps) -> Stamps:
+    """A spreadsheet shows 24:00 as 00:00. That is what it means if it always follows the evening of its own date."""
+    midnight = stamps.clock % DAY == 0
+    rows = np.flatnonzero(midnight)
+    if stamps.hour_ending or not len(rows) or rows[0] < 2:
+        return stamps
+    earlier, evening = (stamps.clock[rows - back] - stamps.clock[rows] for back in (2, 1))
+    if not ((evening >= 18 * HOUR) & (evening < DAY) & (earlier > 0) & (earlier <= evening)).all():
+        return stamps
+    return stamps._replace(clock=stamps.clock + DAY * midnight, hour_ending=True)

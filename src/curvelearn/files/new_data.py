@@ -1,6 +1,7 @@
 """Read new files as a fitted model's were read, keeping from it the response that it is to predict."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow as pa
 from curvelearn.data.checks import listing, warn
 from curvelearn.data.curves import Curves, Points
 from curvelearn.data.inputs import Column
-from curvelearn.files import matching, stamps
+from curvelearn.files import matching, midnight, stamps
 from curvelearn.files.cases import Cases
 from curvelearn.files.cells import BadCell
 from curvelearn.files.lags import History, lagged
@@ -17,7 +18,7 @@ from curvelearn.files.logs import Log
 from curvelearn.files.recipe import Recipe
 from curvelearn.files.settings import FileSettings
 from curvelearn.files.sources import open_variables, read_columns
-from curvelearn.files.variables import Variable
+from curvelearn.files.variables import ColumnVariable, Role, Variable
 
 UNNAMED_RESPONSE = "response"
 
@@ -50,7 +51,10 @@ def read_new(recipe: Recipe, files: Any, response: bool = False, until: Any = No
             )
     past = actual
     if until is not None:
-        actual = {name: _up_to(curves, str(until), log, settings) for name, curves in actual.items()}
+        if log:
+            actual = read_columns(_cut_short(variables, log, str(until)), present, ids, settings)
+        else:
+            actual = {name: _up_to(curves, present[name], str(until), settings) for name, curves in actual.items()}
         past = actual if _time_along_curve(str(until)) is None else past
     if log:
         X |= recipe.calendar_columns(log)
@@ -96,25 +100,34 @@ def _time_along_curve(text: str) -> float | None:
         return stamps.clock_hours(text)
 
 
-def _up_to(curves: Column, until: str, log: Log | None, settings: FileSettings) -> Curves:
+def _stamp(until: str, dated: bool, settings: FileSettings) -> stamps.Stamps:
+    try:
+        return stamps.as_stamps(pa.array([until if dated else ""]), settings.date_order)
+    except BadCell:
+        raise ValueError(
+            "--given-until must be a time along the curve, such as 12 or 12:00"
+            f"{', or a time stamp, such as 2024-01-31 12:00' * dated}, not {until!r}."
+        ) from None
+
+
+def _cut_short(variables: Mapping[str, Variable], log: Log, until: str) -> dict[str, Variable]:
+    """A log's variables, without the rows after `until`."""
+    time = _time_along_curve(until)
+    limit = log.zone.local(_stamp(until, True, log.settings))[0] if time is None else time
+    earlier = log.until(limit, is_moment=time is None)
+    return {name: replace(own, rows=earlier) for name, own in variables.items() if isinstance(own, ColumnVariable)}
+
+
+def _up_to(curves: Column, role: Role, until: str, settings: FileSettings) -> Curves:
     if not isinstance(curves, Curves):
         raise ValueError("--given-until applies to curves. For surfaces, use --given with the unknown cells empty.")
+    limit: Any = _time_along_curve(until)
+    if limit is None:
+        limit = _stamp(until, curves.time_name == stamps.DATE_AXIS, settings).clock[0] / stamps.DAY
+    elif ":" in until and role.grid is not None and role.grid[-1] > 24:
+        limit = midnight.within(role.grid, limit)
     rows, times, values = curves.points
-    if (limit := _time_along_curve(until)) is not None:
-        known = times <= limit + 1e-9
-    else:
-        dated = bool(log) or curves.time_name == stamps.DATE_AXIS
-        try:
-            stamp = stamps.as_stamps(pa.array([until if dated else ""]), settings.date_order)
-        except BadCell:
-            raise ValueError(
-                "--given-until must be a time along the curve, such as 12 or 12:00"
-                f"{', or a time stamp, such as 2024-01-31 12:00' * dated}, not {until!r}."
-            ) from None
-        if log:
-            known = log.calendar.moments(log.numbers[rows], times)[0] <= log.zone.local(stamp)[0]
-        else:
-            known = times <= stamp.clock[0] / stamps.DAY + 1e-9
+    known = times <= limit + 1e-9
     if curves.irregular:
         points = Points(rows[known], times[known], values[known])
         return Curves.from_points(points, len(curves), ids=curves.ids, name=curves.name, time_name=curves.time_name)

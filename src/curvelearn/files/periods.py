@@ -47,7 +47,7 @@ def cut_periods(
     if not isinstance(log, pd.DataFrame):
         raise ValueError(f"log must be a DataFrame, not {type(log).__name__}. For a file, use read_files.")
     if time is None:
-        if not isinstance(log.index, pd.DatetimeIndex):
+        if not isinstance(log.index, pd.DatetimeIndex | pd.PeriodIndex):
             raise ValueError("Name the column of time stamps with time=, or give the table a DatetimeIndex.")
         time = str(log.index.name or "index")
     return read_files(log, response, time=time, period=period, lag=lag, timezone=timezone, **options)

@@ -1,6 +1,6 @@
 """Read files for fitting."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,7 +19,8 @@ from curvelearn.files.recipe import Recipe
 from curvelearn.files.roles import as_in_files, assign_roles
 from curvelearn.files.settings import FileSettings
 from curvelearn.files.sources import open_variables, read_columns
-from curvelearn.files.variables import Role
+from curvelearn.files.subjects import find_subjects, names_subjects
+from curvelearn.files.variables import ColumnVariable, Role, Variable
 
 
 def read_files(files: Any, response: str | Sequence[str], **options: Any) -> Cases:
@@ -36,11 +37,14 @@ def read_files(files: Any, response: str | Sequence[str], **options: Any) -> Cas
     time : name, optional
         The time column of long tables and logs.
     groups : name, optional
-        A column, such as the subject, whose rows stay together in validation. It is not an input.
+        A column, such as the subject, whose rows stay together in validation. It is not an input. By default it is
+        a column of repeated values with a name such as `subject` or `patient_id`.
     by : name, optional
         The column of sites, for `fit_by`. It stays in X as labels. In a log it is also the default `id`.
-    inputs, ignore, categorical : names, optional
-        The only inputs to use; columns to leave out; columns of numbers that are labels.
+    inputs, ignore : names, optional
+        The only inputs to use; columns to leave out.
+    categorical, numeric : names, optional
+        Columns that are labels, or amounts, whatever they look like.
     as_curve, as_scalars : prefixes, optional
         Whether headers such as cca_1, cca_2, ... are one curve or separate scalars.
     unmatched : "refuse", "drop" or "keep"
@@ -69,7 +73,16 @@ def read_files(files: Any, response: str | Sequence[str], **options: Any) -> Cas
     if settings.time_ordered and not log and (dates := matching.as_dates(ids, settings)) is not None:
         ids = ids[np.argsort(dates, kind="stable")]
     X, y = (read_columns(variables, roles, ids, settings) for roles in (inputs, responses))
-    cases = Cases(X, y, ids, Recipe(settings.updated(by=named.by), inputs, responses), log=log)
+    scalars = {name: column for name, column in X.items() if isinstance(column, np.ndarray)}
+    scalars |= _other_labels(found, named, ids)
+    if subjects := find_subjects(scalars, next(iter(y.values())), named):
+        named, variables[subjects] = named.updated(groups=subjects), matching.sole(found[subjects])
+        unused[subjects] = "groups: taken for subjects, whose rows stay together in validation; or see --categorical"
+        X.pop(subjects, None)
+        inputs.pop(subjects, None)
+    if not log:
+        inputs, responses = _with_spans(inputs, X), _with_spans(responses, y)
+    cases = Cases(X, y, ids, Recipe(settings.updated(by=named.by, groups=subjects), inputs, responses), log=log)
     cases.roles = {name: f"response: {_describe(column)}" for name, column in y.items()}
     cases.roles |= {name: f"input: {_describe(column)}" for name, column in X.items()}
     if groups := named.groups:
@@ -90,6 +103,24 @@ def read_files(files: Any, response: str | Sequence[str], **options: Any) -> Cas
         keys |= variable.keys
     cases.roles |= unused | {name: role for name, role in keys.items() if name not in (*cases.roles, role)}
     return cases
+
+
+def _other_labels(found: Mapping[str, list[Variable]], named: FileSettings, ids: Array) -> dict[str, Array]:
+    """The named groups, and any subjects that --inputs leaves out, whose rows belong together all the same."""
+    variables = {named.groups: matching.sole(found[named.groups])} if named.groups else {}
+    for name in filter(names_subjects, found) if named.inputs else ():
+        variable = found[name][0]
+        listed = name in (*named.inputs, *named.ignore, *named.response)
+        if not listed and isinstance(variable, ColumnVariable) and variable.role().kind in ("number", "category"):
+            variables.setdefault(name, variable)
+    columns = read_columns(variables, dict.fromkeys(variables, Role("category")), ids, named)
+    return {name: np.asarray(column) for name, column in columns.items()}
+
+
+def _with_spans(roles: dict[str, Role], columns: Mapping[str, Any]) -> dict[str, Role]:
+    """Note where each curve starts and ends, which tells on which day 01:00 in a new file falls."""
+    spans = {name: np.array(column.domain) for name, column in columns.items() if isinstance(column, Curves)}
+    return {name: replace(role, grid=spans.get(name, role.grid)) for name, role in roles.items()}
 
 
 def _refuse_missing(kind: str, name: str, labels: Column, ids: Array) -> None:

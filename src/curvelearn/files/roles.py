@@ -9,6 +9,7 @@ from curvelearn.files import matching
 from curvelearn.files.calendar import INPUT_NAMES
 from curvelearn.files.logs import SERIES
 from curvelearn.files.settings import FileSettings, find
+from curvelearn.files.subjects import names_subjects
 from curvelearn.files.variables import Role, Variable, WideVariable
 
 _UNUSABLE = {"empty": "not used: it has no value", "dates": "not used: it holds dates"}
@@ -44,11 +45,14 @@ def as_in_files(settings: FileSettings, found: Collection[str]) -> FileSettings:
         inputs=spelt("--inputs", settings.inputs, calendar),
         ignore=spelt("--ignore", settings.ignore, [*calendar, *keys]),
         categorical=spelt("--categorical", settings.categorical),
+        numeric=spelt("--numeric", settings.numeric),
         groups=spelt("--groups", [settings.groups])[0] if settings.groups else None,
         by=spelt("--by", [by])[0] if by else None,
     )
     if named.by and named.by == named.groups:
         raise ValueError("Each site is fitted alone, so --groups cannot name the same column as --by. Leave it out.")
+    if both := [name for name in named.numeric if name in named.categorical]:
+        raise ValueError(f"--numeric and --categorical both name {listing(both)}. Choose one.")
     others = (*named.inputs, *named.ignore, *named.categorical, named.groups, named.by)
     if clash := [name for name in named.response if name in others]:
         raise ValueError(f"{listing(clash)} is a response, so it cannot have another role. Name it only in --response.")
@@ -74,8 +78,10 @@ def assign_roles(found: Mapping[str, list[Variable]], named: FileSettings) -> As
         else:
             variable = matching.sole(candidates)
             names_series = named.period and (name == SERIES or find(name, [named.id or ""]))
-            role = variable.role(categorical=name in named.categorical or bool(names_series))
-            if role.kind == "number" and not find(name, [*named.inputs, *named.as_scalars]):
+            labels = name in named.categorical or names_series
+            role = variable.role(categorical=True if labels else False if name in named.numeric else None)
+            known = find(name, [*named.inputs, *named.as_scalars, *named.numeric]) or names_subjects(name)
+            if role.kind == "number" and not known:
                 _refuse_beside_response(variable, [variables[response] for response in responses])
             if role.kind in _UNUSABLE:
                 unused[name] = _UNUSABLE[role.kind]

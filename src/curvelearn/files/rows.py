@@ -11,10 +11,12 @@ import pandas as pd
 from curvelearn._typing import Array
 from curvelearn.data.checks import listing, warn
 from curvelearn.data.curves import Curves, Points
-from curvelearn.files import stamps
+from curvelearn.files import cells, midnight, stamps
 from curvelearn.files.cells import BadCell
 from curvelearn.files.settings import find
 from curvelearn.files.table import Table
+
+MANY_REPEATS = 20  # fewer may differ in some column by chance
 
 
 class Placed(NamedTuple):
@@ -64,16 +66,20 @@ class TableRows:
     def place(self, table: Table) -> Placed:
         return self._placed[0]
 
-    def grid(self, placed: Placed, values: Array) -> None:
-        return None
+    def grid(self, placed: Placed, values: Array) -> Array | None:
+        assert placed.times is not None
+        return np.array([np.nanmin(placed.times), np.nanmax(placed.times)]) if self._clock_hours is not None else None
 
     def curves(self, placed: Placed, values: Array, grid: Array | None) -> Curves:
         assert placed.times is not None and self.time is not None
-        timed = ~np.isnan(placed.times)
+        times = placed.times
+        if self._clock_hours is not None:  # on the day on which training had them
+            times = self._clock_hours if grid is None or grid[-1] < 24 else midnight.within(grid, times)
+        timed = ~np.isnan(times)
         if (untimed := ~timed & ~np.isnan(values)).any():
             with self.table.blaming(self.time):
                 raise BadCell(untimed.argmax(), "should be a time. Fill it in or remove the row.")
-        points = Points(placed.owners[timed], placed.times[timed], values[timed])
+        points = Points(placed.owners[timed], times[timed], values[timed])
         return Curves.from_points(points, len(self.ids), time_name=self._placed[1])
 
     @cached_property
@@ -95,6 +101,15 @@ class TableRows:
         return owners, ids
 
     @cached_property
+    def _clock_hours(self) -> Array | None:
+        """The times as written, if they are times of day."""
+        assert self.time is not None
+        column = self.table.column(self.time)
+        return (
+            self.table.times(self.time) if stamps.holds_clock_times(column) and not stamps.holds_dates(column) else None
+        )
+
+    @cached_property
     def _placed(self) -> tuple[Placed, str | None]:
         """The rows, and the name of their time axis."""
         table, owners = self.table, self._owners[0]
@@ -102,6 +117,8 @@ class TableRows:
             return Placed(owners, None), None
         if stamps.holds_dates(table.column(self.time)):
             times, time_name = self._dated_times(self.time, owners)
+        elif self._clock_hours is not None:
+            times, time_name = midnight.through_midnight(self._clock_hours, owners), table.headers[self.time]
         else:
             times, time_name = table.times(self.time), table.headers[self.time]
         check_repeats(table, owners, times, self.others, "Give each {!r} its own column or its own ids")
@@ -134,13 +151,17 @@ def check_repeats(
     repeated = cell.duplicated()
     if repeated.sum() <= expected:
         return
-    if repeated.mean() > 0.2:
+    if repeated.mean() > 0.2 or repeated.sum() >= expected + MANY_REPEATS:
         most = cell.value_counts().max()
-        for position in others:
-            if find(header := table.headers[position], table.settings.ignore):
+        for position in sorted(others, key=lambda j: cells.holds_numbers(table.column(j))):  # labels first
+            if find(header := table.headers[position], (*table.settings.ignore, *table.settings.response)):
                 continue
             codes, levels = table.labels(position)
-            if 1 < len(levels) <= 2 * most and not cell.assign(other=codes[cell.index]).duplicated().any():
+            if not 1 < len(levels) <= 2 * most:
+                continue
+            # Each series may have repeats of its own, as when the clocks go back.
+            left = cell.assign(other=codes[cell.index]).duplicated().sum()
+            if left <= min(expected * len(levels) + 0.1 * repeated.sum(), 0.25 * repeated.sum()):
                 raise ValueError(
                     f"{table.source} has several rows for the same time, one for each {header!r} "
                     f"({listing(levels, 3)}). {remedy.format(header)}, or --ignore it to average those rows."

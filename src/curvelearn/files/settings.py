@@ -11,7 +11,7 @@ from curvelearn.storage import storable
 
 PERIODS = ("day", "week", "year")
 MAX_LAG = 1_000
-_LISTS = ("response", "time", "inputs", "ignore", "categorical", "as_curve", "as_scalars", "sheet", "lag")
+_LISTS = ("response", "time", "inputs", "ignore", "categorical", "numeric", "as_curve", "as_scalars", "sheet", "lag")
 
 
 @storable
@@ -38,6 +38,7 @@ class FileSettings:
     decimal: str | None = None
     encoding: str | None = None
     sheet: tuple[str, ...] = ()
+    numeric: tuple[str, ...] = ()
 
     def updated(self, **changes: Any) -> Self:
         """These settings with some changed, checked. None changes nothing, and one name may stand for a list."""

@@ -44,7 +44,8 @@ def open_variables(
         curves, scalars = ([name for name in roles if roles[name].is_function == flag] for flag in (True, False))
     else:
         curves = [*settings.response, *settings.inputs]
-        scalars = [*settings.inputs, *settings.categorical, *filter(None, [settings.groups, settings.by])]
+        scalars = [*settings.inputs, *settings.categorical, *settings.numeric]
+        scalars += filter(None, [settings.groups, settings.by])
     return matching.by_name([*table_variables(tables, curves, scalars), *arrays]), None
 
 

@@ -13,6 +13,7 @@ from curvelearn.files.cells import BadCell, Cells, as_text, factorized, is_text,
 
 SECOND, MINUTE, HOUR, DAY = 1_000, 60_000, 3_600_000, 86_400_000  # moments are milliseconds since 1970
 DATE_AXIS = "days since 1970"  # the name of an axis whose times are written back as dates
+DAY_ZERO, DAY_ZERO_1904 = -25_569 * DAY, -24_107 * DAY  # where the two date systems of spreadsheets start
 
 _CLOCK = re.compile(r"(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?\s*(?:([ap])\.?m\.?)?", re.IGNORECASE)
 _STAMP = (
@@ -22,6 +23,7 @@ _STAMP = (
 _YEAR_FIRST = r"(\d{4})[-/.年] ?(\d\d?)[-/.月] ?(\d\d?)[.日]?"
 _YEAR_LAST = r"(\d\d?)([-/.])(\d\d?)[-/.](\d{4}|\d\d)"
 _WITH_MONTH_NAME = r"([a-z]+,? )?(\d\d?[a-z.]*[- /][a-z]{3,9}\.?|[a-z]{3,9}\.? \d\d?[a-z]*),?[- /](\d{4}|\d\d)"
+_FIXED_ZONE = re.compile(r"[+-]|(Etc/)?(UTC|GMT)$")  # which says nothing of the local clock
 _LENGTHS = {"Y": 4, "D": 10, "m": 16, "s": 19, "ms": 23}  # of 2024-01-31 08:30:00.000, up to each unit
 _NOT_A_DATE = "is not a date or a time stamp. Write it as 2024-01-31 08:30."
 
@@ -33,6 +35,11 @@ class Stamps(NamedTuple):
     offsets: Array | None = None
     timezone: str | None = None
     date_order: str | None = None  # if some date showed it
+    hour_ending: bool = False  # whether midnight is written as 24:00, the end of the day before
+
+    @property
+    def are_dates(self) -> bool:
+        return not (self.hour_ending or (self.clock % DAY).any())
 
 
 def holds_dates(cells: Cells) -> bool:
@@ -44,6 +51,11 @@ def holds_dates(cells: Cells) -> bool:
     return bool(2 * dated.sum() > len(start))
 
 
+def holds_clock_times(cells: Cells) -> bool:
+    """Whether a column of times starts with one such as 08:30, and not with a number."""
+    return bool(matches(as_text(cells.drop_null()[:1]), ":").any())
+
+
 def clock_hours(text: str) -> float | None:
     """08:30 or 8:30 am as 8.5; None for any other text."""
     if not (match := _CLOCK.fullmatch(text)):
@@ -53,7 +65,7 @@ def clock_hours(text: str) -> float | None:
     return whole + int(minute) / 60 + float((second or "0").replace(",", ".")) / 3600
 
 
-def as_stamps(cells: Cells, date_order: str | None) -> Stamps:
+def as_stamps(cells: Cells, date_order: str | None, day_zero: int = DAY_ZERO) -> Stamps:
     """Read a column in which every cell is a date or a time stamp."""
     if not pa.types.is_timestamp(cells.type):
         cells = as_text(cells)
@@ -64,18 +76,19 @@ def as_stamps(cells: Cells, date_order: str | None) -> Stamps:
             cells[:1].cast(pa.timestamp("us"))  # Arrow goes on past a bad cell, and words an error for each
             cells = cells.cast(pa.timestamp("us"))
         except pa.ArrowInvalid:
-            return _from_numbers(cells) if matches(cells, r"^\d+([.,]\d+)?$").all() else _from_text(cells, date_order)
+            numeric = matches(cells, r"^\d+([.,]\d+)?$").all()
+            return _from_numbers(cells, day_zero) if numeric else _from_text(cells, date_order)
     if cells.type.tz is None:
         return Stamps(_moments(cells))
     clock = _moments(pc.local_timestamp(cells))
-    return Stamps(clock, clock - _moments(cells), None if cells.type.tz[0] in "+-" else cells.type.tz)
+    return Stamps(clock, clock - _moments(cells), None if _FIXED_ZONE.match(cells.type.tz) else cells.type.tz)
 
 
 def _moments(cells: Cells) -> Array:
     return np.asarray(cells).astype("datetime64[ms]").astype(np.int64)
 
 
-def _from_numbers(texts: Cells) -> Stamps:
+def _from_numbers(texts: Cells, day_zero: int) -> Stamps:
     """202401310830, a spreadsheet's day count, or seconds or milliseconds since 1970."""
     length = len(texts[0].as_py())
     if length in (8, 10, 12, 14) and matches(texts, rf"^(19|20)\d{{{length - 2}}}$").all():
@@ -86,7 +99,7 @@ def _from_numbers(texts: Cells) -> Stamps:
     for low, high, unit in ((15_000, 80_000, DAY), (1e8, 1e10, SECOND), (1e11, 1e13, 1)):
         fits = (low < numbers) & (numbers < high)
         if fits.all() and unit == DAY:
-            return Stamps(np.round((numbers - 25_569) * 86_400).astype(np.int64) * SECOND)
+            return Stamps(day_zero + np.round(numbers * 86_400).astype(np.int64) * SECOND)
         if fits.all():
             return Stamps(np.round(numbers * unit).astype(np.int64), np.zeros(len(numbers), np.int64))
         if fits[0]:
@@ -112,10 +125,14 @@ def _from_text(texts: Cells, date_order: str | None) -> Stamps:
     clock = days[date_of] + np.round(hours * HOUR).astype(np.int64)
     ahead = np.array([_offset(text) for text in offsets.to_pylist()])[offset_of]
     if np.isnan(ahead).all():
-        return Stamps(clock, date_order=shown)
+        return Stamps(clock, date_order=shown, hour_ending=ends_at_24(hours))
     if np.isnan(ahead).any():
         raise BadCell(np.isnan(ahead).argmax(), "has no UTC offset, though other stamps have one. Add it.")
-    return Stamps(clock, ahead.astype(np.int64), date_order=shown)
+    return Stamps(clock, ahead.astype(np.int64), date_order=shown, hour_ending=ends_at_24(hours))
+
+
+def ends_at_24(hours: Array) -> bool:
+    return bool(hours.max() == 24 and hours.min() > 0)
 
 
 def _offset(text: str) -> float:

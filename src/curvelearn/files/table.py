@@ -1,6 +1,6 @@
 """A file's table, whatever its format: headers, and columns that are converted only when asked for."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -40,6 +40,8 @@ class Table:
     rows : the number of each row, as an editor or a spreadsheet shows it
     likely_mark : the decimal mark to assume when no cell shows it
     typed : whether the format stores the type of each column
+    categories : the columns that are declared to be categories; None if the format has only text
+    day_zero : the moment from which a spreadsheet counts days
     """
 
     source: str
@@ -50,6 +52,8 @@ class Table:
     settings: FileSettings
     likely_mark: str | None = "."
     typed: bool = False
+    categories: Collection[int] | None = None
+    day_zero: int = stamps.DAY_ZERO
 
     def __post_init__(self) -> None:
         if not len(self.rows):
@@ -104,14 +108,21 @@ class Table:
         with self.blaming(position):
             return cells.as_labels(self.column(position))
 
+    def declares_labels(self, position: int) -> bool:
+        """Whether the format marks a column as labels: by its type, or by storing 007 as text."""
+        if self.categories is None:
+            return False
+        return position in self.categories or cells.are_padded_codes(self.column(position))
+
     def stamps(self, position: int) -> stamps.Stamps:
         with self.blaming(position):
-            return stamps.as_stamps(self.column(position), self.settings.date_order)
+            return stamps.as_stamps(self.column(position), self.settings.date_order, self.day_zero)
 
     def ids(self, position: int) -> tuple[Array, Array]:
         """The position of each row's id among the distinct ids, and those, which keep their text."""
         with self.blaming(position):
             codes, distinct = cells.factorized(self.column(position), cells.as_text)
+            cells.refuse_errors(codes, distinct)
             if (codes < 0).any():
                 raise BadCell((codes < 0).argmax(), "should be an id. Fill it in or remove the row.")
         return codes, distinct.to_numpy(zero_copy_only=False)
@@ -120,9 +131,7 @@ class Table:
         """A column of numbers, or of times of day as hours."""
         column = self.column(position)
         with self.blaming(position):
-            if pa.types.is_duration(column.type):
-                return np.asarray(column) / np.timedelta64(1, "h")
-            if not cells.matches(cells.as_text(column.drop_null()[:1]), ":").any():
+            if not stamps.holds_clock_times(column):
                 return self.numbers(position).astype(float)
             codes, texts = cells.factorized(column, cells.as_text)
             hours = np.array([*map(stamps.clock_hours, texts.to_pylist()), np.nan], float)[codes]

@@ -6,16 +6,29 @@ import pandas as pd
 from curvelearn._typing import Array
 from curvelearn.data.checks import listing
 from curvelearn.files.stamps import DAY, HOUR, MINUTE, SECOND, Stamps, written
+from curvelearn.files.table import Table
 
 
 class Zone:
     """How far the local clock is ahead of UTC: by a time zone's rules, or else as the log's own stamps show.
 
-    `trained` holds the offsets that training saw. New stamps must be on the same clock, or curves would shift.
+    `trained` holds the offsets that training saw, and is None in training. New stamps must be on the same clock,
+    or curves would shift.
     """
 
-    def __init__(self, parts: list[Stamps], name: str | None, trained: tuple[int, ...] = ()) -> None:
+    def __init__(self, tables: dict[Table, Stamps], name: str | None, trained: tuple[int, ...] | None = None) -> None:
+        parts = list(tables.values())
         self.name = name or next((part.timezone for part in parts if part.timezone), None)
+        if not self.name:
+            _refuse_local_beside_utc(tables, trained)
+        elif trained and not self._keeps(trained, parts[0].clock[0]):
+            if name or trained != (0,):
+                raise ValueError(
+                    f"The model's stamps had the UTC offset {listing(map(_offset_text, trained))}, which is not the "
+                    f"clock of {self.name}. Give stamps on the model's clock, or fit again with --timezone."
+                )
+            self.name = "UTC"
+        trained = trained or ()
         aware = [(part.clock - part.offsets, part.offsets) for part in parts if part.offsets is not None]
         self.offsets: tuple[int, ...] = ()
         if self.name or not aware:
@@ -39,6 +52,10 @@ class Zone:
                 "--timezone, such as Europe/Berlin."
             )
 
+    def _keeps(self, offsets: tuple[int, ...], moment: int) -> bool:
+        """Whether the named zone has these offsets at some time in the years before a moment."""
+        return set(offsets) <= set(self.ahead(moment - 30 * DAY * np.arange(120)).tolist())
+
     def ahead(self, instants: Array) -> Array:
         if self.name is None:
             return self._ahead[np.maximum(np.searchsorted(self._since, instants, side="right") - 1, 0)]
@@ -47,7 +64,7 @@ class Zone:
 
     def local(self, stamps: Stamps) -> Array:
         """Stamps on the local clock. Those without an offset are on it already."""
-        if stamps.offsets is None or self.name is None:
+        if stamps.offsets is None or not (self.name or self.offsets):
             return stamps.clock
         instants = stamps.clock - stamps.offsets
         return instants + self.ahead(instants)
@@ -68,6 +85,20 @@ class Zone:
         distinct, which = np.unique(offsets[order], return_inverse=True)
         suffixes = np.array([_offset_text(offset) for offset in distinct], dtype=object)[which]
         return positions[order], written(clock[positions[order]], unit) + suffixes
+
+
+def _refuse_local_beside_utc(tables: dict[Table, Stamps], trained: tuple[int, ...] | None) -> None:
+    """Stamps with no offset may be on the clock of any others, except that UTC is seldom the local one."""
+    timed = [(table.source, part.offsets) for table, part in tables.items() if not part.are_dates]
+    local = [source for source, offsets in timed if offsets is None]
+    utc = [source for source, offsets in timed if offsets is not None and not offsets.any()]
+    local += ["The model's training data"] * (trained == ())
+    utc += ["The model's training data"] * (trained == (0,))
+    if local and utc:
+        raise ValueError(
+            f"{utc[0]} has stamps in UTC. {local[0]} has stamps with no offset, so the two may be hours apart. "
+            "Name the local clock with --timezone, such as America/New_York, or add --timezone UTC if all are in UTC."
+        )
 
 
 def _offset_text(offset: int) -> str:

@@ -10,13 +10,15 @@ from curvelearn.files.table import Table
 
 
 def frame_table(frame: pd.DataFrame, name: str | None, settings: FileSettings) -> Table:
-    if any(frame.index.names) or isinstance(frame.index, pd.DatetimeIndex):
+    if any(frame.index.names) or isinstance(frame.index, pd.DatetimeIndex | pd.PeriodIndex):
         frame = frame.reset_index()
     elif frame.index.inferred_type == "string" and not settings.time:  # row names
         frame = frame.reset_index(names="")
     source = f"The table {name!r}" if name else "The table"
     headers, columns = [*map(tidy_header, frame.columns)], [_cells(series) for _, series in frame.items()]
-    return Table.holding(source, tidy_header(name or "table"), headers, columns, range(len(frame)), settings)
+    categories = {j for j, dtype in enumerate(frame.dtypes) if isinstance(dtype, pd.CategoricalDtype)}
+    name = tidy_header(name or "table")
+    return Table.holding(source, name, headers, columns, range(len(frame)), settings, categories=categories)
 
 
 def _cells(series: pd.Series) -> Cells:

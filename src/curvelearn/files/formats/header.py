@@ -59,6 +59,10 @@ def table_body(
     """The headers, columns and row numbers that hold data."""
     headers = [tidy_header(header) for header in headers] + [""] * (len(columns) - len(headers))
     headers[0] = headers[0].removeprefix("# ")
+    if (errors := cells.matches(pa.array(headers), cells.SPREADSHEET_ERROR)).any():
+        raise ValueError(
+            f"{source}, column {errors.argmax() + 1} has the header {headers[errors.argmax()]}. Correct it."
+        )
     kept = np.flatnonzero(~_empty_rows(columns))
     for end, is_extra, what in ((0, _is_units, "units"), (-1, _is_total, "totals")):
         if len(kept) > 1 and is_extra(columns, kept):

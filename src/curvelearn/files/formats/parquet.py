@@ -1,9 +1,11 @@
 """Parquet files, whose columns are read only when asked for."""
 
+import base64
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+import pandas as pd
 import pyarrow as pa
 
 from curvelearn.files.cells import Cells, decoded
@@ -15,8 +17,12 @@ from curvelearn.files.table import Table, check_size
 def parquet_table(path: Path, name: str, settings: FileSettings) -> Table:
     import pyarrow.parquet
 
+    pa.array(pd.PeriodIndex([], freq="D"))  # registers the period type, which Arrow otherwise reads as integers
     with _blaming(path):
         file = pyarrow.parquet.ParquetFile(path)
+        # Arrow gives categories of numbers back as plain numbers, so only the schema that was written shows them.
+        written = (file.metadata.metadata or {}).get(b"ARROW:schema")
+        fields = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(written))) if written else []
     stored, n_rows = file.schema_arrow.names, file.metadata.num_rows
     # pandas writes its index last, and keeps one that is a range in the metadata alone.
     index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
@@ -38,7 +44,9 @@ def parquet_table(path: Path, name: str, settings: FileSettings) -> Table:
         return [pa.array(ranges[column]) if column in ranges else decoded(table[column]) for column in wanted]
 
     headers = ["" if column.startswith("__index_level_") else tidy_header(column) for column in names]
-    return Table(str(path), name, headers, load, range(1, n_rows + 1), settings, typed=True)
+    declared = {field.name for field in fields if pa.types.is_dictionary(field.type)}
+    categories = {j for j, column in enumerate(names) if column in declared}
+    return Table(str(path), name, headers, load, range(1, n_rows + 1), settings, typed=True, categories=categories)
 
 
 @contextmanager
