@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from curvelearn.encoded.features import CategoryCode
 from curvelearn.files.cases import Cases
 from curvelearn.files.new_data import UNNAMED_RESPONSE
@@ -48,7 +50,9 @@ def recipe_of(model: Any) -> Recipe:
 
     def role(code: Any) -> Role:
         if isinstance(code, FPCA):
-            return Role("surface" if code.support.is_surface else "curve")
+            return (
+                Role("surface") if code.support.is_surface else Role("curve", grid=np.array(code.support.axis.domain))
+            )
         return Role("category", tuple(filter(None, code.levels))) if isinstance(code, CategoryCode) else Role("number")
 
     responses = {name: part.response_.fpca for name, part in single_models(model).items()}
