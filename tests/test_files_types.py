@@ -70,6 +70,14 @@ def test_a_failed_formula_is_neither_a_gap_nor_a_label(tmp_path, bad, good):
     assert_array_equal(with_load(path, ignore="x").X["size"], [1, 2, np.nan, 4])
 
 
+def test_a_formula_whose_result_is_empty_text_is_a_gap(tmp_path):
+    path = workbook(tmp_path, [["id", "x"], [0, 1], [1, '=""'], [2, 3], [3, 4]])
+    with zipfile.ZipFile(path) as draft, zipfile.ZipFile(tmp_path / "saved.xlsx", "w") as saved:
+        for name in draft.namelist():
+            saved.writestr(name, draft.read(name).replace(b'r="B3"', b'r="B3" t="str"'))
+    assert_array_equal(with_load(tmp_path / "saved.xlsx").X["x"], [1, np.nan, 3, 4])
+
+
 @pytest.mark.parametrize("mac", [False, True])
 def test_24_00_is_a_time(tmp_path, mac):
     rows = [["id", "kind", 0.3333333, 0.75, 1], ["a", "x", 1, 2, 3], ["b", "y", 4, 5, 6]]

@@ -39,7 +39,7 @@ class Stamps(NamedTuple):
 
     @property
     def are_dates(self) -> bool:
-        return not (self.hour_ending or (self.clock % DAY).any())
+        return not (self.hour_ending or (self.clock[:2] % DAY).any() or (self.clock % DAY).any())
 
 
 def holds_dates(cells: Cells) -> bool:

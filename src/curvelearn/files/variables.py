@@ -149,7 +149,7 @@ class ColumnVariable(Variable):
         if "NA" not in self._written_levels:
             return False
         others = self._written_levels.difference(cells.MISSING_WORDS)
-        are_codes = all(re.fullmatch(r"(?!TRUE|FALSE|YES)[A-Z]{2,5}", level) for level in others)
+        are_codes = not others or any(re.fullmatch(r"(?!TRUE$|FALSE$|YES$|NO$)[A-Z]{2,5}", level) for level in others)
         has_nulls = any(table.categories is not None for table, _ in self.parts)
         has_blanks = any((codes < 0).any() for codes, _ in self._written_labels)
         return (are_codes or has_nulls or has_blanks) and not self._by_id(self._labels(["NA"])[0])[1].any()

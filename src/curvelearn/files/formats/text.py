@@ -90,7 +90,7 @@ def _even_columns(raw: bytes, encoding: str, delimiter: str, skip: int, width: i
     quoted = raw.rfind(b'"') > raw.find(b"\n")  # below the first line
     try:
         return pyarrow.csv.read_csv(
-            pa.BufferReader(raw),
+            pa.BufferReader(_arrow_copy(raw) if len(raw) < block_size else raw),
             pyarrow.csv.ReadOptions(skip_rows=skip, column_names=names, encoding=encoding, block_size=block_size),
             pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=quoted, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(
@@ -99,6 +99,13 @@ def _even_columns(raw: bytes, encoding: str, delimiter: str, skip: int, width: i
         ).columns
     except pa.ArrowInvalid:
         return None
+
+
+def _arrow_copy(raw: bytes) -> pa.Buffer:
+    """A thread of Arrow's that lets go of Python's bytes during exit aborts the process. A short run ends that soon."""
+    stream = pa.BufferOutputStream()
+    stream.write(raw)
+    return stream.getvalue()
 
 
 def _uneven_columns(source: str, records: Iterator[list[str]], first_row: int, width: int) -> list[Cells]:

@@ -2,6 +2,7 @@
 
 import datetime
 import zipfile
+import zlib
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
@@ -22,19 +23,20 @@ from curvelearn.files.table import Table, check_size
 def workbook_tables(path: Path, name: str, settings: FileSettings) -> list[Table]:
     import python_calamine
 
-    is_ods = path.suffix.lower() == ".ods"
     try:
         workbook_xml.check_unpacked_size(path)
+        has_merged, has_uncalculated = workbook_xml.survey(path)
         book = python_calamine.load_workbook(path)
         shown = [about.name for about in book.sheets_metadata if about.visible == type(about.visible).Visible]
         chosen = [found for wanted in settings.sheet if (found := find(wanted, book.sheet_names))]
         if settings.sheet and not chosen and len(shown) > 1:
             raise ValueError(f"{path} has no sheet {listing(settings.sheet)}. It has {listing(shown, 20)}.")
-        sheets = {title: book.get_sheet_by_name(title, load_merged_cells=not is_ods) for title in chosen or shown}
-        merged = workbook_xml.ods_merged_ranges(path) if is_ods else {t: sheets[t].merged_cell_ranges for t in sheets}
-        formulas = workbook_xml.formula_cells(path)
+        sheets = {title: book.get_sheet_by_name(title, load_merged_cells=has_merged) for title in chosen or shown}
+        merged = {title: sheet.merged_cell_ranges for title, sheet in sheets.items() if has_merged}
+        merged |= workbook_xml.ods_merged_ranges(path)
+        formulas = workbook_xml.formula_cells(path) if has_uncalculated else {}
         day_zero = DAY_ZERO_1904 if workbook_xml.counts_from_1904(path) else DAY_ZERO
-    except (python_calamine.CalamineError, zipfile.BadZipFile, ParseError) as error:
+    except (python_calamine.CalamineError, zipfile.BadZipFile, zlib.error, ParseError) as error:
         raise ValueError(f"{path} is damaged, locked or not a workbook ({error}). Save it again.") from None
     sheets = {title: sheet for title, sheet in sheets.items() if sheet.width > (len(sheets) > 1) and sheet.height > 1}
     if not sheets:

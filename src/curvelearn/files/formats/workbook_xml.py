@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -31,13 +32,25 @@ def check_unpacked_size(path: Path) -> None:
 
 def counts_from_1904(path: Path) -> bool:
     """Whether days are counted from 1904, as in workbooks from old Macs, and not from 1900."""
-    return _has(path, r"xl/workbook\.xml", rb'date1904="(1|true)"')
+    return any(re.search(rb'date1904="(1|true)"', xml) for xml in _members(path, r"xl/workbook\.xml"))
+
+
+def survey(path: Path) -> tuple[bool, bool]:
+    """Whether an Excel workbook may have merged cells, and formulas with no result, as a script leaves them.
+
+    Finding either takes a second pass over the cells, which most workbooks can be spared.
+    """
+    merged, uncalculated = path.suffix.lower() in (".xls", ".xlsb"), False
+    for xml in _members(path, r"xl/worksheets/[^/]+\.xml"):
+        merged |= b"mergeCell" in xml
+        for match in re.finditer(rb"</f>(<v ?/>|<v></v>)?</c>", xml):
+            cell = xml[xml.rfind(b"<c ", 0, match.start()) : match.start()]
+            uncalculated |= b't="str"' not in cell  # empty text is a result
+    return merged, uncalculated
 
 
 def formula_cells(path: Path) -> dict[str, list[Cell]]:
-    """The formulas of each sheet, if the workbook has any without a result, as a script leaves them."""
-    if not _has(path, r"xl/worksheets/[^/]+\.xml", rb"</f>(<v ?/>|<v></v>)?</c>"):
-        return {}
+    """The formulas of each sheet."""
     import openpyxl
 
     with path.open("rb") as file:
@@ -52,7 +65,7 @@ def formula_cells(path: Path) -> dict[str, list[Cell]]:
 def ods_merged_ranges(path: Path) -> dict[str, list[tuple[Cell, Cell]]]:
     """The first and the last cell of each merged range, by sheet."""
     ranges: dict[str, list[tuple[Cell, Cell]]] = {}
-    if not _has(path, r"content\.xml", rb"covered-table-cell"):
+    if not any(b"covered-table-cell" in xml for xml in _members(path, r"content\.xml")):
         return ranges
 
     def count(element: ElementTree.Element, what: str) -> int:
@@ -75,8 +88,7 @@ def ods_merged_ranges(path: Path) -> dict[str, list[tuple[Cell, Cell]]]:
     return ranges
 
 
-def _has(path: Path, members: str, pattern: bytes) -> bool:
-    if not zipfile.is_zipfile(path):
-        return False
-    with zipfile.ZipFile(path) as archive:
-        return any(re.search(pattern, archive.read(name)) for name in archive.namelist() if re.fullmatch(members, name))
+def _members(path: Path, pattern: str) -> Iterator[bytes]:
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            yield from (archive.read(name) for name in archive.namelist() if re.fullmatch(pattern, name))
