@@ -49,7 +49,8 @@ ROLES = {
     "inputs": option(_Names, "NAMES", "Use only these inputs."),
     "ignore": option(_Names, "NAMES", "Leave these out, such as anything not known when predicting."),
     "categorical": option(_Names, "NAMES", "Columns of numbers that are labels."),
-    "groups": option(_Name, "NAME", "A column, such as the subject, whose rows stay together in validation."),
+    "numeric": option(_Names, "NAMES", "Columns that are amounts, though they look like ids or categories."),
+    "groups": option(_Name, "NAME", "The column of subjects, whose rows stay together in validation."),
     "as_curve": option(_Names, "PREFIXES", "Headers such as cca_1, cca_2, ... are one curve."),
     "as_scalars": option(_Names, "PREFIXES", "Headers such as x1, x2, ... are separate scalars."),
     "time_ordered": Annotated[bool, typer.Option("--time-ordered", help="Rows are in time order: validate forward.")],
@@ -103,6 +104,14 @@ def check_workers(jobs: int | None, scheduler: str | None) -> None:
         raise ValueError("Give --jobs for this machine or --scheduler for a Dask cluster, not both.")
     if jobs == 0:
         raise ValueError("--jobs cannot be 0. Give the number of processes, or -1 for one a core.")
+
+
+def check_table_name(name: str | None) -> None:
+    """Refuse, before any work, a name that asks for a format that is not written."""
+    from curvelearn.files.output import table_format
+
+    if name is not None:
+        table_format(name)
 
 
 def check_outputs(outputs: Iterable[str | Path | None], inputs: Iterable[str | Path]) -> None:
