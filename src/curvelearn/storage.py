@@ -6,10 +6,10 @@ changing one needs a new `VERSION` and an entry in `MIGRATIONS`.
 """
 
 import dataclasses
+import io
 import json
 import os
 import zipfile
-import zlib
 from collections.abc import Callable
 from functools import cache, partial
 from importlib import import_module
@@ -70,9 +70,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         raise
     except zipfile.BadZipFile:
         raise ValueError(f"{path} is damaged, or is not a curvelearn model file. {remedy}") from None
-    except (
-        ValueError, KeyError, TypeError, AttributeError, EOFError, OSError, RuntimeError, MemoryError, zlib.error
-    ) as error:  # fmt: skip
+    except Exception as error:  # zipfile and its decompressors raise errors of many kinds on damaged bytes
         raise ValueError(f"The model file {path} is damaged or unreadable ({error}). {remedy}") from None
 
 
@@ -127,10 +125,8 @@ def _encode(value: Any, arrays: dict[int, tuple[int, Array]]) -> Any:
 
 
 def _read_array(archive: zipfile.ZipFile, number: int) -> Array:
-    with archive.open(f"{number}.npy") as member:
-        array = np.lib.format.read_array(member, allow_pickle=False)
-        member.read(1)  # reaching the end makes zipfile verify the checksum
-    return array
+    # Reading the whole member verifies its checksum, before a damaged header can give a wrong shape or type.
+    return np.lib.format.read_array(io.BytesIO(archive.read(f"{number}.npy")), allow_pickle=False)
 
 
 def _decode(node: Any, array_numbered: Callable[[int], Array]) -> Any:

@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import stat
+import sys
 from pathlib import Path
 
 import platformdirs
@@ -14,10 +15,19 @@ def main() -> None:
     # Searching the imported modules for garbage, as they load and again at exit, took a fifth of a short command.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    open_closed_streams()
     from curvelearn.cli.app import app
 
     configure_jax()
     app(prog_name="curvelearn")
+
+
+def open_closed_streams() -> None:
+    """A stream that the shell closed becomes the null device, or the next file opened would take its number."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115  it stays open until the process ends
+            os.set_inheritable(getattr(sys, name).fileno(), True)
 
 
 def configure_jax() -> None:

@@ -1,6 +1,7 @@
 """What the user sees: plain lines, plain errors and a progress bar."""
 
 import functools
+import os
 import re
 import sys
 import warnings
@@ -12,13 +13,24 @@ import typer
 
 from curvelearn import progress
 
+_print_errors: list[OSError] = []
+
 
 def say(text: str = "", file: TextIO | None = None) -> None:
-    """Print text that may come from users' files, and so may hold terminal codes or letters the terminal lacks."""
+    """Print text that may come from users' files, and so may hold terminal codes or letters the terminal lacks.
+
+    A stream that fails takes no more text, and the command goes on to write its files.
+    """
     file = file or sys.stdout
     text = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], text)
     encoding = file.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding), file=file, flush=True)
+    try:
+        print(text.encode(encoding, "backslashreplace").decode(encoding), file=file, flush=True)
+    except OSError as error:
+        with open(os.devnull, "w") as null:
+            os.dup2(null.fileno(), file.fileno())
+        if not isinstance(error, BrokenPipeError):  # a reader such as `head` leaves on purpose
+            _print_errors.append(error)
 
 
 def say_table(rows: Sequence[Sequence[str]], numbers: bool = False) -> None:
@@ -44,9 +56,10 @@ def plainly(command: Callable[..., None]) -> Callable[..., None]:
         try:
             with warnings.catch_warnings():
                 warnings.showwarning = show  # type: ignore[assignment]
-                return command(**arguments)
-        except BrokenPipeError:
-            raise
+                command(**arguments)
+            if not _print_errors:
+                return
+            problem = f"The text could not be printed: {_print_errors.pop().strerror}. Any files were written."
         except ValueError as error:
             problem = str(error)
         except OSError as error:
