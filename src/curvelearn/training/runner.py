@@ -8,6 +8,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import lru_cache, partial
 from typing import Any, TypeVar
 
@@ -50,23 +51,46 @@ def run_plans(plans: Sequence[Plan[_Result]]) -> list[_Result]:
     return [results[number] for number in range(len(plans))]
 
 
-def run_jobs(jobs: Sequence[Job], batched: bool | None = None) -> list[list[Outcome]]:
+@contextmanager
+def _own_settings(device: Any) -> Iterator[None]:
+    """The settings of JAX that the loop is written for, whatever the user's are. They hold in this thread only."""
+    with (
+        jax.default_device(device),
+        jax.enable_x64(False),
+        jax.numpy_dtype_promotion("standard"),
+        jax.numpy_rank_promotion("allow"),
+        jax.disable_jit(False),
+        jax.transfer_guard("allow"),
+        jax.debug_nans(False),  # a member that diverges is an outcome, not an error
+        jax.debug_infs(False),
+    ):
+        yield
+
+
+def default_device() -> Any:
+    """Where JAX puts new arrays. `jax.default_device` holds in one thread, so other threads must be told."""
+    with jax.transfer_guard("allow"):
+        return jax.device_put(np.float32(0)).device
+
+
+def run_jobs(jobs: Sequence[Job], batched: bool | None = None, device: Any = None) -> list[list[Outcome]]:
     """The outcome of each member of each job. `batched` forces or forbids `vmap`."""
+    device = device or default_device()
     if batched is None:
-        batched = jax.default_backend() != "cpu"
-    flat = iter(_run_batched(jobs) if batched else _run_on_cores(jobs))
+        batched = device.platform != "cpu"
+    flat = iter(_run_batched(jobs, device) if batched else _run_on_cores(jobs, device))
     return [[next(flat) for _ in job.members] for job in jobs]
 
 
-def _run_on_cores(jobs: Sequence[Job]) -> list[Outcome]:
+def _run_on_cores(jobs: Sequence[Job], device: Any) -> list[Outcome]:
     def run(job: Job, shared: tuple[Arrays, Arrays], member: Member) -> Outcome:
         settings = settings_of(job, member, len(shared[1]["target"]))
-        return _outcome(*_train(job, None, *shared, settings, single(member.weights)))
+        return _outcome(*_train(job, None, device, *shared, settings, single(member.weights)))
 
     pool, futures = ThreadPoolExecutor(core_count()), []
     try:
         for job in jobs:
-            shared = jax.device_put((single(job.fixed), stacked([job.table])))
+            shared = _placed((single(job.fixed), stacked([job.table])), device)
             futures += [pool.submit(run, job, shared, member) for member in job.members]
         for done, future in enumerate(futures):
             progress.report("Training networks", done, len(futures))
@@ -77,20 +101,22 @@ def _run_on_cores(jobs: Sequence[Job]) -> list[Outcome]:
         pool.shutdown(cancel_futures=True)
 
 
-def _run_batched(jobs: Sequence[Job]) -> list[Outcome]:
+def _run_batched(jobs: Sequence[Job], device: Any) -> list[Outcome]:
     alike: dict[Any, list[int]] = defaultdict(list)
     for number, job in enumerate(jobs):
         row_shapes = tuple((name, column.shape[1:]) for name, column in sorted(job.table.items()))
         alike[job.network, job.batch_size, row_shapes, _shapes((job.fixed, job.members[0].weights))].append(number)
     with ThreadPoolExecutor(core_count()) as pool:  # different shapes compile at the same time
-        parts = pool.map(_run_alike, [[jobs[number] for number in numbers] for numbers in alike.values()])
+        parts = pool.map(
+            partial(_run_alike, device), [[jobs[number] for number in numbers] for numbers in alike.values()]
+        )
         outcomes = {number: part for numbers, part in zip(alike.values(), parts, strict=True) for number in numbers}
     return [next(outcomes[number]) for number, job in enumerate(jobs) for _ in job.members]
 
 
-def _run_alike(jobs: list[Job]) -> Iterator[Outcome]:
+def _run_alike(device: Any, jobs: list[Job]) -> Iterator[Outcome]:
     """Jobs of one shape: their tables become one, and their members the batched axis."""
-    table = jax.device_put(stacked([job.table for job in jobs]))
+    table = _placed(stacked([job.table for job in jobs]), device)
     sizes = [len(job.table["target"]) for job in jobs]
     first, length = jobs[0], rounded_rows(max(sizes))
     offsets = np.cumsum([0, *sizes[:-1]]).tolist()
@@ -104,26 +130,32 @@ def _run_alike(jobs: list[Job]) -> Iterator[Outcome]:
         ]
         spares = [] if is_wide(first.table) else parts[:1] * (-len(parts) % MEMBERS_IN_STEPS_OF)
         fixed, settings, weights = jax.tree.map(lambda *leaves: np.stack(leaves), *parts, *spares)
-        kept, *results = _train(first, 0, fixed, table, settings, weights)
+        kept, *results = _train(first, 0, device, fixed, table, settings, weights)
         for position in range(len(parts)):
             own = {name: stack[position] for name, stack in kept.items()}
             outcomes.append(_outcome(own, *(result[position] for result in results)))
     return iter(outcomes)
 
 
-def _train(job: Job, axis: int | None, *arguments: Any) -> Any:
-    key = (job.network, job.batch_size, axis, _shapes(arguments))
-    with jax.enable_x64(False):  # whatever the user's own setting is
+def _placed(arrays: Any, device: Any) -> Any:
+    with _own_settings(device):
+        return jax.device_put(arrays)
+
+
+def _train(job: Job, axis: int | None, device: Any, *arguments: Any) -> Any:
+    key = (job.network, job.batch_size, axis, device, _shapes(arguments))
+    with _own_settings(device):
         with _compiling.setdefault(key, threading.Lock()):  # threads that need one shape wait for one compilation
             compiled = _compile(*key)
         return jax.device_get(compiled(*arguments))
 
 
 @lru_cache(maxsize=64)
-def _compile(network: Network, batch_size: int, axis: int | None, shapes: Any) -> Any:
+def _compile(network: Network, batch_size: int, axis: int | None, device: Any, shapes: Any) -> Any:
     train = partial(loop.train, network, batch_size)
     structure, leaves = shapes
-    arguments = jax.tree.unflatten(structure, [jax.ShapeDtypeStruct(*leaf) for leaf in leaves])
+    sharding = jax.sharding.SingleDeviceSharding(device)
+    arguments = jax.tree.unflatten(structure, [jax.ShapeDtypeStruct(*leaf, sharding=sharding) for leaf in leaves])
     if axis is not None:
         return jax.jit(jax.vmap(train, (axis, None, axis, axis))).lower(*arguments).compile()
     return jax.jit(train).lower(*arguments).compile(CPU_OPTIONS)
