@@ -1,7 +1,12 @@
 """The compiled loop against AdamW written out in NumPy, and what it may and may not recompile for."""
 
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
 from dataclasses import replace
 
+import jax
 import numpy as np
 import pytest
 
@@ -55,3 +60,49 @@ def test_the_blend_compiles_each_of_its_two_networks_once():
     runner._compile.cache_clear()
     names = [member["name"] for member in cl.CurveRegressor(random_state=0).fit(X, y).members_]
     assert sum("network" in name for name in names) == runner._compile.cache_info().misses == 2
+
+
+@contextmanager
+def configured(**settings):
+    before = {name: jax.config.values[name] for name in settings}
+    try:
+        for name, value in settings.items():
+            jax.config.update(name, value)
+        yield
+    finally:
+        for name, value in before.items():
+            jax.config.update(name, value)
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_the_users_jax_settings_change_no_result_and_are_left_alone(batched):
+    job = replace(LINE, members=[MEMBER, replace(MEMBER, rate=1e30)])
+    ((expected, _),) = runner.run_jobs([job], batched)
+    runner._compile.cache_clear()
+    settings = dict.fromkeys(["jax_enable_x64", "jax_disable_jit", "jax_debug_nans", "jax_debug_infs"], True)
+    settings |= {"jax_numpy_rank_promotion": "raise", "jax_numpy_dtype_promotion": "strict"}
+    settings |= {"jax_transfer_guard_host_to_device": "disallow_explicit"}
+    with configured(**settings):
+        ((found, wild),) = runner.run_jobs([job], batched)
+        assert {name: jax.config.values[name] for name in settings} == settings
+    np.testing.assert_array_equal(found.weights["w0"], expected.weights["w0"])
+    assert wild.diverged
+
+
+def test_training_runs_on_the_default_device_in_every_thread():
+    script = """
+import runpy, sys, jax, curvelearn as cl
+from curvelearn.training import runner
+line, fetch, used = runpy.run_path(sys.argv[1])["LINE"], jax.device_get, set()
+jax.device_get = lambda tree: used.update(leaf.device.id for leaf in jax.tree.leaves(tree)) or fetch(tree)
+X, y, _ = cl.datasets.make_rao_reimherr("linear", 50, input_points=8, response_points=6, random_state=0)
+runner.run_jobs([line])
+print(used)
+used.clear()
+with jax.default_device(jax.devices()[1]):
+    runner.run_jobs([line]), runner.run_jobs([line], batched=True), cl.CurveRegressor(random_state=0).fit(X, y)
+print(used)
+"""
+    two_devices = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
+    run = subprocess.run([sys.executable, "-c", script, __file__], env=two_devices, capture_output=True, text=True)
+    assert run.stdout.split() == ["{0}", "{1}"], run.stderr

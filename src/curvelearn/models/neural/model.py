@@ -16,6 +16,7 @@ from curvelearn.encoded.dataset import Dataset
 from curvelearn.encoded.splits import Fold
 from curvelearn.models.base import CurveModel, Predictor, Trained
 from curvelearn.models.neural.tables import shares_compiled_code
+from curvelearn.training.device import chosen_device
 from curvelearn.training.job import Arrays, Job, Member, Outcome, Plan
 from curvelearn.training.layers import ACTIVATIONS
 
@@ -171,9 +172,10 @@ def compiling_ahead(data: Dataset) -> Iterator[Callable[[NetworkModel], Any]]:
         from curvelearn.training.runner import run_jobs
 
         if shares_compiled_code(data):
-            run_jobs([model._job(model._candidates(data)[0], data, [Fold(np.arange(len(data)), NO_ROWS)], stop=1)])
+            job = model._job(model._candidates(data)[0], data, [Fold(np.arange(len(data)), NO_ROWS)], stop=1)
+            run_jobs([job], device=device)
 
-    thread = ThreadPoolExecutor(1)
+    thread, device = ThreadPoolExecutor(1), chosen_device()
     try:
         yield lambda model: thread.submit(one_step, model)
     finally:
