@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from typer.testing import CliRunner
 
 import curvelearn as cl
+from curvelearn.cli import predict
 from curvelearn.cli.app import app
 
 SLOPES = {"north": 1.0, "007": -2.0, "7": 4.0}
@@ -140,6 +141,33 @@ def test_a_failed_site_loses_no_other_work_and_a_rerun_resumes(logs, future):
     past.to_csv("partial.csv", index=False)
     assert "1 fitted now, 2 kept" in run(command)
     assert len(predictions("partial future.csv")) == len(future)
+
+
+def test_a_site_whose_model_refuses_is_named_and_the_others_are_done(logs, future):
+    past = logs[1]
+    past[(past["site"] != "7") | (past["when"] < "2024-01-09")].to_csv("short.csv", index=False)
+    run(f"fit short.csv {LOG} --by site --out short")
+    future[future["site"] != "7"].to_csv("others.csv", index=False)
+    expected, scored = predictions("short others.csv --band 0.9"), run("score short others.csv --band 0.9")
+    assert "site '7': Too few curves for a 90% band" in run("predict short future.csv --band 0.9 --out some.csv", 3)
+    pd.testing.assert_frame_equal(pd.read_csv("some.csv", dtype=TEXT), expected)
+    assert figures(run("score short future.csv --band 0.9", 3)) == figures(scored)
+    assert "Too few curves" in run("predict short future.csv --band 0.999 --out none.csv", 1)
+
+    Path("short", cl.load("short").to_frame().file["007"]).write_bytes(b"cut short")
+    output = run("predict short future.csv --band 0.9 --out some.csv", 3)
+    assert "site '007'" in output and "damaged" in output and "site '7'" in output
+    assert set(pd.read_csv("some.csv")["id"].str.split().str[0]) == {"north"}
+
+
+def test_predicting_starts_again_if_a_fit_ends_meanwhile(logs, monkeypatch):
+    logs[1][logs[1]["when"] >= "2024-02-01"].to_csv("recent.csv", index=False)
+    run(f"fit past.csv {LOG} --by site --out busy")
+    opened, load = [cl.load("busy")], predict.load_model
+    run(f"fit recent.csv {LOG} --by site --out busy")
+    expected = predictions("busy future.csv")
+    monkeypatch.setattr(predict, "load_model", lambda *arguments: opened.pop() if opened else load(*arguments))
+    pd.testing.assert_frame_equal(predictions("busy future.csv"), expected)
 
 
 def test_a_store_from_python(future):

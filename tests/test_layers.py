@@ -7,7 +7,7 @@ import curvelearn
 
 ROOT = Path(curvelearn.__file__).parent
 FROM_THE_BOTTOM = [
-    *("_typing", "atomic", "cores", "progress", "storage", "data", "parallel", "files"),
+    *("_typing", "atomic", "cores", "progress", "storage", "data", "cluster", "parallel", "files"),
     *("functional", "gaussian", "datasets", "training", "encoded", "uncertainty", "models", "sites", "loading"),
     *("comparison", "explain", "serving", "plot", "report", "cli", "__main__"),
 ]
@@ -32,3 +32,9 @@ def test_no_layer_imports_from_above():
 def test_only_the_loop_imports_jax():
     users = {path.as_posix() for path, name in imports() if name.split(".")[0] == "jax"}
     assert users == {"training/adam.py", "training/loop.py", "training/runner.py"}
+
+
+def test_only_the_command_line_swaps_the_warning_filters():
+    """They belong to the whole process, so threads would undo each other's. Use `holding_warnings`."""
+    users = {path.name for path in ROOT.rglob("*.py") if "catch_warnings(" in path.read_text(encoding="utf-8")}
+    assert users == {"console.py"}

@@ -6,6 +6,7 @@ from functools import partial
 
 import pytest
 
+from curvelearn.data.checks import warn
 from curvelearn.parallel import map_tasks, run_tasks
 
 LOOPBACK = {
@@ -18,7 +19,7 @@ LOOPBACK = {
 
 @pytest.mark.parametrize("n_jobs", [None, 2])
 def test_values_errors_and_warnings_come_back(n_jobs):
-    tasks = [partial(pow, 2, 3), partial(int, "x"), partial(warnings.warn, "careful", RuntimeWarning)]
+    tasks = [partial(pow, 2, 3), partial(int, "x"), partial(warn, "careful", RuntimeWarning)]
     value, error, warned = sorted(run_tasks(tasks, n_jobs))
     assert (value.value, type(error.error), warned.warnings) == (8, ValueError, (("careful", RuntimeWarning),))
     with pytest.warns(RuntimeWarning, match="careful"):
@@ -26,6 +27,17 @@ def test_values_errors_and_warnings_come_back(n_jobs):
     assert list(map_tasks((partial(pow, k, 2) for k in range(20)), n_jobs)) == [k * k for k in range(20)]
     with pytest.raises(ValueError, match="invalid literal"):
         list(map_tasks(tasks[1:2], n_jobs))
+
+
+@pytest.mark.parametrize("n_jobs", [None, 2])
+def test_other_libraries_warnings_are_seen(n_jobs):
+    with pytest.warns(RuntimeWarning, match="foreign"):
+        list(map_tasks([partial(warnings.warn, "foreign", RuntimeWarning)], n_jobs))
+
+
+def test_a_lost_worker_is_put_down_to_its_task():
+    with pytest.raises(ValueError, match="second: Its worker process died"):
+        list(map_tasks([os.getpid, partial(os._exit, 1)], 2, names=["first", "second"]))
 
 
 def test_worker_processes_are_reused():

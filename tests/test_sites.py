@@ -2,7 +2,10 @@ import os
 import socket
 import subprocess
 import sys
+import threading
 import time
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -10,6 +13,7 @@ import pandas as pd
 import pytest
 
 import curvelearn as cl
+from curvelearn import cluster as dask_runs
 from curvelearn import progress
 from curvelearn.parallel import run_tasks
 
@@ -107,7 +111,7 @@ def test_a_rerun_fits_only_what_changed(tmp_path):
     assert fitted_count(X, y, tmp_path, sample_weight=1.0 + (np.arange(60) == 5)) == 1
     assert fitted_count(X, y, tmp_path, groups=np.arange(60) // 10) == 3
     assert fitted_count(X, y, tmp_path, cl.make_model("linear", random_state=1), groups=np.arange(60) // 10) == 3
-    assert len(contents(tmp_path)) == 4
+    assert len(list(tmp_path.glob("*.model"))) == 3
 
 
 def test_an_interrupted_run_resumes_in_another_process(tmp_path):
@@ -129,6 +133,71 @@ with cl.progress.watching(print):
 """
     run = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, capture_output=True, text=True)
     assert run.stdout == "Fitting sites 3 3\n"
+
+
+def test_a_second_run_is_refused_and_a_killed_run_leaves_no_lock(tmp_path):
+    X, y = meters()
+    pd.to_pickle((X, y), tmp_path / "data")
+    script = """
+import pandas as pd, curvelearn as cl, curvelearn.progress
+with cl.progress.watching(lambda *_: input("writing\\n")):
+    cl.fit_by(cl.make_model("linear", random_state=0), *pd.read_pickle("data"), by="site", store="store")
+"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, **pipes) as other:
+        assert other.stdout.readline() == "writing\n"
+        before = contents(tmp_path / "store")
+        with pytest.raises(ValueError, match="Another run is writing"):
+            fit(X, -y.values, tmp_path / "store")
+        assert contents(tmp_path / "store") == before
+        other.kill()
+    store = fit(X, y, tmp_path / "store")
+    assert len(store.newly_fitted) == 2 and store.score(X, y) > 0.999
+
+
+def test_a_reader_is_served_during_and_after_a_run(tmp_path):
+    X, y = meters()
+    reader, scores = fit(X, y, tmp_path), []
+
+    def meanwhile(*_):
+        scores.extend([reader.score(X, y), cl.load(tmp_path).score(X, y)])
+        with pytest.raises(ValueError, match="Another run is writing"):
+            fit(X, y, tmp_path)
+
+    with progress.watching(meanwhile):
+        fit(X, -y.values, tmp_path)
+    assert len(scores) == 6 and min(scores) > 0.999
+    assert reader.score(X, -y.values) > 0.999
+    fit({"site": X["site"], "other": X["z"]}, y, tmp_path)
+    with pytest.raises(ValueError, match="Load it again"):
+        reader.predict(X)
+
+
+def test_threads_keep_their_own_warnings_and_mute_none(tmp_path):
+    X, y = meters(("a", "b"))
+    store = fit(X, y, tmp_path, cl.CurveRegressor(models=["linear"], random_state=0))
+    first_in, second_in, first_out = (threading.Event() for _ in range(3))
+
+    def predict(site, entered, leave):
+        far = {"z": [50.0], "site": [site]}
+
+        def call(model, rows):
+            entered.set()
+            assert leave.wait(60)
+            return model.predict(far)
+
+        store.apply(call, far)
+
+    with pytest.warns(UserWarning) as caught, ThreadPoolExecutor(2) as pool:
+        first = pool.submit(predict, "a", first_in, second_in)
+        assert first_in.wait(60)
+        second = pool.submit(predict, "b", second_in, first_out)
+        first.result()
+        first_out.set()
+        second.result()
+        warnings.warn("later", stacklevel=1)
+    texts = [str(warning.message).partition(":")[0] for warning in caught]
+    assert texts == ["For the rows of site 'a'", "For the rows of site 'b'", "later"]
 
 
 def test_a_damaged_model_is_fitted_again(tmp_path):
@@ -257,6 +326,35 @@ def test_the_active_client_is_used_and_a_deadly_task_fails_alone(cluster):
         finished = sorted(run_tasks([partial(os._exit, 1), *(partial(pow, k, 2) for k in range(70))]))
     assert "died" in str(finished[0].error)
     assert [one.value for one in finished[1:]] == [k * k for k in range(70)]
+
+
+def test_workers_that_die_for_good_end_the_run_and_name_the_site(tmp_path, monkeypatch, caplog):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr("curvelearn.sites.fitting._fit_site", lambda *_: os._exit(1))
+    monkeypatch.setattr(dask_runs, "PATIENCE", "0.2s")
+    with distributed.LocalCluster(n_workers=0, **LOOPBACK) as local:
+        address = local.scheduler_address
+        start = f"dask worker {address} --host 127.0.0.1 --no-nanny --nthreads 1 --dashboard-address 127.0.0.1:0"
+        with subprocess.Popen([sys.executable, "-m", *start.split()], stderr=subprocess.DEVNULL) as worker:
+            try:
+                with pytest.raises(ValueError, match=r"Site '[abc]': Its worker process died"):
+                    fit(*meters(), tmp_path, scheduler=address)
+            finally:
+                worker.kill()
+        ended = sorted(run_tasks([os.getpid] * 70, scheduler=address))
+        assert [one.position for one in ended] == list(range(70)) and "none came back" in str(ended[-1].error)
+    assert "never retrieved" not in caplog.text
+
+
+def test_a_cluster_that_closes_before_it_has_a_worker_ends_the_run():
+    distributed = pytest.importorskip("distributed")
+
+    def tasks():
+        yield os.getpid
+        local.close()
+
+    with distributed.LocalCluster(n_workers=0, **LOOPBACK) as local, pytest.raises(ValueError, match="cluster closed"):
+        list(run_tasks(tasks(), scheduler=local.scheduler_address))
 
 
 def test_a_cluster_that_closes_ends_the_run():

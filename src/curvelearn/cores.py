@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -53,7 +54,8 @@ def one_blas_thread() -> Iterator[None]:
 def on_cores(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
     """`function` of each item, one to a core. It must spend its time outside the interpreter's lock."""
     with one_blas_thread(), ThreadPoolExecutor(core_count()) as pool:
-        return list(pool.map(function, items))
+        context = copy_context()  # so that warnings are held as in the caller's thread
+        return list(pool.map(lambda item: context.copy().run(function, item), items))
 
 
 def on_cores_if_slow(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:

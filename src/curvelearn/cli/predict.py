@@ -1,5 +1,8 @@
 """`curvelearn predict`."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,7 +11,7 @@ import typer
 import curvelearn as cl
 from curvelearn.cli import options
 from curvelearn.cli.console import progress_bar, say
-from curvelearn.cli.sites import fail_if_left_out, with_a_model
+from curvelearn.cli.sites import fail_if_left_out, with_a_model, without_refused_sites
 
 if TYPE_CHECKING:
     from curvelearn.files.cases import Cases
@@ -36,10 +39,34 @@ def predict(
     options.check_band(band, simultaneous)
     store_files = [*Path(model_file).glob("*.model"), *Path(model_file).glob("*.index")]
     options.check_outputs([out], [model_file, *store_files, *files])
-    model = load_model(model_file, needs_blend=band is not None or given or given_until is not None)
-    cases, left_out = read_for(model, files, reading, given, given_until)
-    write_predictions(model, cases, out, band, simultaneous, None if at is None else options.split([at]))
-    fail_if_left_out(left_out)
+    times = None if at is None else options.split([at])
+    write = partial(write_predictions, out=out, level=band, simultaneous=simultaneous, at=times)
+    needs_blend = band is not None or given or given_until is not None
+    apply_saved(write, model_file, needs_blend, files, reading, given, given_until)
+
+
+def apply_saved(
+    work: Callable[[Any, "Cases"], None],
+    model_file: str,
+    needs_blend: bool,
+    files: list[Any],
+    reading: dict[str, Any],
+    response: bool,
+    until: Any = None,
+) -> None:
+    """`work(model, cases)` for a saved model and new files. A store does the sites that it can, and names the rest."""
+    from curvelearn.serving.forecast import with_lags_filled
+    from curvelearn.sites.store import StoreChanged
+
+    def attempt() -> None:
+        model = load_model(model_file, needs_blend)
+        cases, left_out = with_a_model(model, _read_as_fitted(model, files, reading, response, until))
+        left_out += without_refused_sites(model, cases, lambda rows: work(model, with_lags_filled(model, rows)))
+        fail_if_left_out(left_out)
+
+    while True:
+        with suppress(StoreChanged):  # a fit ended meanwhile, and its models may need the files read another way
+            return attempt()
 
 
 def load_model(path: str, needs_blend: bool) -> Any:
@@ -59,12 +86,17 @@ def read_for(
     model: Any, files: list[Any], reading: dict[str, Any], response: bool, until: Any = None
 ) -> tuple["Cases", list[str]]:
     """New files, read as the model's were; and for a store, a line on each site that had to be left out."""
-    from curvelearn.files.new_data import read_new
     from curvelearn.serving.forecast import with_lags_filled
+
+    cases, left_out = with_a_model(model, _read_as_fitted(model, files, reading, response, until))
+    return with_lags_filled(model, cases), left_out
+
+
+def _read_as_fitted(model: Any, files: list[Any], reading: dict[str, Any], response: bool, until: Any) -> "Cases":
+    from curvelearn.files.new_data import read_new
     from curvelearn.serving.saved import recipe_of
 
-    cases, left_out = with_a_model(model, read_new(recipe_of(model).with_settings(**reading), files, response, until))
-    return with_lags_filled(model, cases), left_out
+    return read_new(recipe_of(model).with_settings(**reading), files, response, until)
 
 
 def write_predictions(

@@ -1,6 +1,7 @@
 """What the commands do differently for a store of one model a site."""
 
 import sys
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -83,8 +84,29 @@ def with_a_model(model: Any, cases: "Cases") -> tuple["Cases", list[str]]:
     return cases[served] if lines else cases, lines
 
 
+def without_refused_sites(model: Any, cases: "Cases", work: Callable[["Cases"], None]) -> list[str]:
+    """Do the work, leaving out any site whose model refuses it. Returns a line on each of those."""
+    import pandas as pd
+
+    from curvelearn.sites.store import SiteErrors
+
+    lines: list[str] = []
+    while True:
+        try:
+            work(cases)
+            return lines
+        except SiteErrors as errors:
+            refused = pd.Series(cases.X[model.by], dtype=object).isin(list(errors.causes)).to_numpy()
+            if refused.all():
+                raise
+            lines += [f"For the rows of site {site!r}: {cause}" for site, cause in errors.causes.items()]
+            cases = cases[~refused]
+
+
 def fail_if_left_out(lines: list[str]) -> None:
-    _fail_with(lines, "Those rows were left out. Fit their sites, or remove them from the files.")
+    _fail_with(
+        lines, "Those rows were left out, and the rest were done. Fit their sites, or remove them from the files."
+    )
 
 
 def _fail_with(problems: list[str], remedy: str) -> None:

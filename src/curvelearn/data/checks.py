@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from curvelearn._typing import Array
+from curvelearn.data.notices import hold
 from curvelearn.data.rows import row_blocks
 
 
@@ -22,6 +23,8 @@ def listing(items: Iterable[Any], most: int = 5) -> str:
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the user's own line, however deep in the package the cause was found."""
+    if hold(message, category):
+        return
     modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe()))
     depth = sum(1 for _ in takewhile(lambda module: module.startswith("curvelearn."), modules))
     warnings.warn(message, category, stacklevel=depth + 1)

@@ -1,7 +1,7 @@
 """Fit one model for each site, resuming from what a store already holds."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,13 +12,16 @@ from sklearn.base import clone
 
 from curvelearn import __version__, progress, storage
 from curvelearn._typing import Array
+from curvelearn.cluster import NoWorkerLeft, WorkerDied
 from curvelearn.data.checks import listing, warn
 from curvelearn.data.inputs import Inputs, as_response, check_paired
+from curvelearn.data.notices import Warned
 from curvelearn.encoded.dataset import as_weights
 from curvelearn.encoded.splits import group_codes
 from curvelearn.models.base import CurveModel
 from curvelearn.models.registry import make_model
-from curvelearn.parallel import run_tasks
+from curvelearn.parallel import Finished, run_tasks
+from curvelearn.sites.lock import writing_to
 from curvelearn.sites.rows import deal, for_each_response
 from curvelearn.sites.store import INDEX, SiteEntry, SiteIndex, SiteStore, model_path, read_index, site_key
 
@@ -54,7 +57,8 @@ def fit_by(
     """Fit a copy of `model` to the rows of each site, and keep them all in the folder `store`.
 
     A site is skipped if the store has a model from the same rows, settings and version of curvelearn. A site
-    that fails is named in a warning and in the store's `failures`. If all fail, ValueError is raised.
+    that fails is named in a warning and in the store's `failures`. If all fail, or if another run is
+    writing to the store, ValueError is raised.
 
     Parameters
     ----------
@@ -80,38 +84,49 @@ def fit_by(
     responses = list(y) if isinstance(y, Mapping) else None
     settings = joblib.hash((__version__, model, sorted(inputs.columns), responses))
     shared = joblib.hash((settings, recipe))
-    entries = _other_sites(folder, sites, shared)
-    entries |= {site: SiteEntry(joblib.hash((settings, data[rows])), len(rows)) for site, rows in sites.items()}
+    entries = {site: SiteEntry(joblib.hash((settings, data[rows])), len(rows)) for site, rows in sites.items()}
     paths = {site: model_path(folder, site, entries[site].fingerprint) for site in sites}
-    due = [site for site in sites if not _loads(paths[site])]
-
-    failed, notes = {}, []
-    results = run_tasks((partial(_fit_site, model, data[sites[site]]) for site in due), n_jobs, scheduler)
-    for done, finished in enumerate(results, start=len(sites) - len(due) + 1):
-        site = due[finished.position]
-        if finished.error:
-            failed[site] = _explained(finished.error)
-            entries[site] = SiteEntry("", len(sites[site]), failed[site])
-        else:
-            _begin(folder)
-            finished.value.save(paths[site])
-            notes += [(f"Site {site!r}: {message}", category) for message, category in finished.warnings]
-        progress.report("Fitting sites", done, len(sites))
-
-    first = next((site for site in sites if site in failed), None)
-    if first is not None and len(failed) == len(sites):
-        raise ValueError(f"No site could be fitted. Site {first!r}: {failed[first]}")
     names = tuple(inputs.columns) if inputs.named else ()
-    storage.write(SiteIndex(entries, shared, names, by if isinstance(by, str) else None, recipe), folder / INDEX)
-    _remove_replaced(folder, {site: path for site, path in paths.items() if site not in failed})
+
+    with writing_to(folder):
+        others = _other_sites(folder, sites, shared)
+        due = [site for site in sites if not _loads(paths[site])]
+        results = run_tasks((partial(_fit_site, model, data[sites[site]]) for site in due), n_jobs, scheduler)
+        failed, notes = _save_each(results, due, paths, folder)
+        first = next(iter(failed), None)
+        if first is not None and len(failed) == len(sites):
+            raise ValueError(f"No site could be fitted. Site {first!r}: {failed[first]}")
+        entries |= {site: SiteEntry("", len(sites[site]), cause) for site, cause in failed.items()}
+        index = SiteIndex(others | entries, shared, names, by if isinstance(by, str) else None, recipe)
+        storage.write(index, folder / INDEX)
+        _remove_replaced(folder, {site: path for site, path in paths.items() if site not in failed})
+        result = SiteStore(folder)
+
     if first is not None:
         count = f"{len(failed):,} of {len(sites):,} sites could not be fitted"
         notes.append((f"{count}: {listing(sorted(failed))}. Site {first!r}: {failed[first]}", UserWarning))
     for note, category in notes:
         warn(note, category)
-    result = SiteStore(folder)
     result.newly_fitted = tuple(site for site in due if site not in failed)
     return result
+
+
+def _save_each(
+    results: Iterator[Finished], due: list[str], paths: dict[str, Path], folder: Path
+) -> tuple[dict[str, str], list[Warned]]:
+    """Save each model as it comes. Returns why sites failed, with those that never ran last, and the warnings."""
+    errors, notes = {}, []
+    for done, finished in enumerate(results, start=len(paths) - len(due) + 1):
+        site = due[finished.position]
+        if finished.error:
+            errors[finished.position] = finished.error
+        else:
+            _begin(folder)
+            finished.value.save(paths[site])
+            notes += [(f"Site {site!r}: {message}", category) for message, category in finished.warnings]
+        progress.report("Fitting sites", done, len(paths))
+    order = sorted(errors, key=lambda position: (isinstance(errors[position], NoWorkerLeft), position))
+    return {due[position]: _explained(errors[position]) for position in order}, notes
 
 
 def _checked(model: CurveModel, inputs: Inputs, y: Any, groups: Any, sample_weight: Any) -> _Rows:
@@ -161,13 +176,13 @@ def _loads(path: Path) -> bool:
 
 
 def _explained(error: BaseException) -> str:
-    return str(error) if type(error) in (ValueError, RuntimeError) and str(error) else repr(error)
+    is_plain = type(error) in (ValueError, RuntimeError, WorkerDied, NoWorkerLeft)
+    return str(error) if is_plain and str(error) else repr(error)
 
 
 def _begin(folder: Path) -> None:
     """Mark a new folder as a store, so that a run that is cut short can resume in it."""
     if not (folder / INDEX).exists():
-        folder.mkdir(exist_ok=True)
         storage.write(SiteIndex({}), folder / INDEX)
 
 

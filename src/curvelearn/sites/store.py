@@ -3,9 +3,9 @@
 import copy
 import hashlib
 import os
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -18,6 +18,7 @@ from curvelearn._typing import Array
 from curvelearn.data.checks import listing, warn
 from curvelearn.data.column import unwrapped
 from curvelearn.data.inputs import Inputs, check_paired
+from curvelearn.data.notices import holding_warnings
 from curvelearn.data.sample import Sample
 from curvelearn.encoded.dataset import as_weights
 from curvelearn.models.base import as_seed
@@ -46,6 +47,23 @@ class SiteIndex:
     inputs: tuple[str, ...] = ()  # empty if the inputs had no names
     by: str | None = None
     recipe: Any = None
+
+
+class StoreChanged(ValueError):
+    """Another run replaced the models of an open store with ones that may take other inputs."""
+
+
+class SiteErrors(ValueError):
+    """Some sites' models refused their rows. `causes` says why, by site."""
+
+    def __init__(self, causes: dict[str, str]) -> None:
+        super().__init__(causes)
+        self.causes = causes
+
+    def __str__(self) -> str:
+        first, *others = self.causes
+        also = f" The rows of site {listing(others)} were refused too." if others else ""
+        return f"For the rows of site {first!r}: {self.causes[first]}{also}"
 
 
 def site_key(site: str) -> str:
@@ -82,7 +100,7 @@ class SiteStore:
         self.path = Path(path).absolute()
         self._index = read_index(self.path)
         if not self._index.entries:
-            raise ValueError(f"The fit that began {path} did not finish. Run it again, and it will resume.")
+            raise ValueError(f"The fit that began {path} did not finish. Wait for it, or run it again to resume.")
 
     @property
     def failures(self) -> dict[str, str]:
@@ -101,8 +119,12 @@ class SiteStore:
 
     @property
     def first(self) -> Any:
-        """The first site's model. All have the same settings, inputs and responses."""
-        return self[next(iter(self))]
+        """The first model that loads. All have the same settings, inputs and responses."""
+        *earlier, last = self
+        for site in earlier:
+            with suppress(ValueError):  # one damaged file must not stop the other sites
+                return self[site]
+        return self[last]
 
     @property
     def responses_(self) -> dict[Any, Self] | None:
@@ -132,9 +154,23 @@ class SiteStore:
 
     def __getitem__(self, site: Any) -> Any:
         (name,) = site_names([site])
-        self._check_sites([name])
-        model = storage.load(model_path(self.path, name, self._index.entries[name].fingerprint))
+        model = self._load(name)
         return model if self._response is None else model.responses_[self._response]
+
+    def _load(self, site: str) -> Any:
+        """Readers take no lock. A run deletes a model only once the index names its successor, so look there."""
+        while True:
+            index = self._index
+            self._check_sites([site])
+            try:
+                return storage.load(model_path(self.path, site, index.entries[site].fingerprint))
+            except ValueError:
+                latest = read_index(self.path)
+                if latest.entries.get(site) == index.entries[site]:
+                    raise
+            if latest.settings != index.settings:
+                raise StoreChanged(f"Another run has changed {self.path} since it was opened. Load it again.")
+            self._index = latest
 
     def __repr__(self) -> str:
         return f"SiteStore({str(self.path)!r}): {len(self):,} fitted, {len(self.failures):,} failed"
@@ -208,16 +244,20 @@ class SiteStore:
         return inputs, sites
 
     def _each(self, sites: dict[str, Array], call: Callable[[Any, Array], Any]) -> Any:
-        parts = []
+        parts, causes = [], {}
         warned: dict[type[Warning], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
         for site, rows in sites.items():
-            try:
-                with warnings.catch_warnings(record=True, action="always") as caught:
+            with holding_warnings() as held:
+                try:
                     parts.append(call(self[site], rows))
-            except ValueError as error:
-                raise ValueError(f"For the rows of site {site!r}: {error}") from None
-            for warning in caught:
-                warned[warning.category][site].append(str(warning.message))
+                except StoreChanged:
+                    raise
+                except ValueError as error:
+                    causes[site] = str(error)
+            for message, category in held:
+                warned[category][site].append(message)
+        if causes:
+            raise SiteErrors(causes)
         for category, messages in warned.items():
             for message in _by_site(messages):
                 warn(message, category)
@@ -241,7 +281,7 @@ def _by_site(messages: dict[str, list[str]]) -> Iterator[str]:
     """The first sites' warnings in full, each with its site since a model counts only its own rows; then a count."""
     sites = list(messages)
     for site in sites[:MAX_WARNED_SITES]:
-        yield from (f"For the rows of site {site!r}: {message}" for message in dict.fromkeys(messages[site]))
+        yield from (f"For the rows of site {site!r}: {message}" for message in messages[site])
     if rest := sites[MAX_WARNED_SITES:]:
         yield f"There are warnings of that kind for {len(rest):,} more of the sites: {listing(rest)}."
 
