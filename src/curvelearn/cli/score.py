@@ -1,11 +1,11 @@
 """`curvelearn score`."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from curvelearn.cli import options
 from curvelearn.cli.console import say, say_table
-from curvelearn.cli.predict import load_model, read_for
-from curvelearn.cli.sites import fail_if_left_out
+from curvelearn.cli.predict import apply_saved
 
 if TYPE_CHECKING:
     from curvelearn.files.cases import Cases
@@ -22,10 +22,8 @@ def score(
 ) -> None:
     """Score a saved model against new actuals."""
     options.check_band(band, simultaneous)
-    model = load_model(model_file, needs_blend=band is not None)
-    cases, left_out = read_for(model, files, reading, response=True)
-    say_scores(model, cases, band, simultaneous)
-    fail_if_left_out(left_out)
+    work = partial(say_scores, level=band, simultaneous=simultaneous)
+    apply_saved(work, model_file, band is not None, files, reading, response=True)
 
 
 def say_scores(model: Any, cases: "Cases", level: float | None, simultaneous: bool = False) -> None:

@@ -1,6 +1,5 @@
 """Models cross-validated on the same splits, with paired tests against a baseline."""
 
-import warnings
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -15,6 +14,7 @@ from curvelearn.comparison.entrants import MEAN_CURVE, configured, labelled
 from curvelearn.comparison.problem import Problem
 from curvelearn.data.checks import check_choice, check_count
 from curvelearn.data.inputs import as_inputs, as_response, check_paired
+from curvelearn.data.notices import holding_warnings
 from curvelearn.encoded.dataset import as_weights
 from curvelearn.encoded.splits import group_codes
 from curvelearn.models.base import CurveModel, as_seed
@@ -93,9 +93,10 @@ def compare(
                     ({"response": name} if isinstance(y, Mapping) else {}) | {"model": label, "split": number}
                 )
                 tasks.append(partial(problem.score, model, fold))
+    names = [f"Model {record['model']!r}" for record in records]
     # The most extreme row is always outside the range of the split that tests it.
-    with warnings.catch_warnings(action="ignore", category=OutsideRangeWarning):
-        for position, score in enumerate(map_tasks(tasks, n_jobs, scheduler)):
+    with holding_warnings(OutsideRangeWarning):
+        for position, score in enumerate(map_tasks(tasks, n_jobs, scheduler, names)):
             records[position] |= score
             progress.report("Comparing", position + 1, len(tasks))
 
