@@ -153,7 +153,10 @@ class Layout:
     def _curves(self, times: dict[int, str]) -> Curves:
         """Curves from the columns at some positions, each with the text of its time."""
         table, positions, texts = self.table, list(times), list(times.values())
-        grid, time_name = header_grid(table, texts)
+        try:
+            grid, time_name = header_grid(texts, table.settings.date_order, table.mark)
+        except cells.BadCell as bad:
+            raise ValueError(f"{table.source}: the header {texts[bad.position]!r} {bad.problem}") from None
         steps = np.diff(grid)
         in_order = time_name or (steps > 0).all() or (steps < 0).all() or texts == sorted(set(texts))
         if not in_order and not find(table.headers[0], ["id", "", table.settings.id or ""]) and self.id in (0, None):

@@ -40,5 +40,8 @@ def month_grid(headers: Sequence[str]) -> tuple[Array, str] | None:
         times, year, name = np.cumsum((0, *_LENGTHS))[months] + days - 1, sum(_LENGTHS), "day"
     else:
         return None
-    times = times + year * np.cumsum(np.diff(times, prepend=-1) <= 0)
-    return (times.astype(float), name) if np.ptp(times) < year else None
+    running = times + year * np.cumsum(np.diff(times, prepend=-1) <= 0)
+    if np.ptp(running) < year:
+        return running.astype(float), name
+    only_sorted = list(headers) == sorted(set(headers))  # Apr, Aug, Dec, as a pivot leaves them
+    return (times.astype(float), name) if only_sorted else None
