@@ -11,6 +11,12 @@ FROM_THE_BOTTOM = [
     *("functional", "gaussian", "datasets", "training", "encoded", "uncertainty", "models", "sites", "loading"),
     *("comparison", "explain", "serving", "plot", "report", "cli", "__main__"),
 ]
+# These turn text into times. `Curves` reads headers with them too, so they lie below `data`.
+PARSERS = {"cells", "stamps", "months", "header_times"}
+
+
+def layer_of(parts):
+    return "_typing" if parts[0] == "files" and parts[1] in PARSERS else parts[0]
 
 
 def imports():
@@ -24,9 +30,9 @@ def imports():
 
 def test_no_layer_imports_from_above():
     rank = {name: position for position, name in enumerate(FROM_THE_BOTTOM)}
-    own = [(path, name.split(".")[1]) for path, name in imports() if name.startswith("curvelearn.")]
+    own = [(path, layer_of(name.split(".")[1:])) for path, name in imports() if name.startswith("curvelearn.")]
     assert len(own) > 500
-    assert [(path, name) for path, name in own if rank.get(name, 0) > rank[Path(path.parts[0]).stem]] == []
+    assert [(path, name) for path, name in own if rank.get(name, 0) > rank[layer_of(path.with_suffix("").parts)]] == []
 
 
 def test_only_the_loop_imports_jax():

@@ -13,6 +13,7 @@ import pandas as pd
 from curvelearn._typing import Array
 from curvelearn.data.notices import hold
 from curvelearn.data.rows import row_blocks
+from curvelearn.data.tables import as_pandas
 
 
 def listing(items: Iterable[Any], most: int = 5) -> str:
@@ -107,10 +108,17 @@ def as_ids(ids: Any, n_rows: int) -> Array | None:
     """One id for each row, or None."""
     if ids is None:
         return None
-    array = ids if isinstance(ids, np.ndarray) else pd.Index(ids).to_numpy()
+    array = ids if isinstance(ids, np.ndarray) else pd.Index(as_pandas(ids)).to_numpy()
     if array.shape != (n_rows,):
         raise ValueError(f"There are {n_rows} rows but ids has shape {array.shape}. Give one id a row.")
     return array
+
+
+def id_texts(ids: Array) -> Array:
+    """Ids as text, to compare them whatever their types. Those of a MultiIndex are tuples."""
+    if ids.dtype != object:
+        return ids.astype(str)
+    return np.array([str(tuple(map(str, label)) if isinstance(label, tuple) else label) for label in ids], dtype=str)
 
 
 def index_ids(index: pd.Index) -> Array | None:

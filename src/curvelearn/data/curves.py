@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import as_domain, as_ids, as_numbers, as_times, index_ids, listing
+from curvelearn.data.checks import as_domain, as_ids, as_numbers, index_ids, listing
+from curvelearn.data.headers import given_times, header_times
 from curvelearn.data.sample import Sample, joined_ids
+from curvelearn.data.tables import as_pandas, coordinate, is_xarray, rows_first
 
 
 class Points(NamedTuple):
@@ -26,11 +28,12 @@ class Curves(Sample):
 
     Parameters
     ----------
-    values : (n, m) array or wide DataFrame
-        NaN marks a point that was not observed. A DataFrame's index, or its column `id`, gives the ids.
+    values : (n, m) array, wide table (pandas, polars or Arrow) or xarray DataArray
+        NaN marks a point that was not observed. A table's index, or its column `id`, gives the ids.
     grid : (m,) array, optional
-        The times of the columns. By default a DataFrame's headers if they are numbers, and otherwise
-        evenly spaced on [0, 1]. Columns are sorted by time, and columns with the same time are averaged.
+        The times of the columns. By default the headers or coordinates if they are times, and otherwise
+        evenly spaced on [0, 1]. Clock times and durations become hours, and dates become days since 1970.
+        Columns are sorted by time, and columns with the same time are averaged.
     ids : (n,) array, optional
         A label for each curve.
     domain : (start, end), optional
@@ -58,16 +61,22 @@ class Curves(Sample):
         name: str | None = None,
         time_name: str | None = None,
     ) -> None:
-        if isinstance(values, pd.DataFrame):
-            values, frame_ids, headers = _split_wide(values)
-            ids, grid = frame_ids if ids is None else ids, headers if grid is None else grid
+        headers = None
+        if is_xarray(values) and values.ndim == 2:
+            values, name = rows_first(values), name or (None if values.name is None else str(values.name))
+            labels, headers = (coordinate(values, dim) for dim in values.dims)
+            ids = labels if ids is None else ids
+        elif isinstance(table := as_pandas(values), pd.DataFrame):
+            values = _indexed_by_id(table)
+            ids, headers = index_ids(values.index) if ids is None else ids, values.columns
         matrix = as_numbers(values, name or "values")
         if matrix.ndim != 2 or not matrix.shape[1]:
             raise ValueError(
                 f"Curves needs values of shape (curves, points), but they have shape {matrix.shape}. "
                 "For one curve use values.reshape(1, -1); for (n, h, w) use Surfaces."
             )
-        times = np.linspace(0, 1, matrix.shape[1]) if grid is None else as_times(grid, "grid")
+        found = header_times(headers) if grid is None else given_times(grid)
+        times, unit = found or (np.linspace(0, 1, matrix.shape[1]), None)
         if len(times) != matrix.shape[1]:
             remedy = "Transpose them." if len(times) == len(matrix) else "Give one time for each column."
             raise ValueError(
@@ -78,8 +87,8 @@ class Curves(Sample):
             merged = pd.DataFrame(matrix.T).groupby(times).mean()
             matrix, times = merged.to_numpy().T, merged.index.to_numpy()
         self._stored: Array | Points = matrix
-        self.grid, self.default_grid = times, grid is None
-        self._describe(len(matrix), times, ids, domain, periodic, name, time_name)
+        self.grid, self.default_grid = times, found is None
+        self._describe(len(matrix), times, ids, domain, periodic, name, time_name or unit)
 
     def _describe(self, n: int, times: Array, ids: Any, domain: Any, periodic: bool, name: Any, time_name: Any) -> None:
         self._length, self.ids = n, as_ids(ids, n)
@@ -91,7 +100,7 @@ class Curves(Sample):
     @classmethod
     def from_long(
         cls,
-        frame: pd.DataFrame,
+        frame: Any,
         id: str = "id",
         time: str = "time",
         value: str = "value",
@@ -99,11 +108,15 @@ class Curves(Sample):
         domain: tuple[float, float] | None = None,
         periodic: bool = False,
     ) -> Self:
-        """Curves from a table with one row for each observation.
+        """Curves from a table (pandas, polars or Arrow) with one row for each observation.
 
         Ids keep their order of first appearance, and an id whose values are all missing stays, as an
         empty curve. Values at the same time in one curve are averaged.
         """
+        if not isinstance(frame := as_pandas(frame), pd.DataFrame):
+            raise ValueError(f"from_long needs a table with named columns, not a {type(frame).__name__}.")
+        if levels := [name for name in (id, time) if name in frame.index.names and name not in frame.columns]:
+            frame = frame.reset_index(levels)
         if absent := [column for column in (id, time, value) if column not in frame.columns]:
             raise ValueError(f"The table has no column {listing(absent)}. It has {listing(frame.columns, 20)}.")
         rows, ids = pd.factorize(frame[id])
@@ -259,15 +272,7 @@ class Curves(Sample):
         )
 
 
-def _split_wide(frame: pd.DataFrame) -> tuple[pd.DataFrame, Array | None, Array | None]:
-    """A wide table's values, its ids and the times that its headers name."""
-    if id_columns := [column for column in frame.columns if str(column).lower() == "id"]:
-        frame = frame.set_index(id_columns[0])
-    labels = index_ids(frame.columns)
-    times = None if labels is None else pd.to_numeric(pd.Series(labels, dtype=object), errors="coerce")
-    if times is not None and 0 < times.isna().sum() < len(times) / 2:
-        raise ValueError(
-            f"The headers are times, except {listing(frame.columns[times.isna()])}. "
-            "Make that column the index, or drop it."
-        )
-    return (frame, index_ids(frame.index), None if times is None or times.isna().any() else times.to_numpy(float))
+def _indexed_by_id(frame: pd.DataFrame) -> pd.DataFrame:
+    """A wide table whose column `id`, if it has one, is the index."""
+    found = [j for j, header in enumerate(frame.columns.get_level_values(0)) if str(header).lower() == "id"]
+    return frame.set_index(frame.columns[found[0]]) if found else frame

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import as_numbers, index_ids, listing
+from curvelearn.data.checks import as_numbers, id_texts, index_ids, listing
 from curvelearn.data.column import unwrapped
 from curvelearn.data.curves import Curves
 from curvelearn.data.sample import Sample
 from curvelearn.data.surfaces import Surfaces
+from curvelearn.data.tables import as_pandas, is_xarray, xarray_table
 
 Functions: TypeAlias = Curves | Surfaces
 Column: TypeAlias = Functions | Array
@@ -50,7 +51,7 @@ def as_inputs(X: Any, wanted: Mapping[str, Any] | None = None, categorical: Cont
     """
     if isinstance(X, Inputs):
         return X
-    raw, ids, named = _raw_columns(X)
+    raw, ids, named = _raw_columns(xarray_table(as_pandas(X)))
     for name in [name for name in raw if name.lower() == "id"]:
         ids = np.asarray(raw.pop(name))
     if len(raw) > MAX_COLUMNS:
@@ -106,7 +107,7 @@ def _gathered(column: Any) -> Any:
 
 
 def _as_column(name: str, column: Any, categorical: bool) -> Column:
-    column = _gathered(column)
+    column = _gathered(as_pandas(column))
     if isinstance(column, Curves | Surfaces):
         return column
     what = f"Input {name!r}"
@@ -157,9 +158,9 @@ def as_response(y: Any, what: str = "y") -> Functions:
         return y
     if y is None:
         raise ValueError(f"This model requires y to be passed, but the target {what} is None.")
-    if isinstance(y, pd.DataFrame):
-        return Curves(y)
-    values = as_numbers(y, what)
+    if isinstance(table := as_pandas(y), pd.DataFrame):
+        return Curves(table)
+    values = y if is_xarray(y) else as_numbers(y, what)
     if values.ndim not in (2, 3):
         raise ValueError(
             f"{what} must hold a curve for each row: Curves, or an array of shape (rows, points). "
@@ -181,7 +182,7 @@ def check_rows_match(columns: Mapping[str, Any]) -> Array | None:
     labelled = [(name, part.ids) for name, part in columns.items() if isinstance(part, Sample) and part.ids is not None]
     for name, ids in labelled[1:]:
         reference_name, reference = labelled[0]
-        if not np.array_equal(ids, reference) and (differ := ids.astype(str) != reference.astype(str)).any():
+        if not np.array_equal(ids, reference) and (differ := id_texts(ids) != id_texts(reference)).any():
             row = int(differ.argmax())
             raise ValueError(
                 f"The ids of the {reference_name} and the {name} disagree: row {row} is "
@@ -196,7 +197,7 @@ def check_paired(inputs: Inputs, other: Any, what: str) -> None:
     check_rows_match({f"input {name!r}": column for name, column in inputs.columns.items()} | {what: other})
     if inputs.ids is not None and (ids := getattr(other, "ids", None)) is not None:
         # A table's index need not be the curves' ids. If it is, in another order, the rows are surely mixed up.
-        own, theirs = inputs.ids.astype(str), ids.astype(str)
+        own, theirs = id_texts(inputs.ids), id_texts(ids)
         if (own != theirs).any() and np.array_equal(np.sort(own), np.sort(theirs)):
             raise ValueError(
                 f"X and the {what} have the same ids in different orders, from row {(own != theirs).argmax()}. "

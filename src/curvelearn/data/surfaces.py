@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import as_ids, as_numbers, as_times
+from curvelearn.data.checks import as_ids, as_numbers
+from curvelearn.data.headers import given_times, header_times
 from curvelearn.data.sample import Sample, joined_ids
+from curvelearn.data.tables import coordinate, is_xarray, rows_first
 
 
 class Surfaces(Sample):
@@ -17,16 +19,16 @@ class Surfaces(Sample):
 
     Parameters
     ----------
-    values : (n, h, w) array
+    values : (n, h, w) array or xarray DataArray
         NaN marks a point that was not observed.
     grid : pair of (h,) and (w,) arrays, optional
-        The coordinates along each axis; by default evenly spaced on [0, 1].
+        The coordinates along each axis; by default a DataArray's own, or else evenly spaced on [0, 1].
     ids : (n,) array, optional
         A label for each surface.
     name : str, optional
         A label for plots and messages.
-    axis_names : pair of str
-        Labels for the two axes.
+    axis_names : pair of str, optional
+        Labels for the two axes; by default a DataArray's dimensions, or else "u" and "v".
     """
 
     def __init__(
@@ -36,17 +38,21 @@ class Surfaces(Sample):
         *,
         ids: Any = None,
         name: str | None = None,
-        axis_names: tuple[str, str] = ("u", "v"),
+        axis_names: tuple[str, str] | None = None,
     ) -> None:
+        coordinates: list[pd.Index | None] = [None, None]
+        if is_xarray(values) and values.ndim == 3:
+            values, name = rows_first(values), name or (None if values.name is None else str(values.name))
+            labels, *coordinates = (coordinate(values, dim) for dim in values.dims)
+            ids, axis_names = labels if ids is None else ids, axis_names or (str(values.dims[1]), str(values.dims[2]))
         array = as_numbers(values, name or "values")
         if array.ndim != 3 or 0 in array.shape[1:]:
             raise ValueError(
                 f"Surfaces needs values of shape (surfaces, height, width), but they have shape {array.shape}."
             )
-        self.default_grid = grid is None
-        if grid is None:
-            grid = [np.linspace(0, 1, size) for size in array.shape[1:]]
-        axes = [as_times(axis, "grid") for axis in grid]
+        found = [header_times(axis) for axis in coordinates] if grid is None else [given_times(axis) for axis in grid]
+        self.default_grid = not any(found)
+        axes = [times.grid if times else np.linspace(0, 1, array.shape[1 + k]) for k, times in enumerate(found)]
         sizes = tuple(map(len, axes))
         if sizes != array.shape[1:]:
             raise ValueError(
@@ -60,7 +66,7 @@ class Surfaces(Sample):
             if (ordered != axis).any():
                 array, axes[position] = array.take(order, position + 1), ordered
         self._values, self.grid = array, (axes[0], axes[1])
-        self.ids, self.name, self.axis_names = as_ids(ids, len(array)), name, axis_names
+        self.ids, self.name, self.axis_names = as_ids(ids, len(array)), name, axis_names or ("u", "v")
 
     @property
     def values(self) -> Array:

@@ -20,6 +20,7 @@ from curvelearn.data.column import unwrapped
 from curvelearn.data.inputs import Inputs, check_paired
 from curvelearn.data.notices import holding_warnings
 from curvelearn.data.sample import Sample
+from curvelearn.data.tables import as_pandas, is_xarray, rows_first
 from curvelearn.encoded.dataset import as_weights
 from curvelearn.models.base import as_seed
 from curvelearn.models.scoring import r_squared
@@ -199,6 +200,7 @@ class SiteStore:
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, by: Any = None) -> float:
         """R² over the observed points of all the sites, pooled; with several responses, the mean of theirs."""
         inputs, sites = self._deal(X, by)
+        y = for_each_response(y, _divisible)
         responses = y if isinstance(y, Mapping) else {None: y}
         for response in responses.values():
             check_paired(inputs, response, "response")
@@ -219,7 +221,7 @@ class SiteStore:
 
     def _call(self, method: str, X: Any, by: Any, options: dict[str, Any]) -> Any:
         inputs, sites = self._deal(X, by)
-        options = {name: for_each_response(value, unwrapped) for name, value in options.items()}
+        options = {name: for_each_response(value, _divisible) for name, value in options.items()}
         for name, value in options.items():
             for part in value.values() if isinstance(value, Mapping) else [value]:
                 if _by_row(part):
@@ -284,6 +286,13 @@ def _by_site(messages: dict[str, list[str]]) -> Iterator[str]:
         yield from (f"For the rows of site {site!r}: {message}" for message in messages[site])
     if rest := sites[MAX_WARNED_SITES:]:
         yield f"There are warnings of that kind for {len(rest):,} more of the sites: {listing(rest)}."
+
+
+def _divisible(value: Any) -> Any:
+    """An argument in a form whose rows can be dealt out to the sites."""
+    if is_xarray(value) and value.ndim > 1:
+        return rows_first(value)
+    return unwrapped(as_pandas(value))
 
 
 def _by_row(value: Any) -> bool:
