@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
@@ -14,6 +13,7 @@ from curvelearn._typing import Array
 from curvelearn.data.checks import listing, warn
 from curvelearn.data.inputs import Functions, Inputs
 from curvelearn.data.sample import Sample
+from curvelearn.data.tables import take_rows
 from curvelearn.encoded.dataset import MIN_ROWS
 from curvelearn.encoded.splits import Fold, make_folds
 from curvelearn.functional.fpca import FPCA
@@ -76,8 +76,8 @@ class Problem:
 
     def _as_given(self, rows: Array) -> Any:
         """Rows of X in the form that the user gave, which a pipeline may rely on."""
-        if isinstance(self.X, pd.DataFrame | pd.Series):
-            return self.X.iloc[rows]
+        if (table := take_rows(self.X, rows)) is not None:
+            return table
         if isinstance(self.X, Mapping):
             return self.inputs[rows].columns
         return self.X[rows] if isinstance(self.X, Sample) else np.asarray(self.X)[rows]

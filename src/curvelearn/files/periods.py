@@ -5,12 +5,13 @@ from typing import Any
 
 import pandas as pd
 
+from curvelearn.data.tables import as_pandas
 from curvelearn.files.cases import Cases
 from curvelearn.files.reading import read_files
 
 
 def cut_periods(
-    log: pd.DataFrame,
+    log: Any,
     response: str | Sequence[str],
     *,
     time: str | Sequence[str] | None = None,
@@ -44,7 +45,7 @@ def cut_periods(
     -------
     Cases, with `.X` and `.y`. Its `read` cuts a new log the same way, and `to_frame` stamps predictions.
     """
-    if not isinstance(log, pd.DataFrame):
+    if not isinstance(log := as_pandas(log), pd.DataFrame):
         raise ValueError(f"log must be a DataFrame, not {type(log).__name__}. For a file, use read_files.")
     if time is None:
         if not isinstance(log.index, pd.DatetimeIndex):

@@ -9,6 +9,7 @@ import pandas as pd
 from curvelearn._typing import Array
 from curvelearn.data.checks import listing
 from curvelearn.data.inputs import Column
+from curvelearn.data.tables import as_pandas
 from curvelearn.files import matching
 from curvelearn.files.formats import open_file
 from curvelearn.files.layouts import table_variables
@@ -23,11 +24,12 @@ def open_variables(
     files: Any, settings: FileSettings, recipe: Recipe | None = None
 ) -> tuple[dict[str, list[Variable]], Log | None]:
     """The variables of the files by name, none of them read yet, and the log if the files are one."""
+    files = as_pandas(files)
     files = [files] if isinstance(files, str | os.PathLike | pd.DataFrame) else files
     named = list(files.items()) if isinstance(files, Mapping) else [(None, file) for file in files]
     if not named:
         raise ValueError("Give at least one file.")
-    opened = [part for name, file in named for part in open_file(file, settings, name)]
+    opened = [part for name, file in named for part in open_file(as_pandas(file), settings, name)]
     tables = [part for part in opened if isinstance(part, Table)]
     arrays = [part for part in opened if isinstance(part, Variable)]
     if settings.period:
