@@ -80,7 +80,8 @@ class _Run:
         for position, task in list(self.suspects.items()):
             yield from self._drain(iter([(position, task)]), 1)
         yield from ((position, WorkerDied()) for position in self.suspects)
-        for position, *_ in chain(self.running.values(), tasks):
+        stranded = ((own.position, own.task) for own in self.running.values())
+        for position, _ in chain(stranded, tasks):
             if position not in self.suspects:
                 yield position, NoWorkerLeft()
 

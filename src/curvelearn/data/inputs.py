@@ -146,6 +146,8 @@ def _is_numeric(series: pd.Series) -> bool:
 
 def as_categories(column: Any) -> Array:
     """Labels as text, None where missing; 3 and 3.0 are one label."""
+    if isinstance(column, pd.Series) and column.dtype.kind in "iu":
+        column = column.array  # or pandas mutes RuntimeWarning for the whole process while it builds an index
     codes, levels = pd.factorize(column)
     texts = [str(int(level)) if isinstance(level, float) and level.is_integer() else str(level) for level in levels]
     return np.array([*texts, None], dtype=object)[codes]
