@@ -323,9 +323,9 @@ def test_dask_gives_the_same_models_though_a_worker_is_killed(many, cluster, tmp
 def test_the_active_client_is_used_and_a_deadly_task_fails_alone(cluster):
     with cluster.get_client():
         assert next(run_tasks([os.getpid])).value != os.getpid()
-        finished = sorted(run_tasks([partial(os._exit, 1), *(partial(pow, k, 2) for k in range(70))]))
-    assert "died" in str(finished[0].error)
-    assert [one.value for one in finished[1:]] == [k * k for k in range(70)]
+        finished = sorted(run_tasks([partial(os._exit, 1) if k in (0, 2) else partial(pow, k, 2) for k in range(70)]))
+    assert "died" in str(finished[0].error) and "died" in str(finished[2].error)
+    assert [one.value for one in finished] == [None if k in (0, 2) else k * k for k in range(70)]
 
 
 def test_workers_that_die_for_good_end_the_run_and_name_the_site(tmp_path, monkeypatch, caplog):

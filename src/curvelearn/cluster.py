@@ -20,10 +20,11 @@ PATIENCE = "30s"  # for a worker to come back once the last has died
 
 
 class WorkerDied(ValueError):
-    """The process that ran a task died."""
+    """The process that ran a task died. Any arguments are further sentences of the message."""
 
     def __str__(self) -> str:
-        return "Its worker process died, most often for want of memory. Use fewer workers, or give them more."
+        cause = "Its worker process died, most often for want of memory. Use fewer workers, or give them more."
+        return " ".join([cause, *self.args])
 
 
 class NoWorkerLeft(ValueError):
@@ -52,6 +53,7 @@ class _Submitted(NamedTuple):
     position: int
     task: Task
     future: Any
+    worker: str | None  # the only one that may run it
 
 
 class _Run:
@@ -59,7 +61,8 @@ class _Run:
 
     Left alone, Dask hands a deadly task to four workers in turn, and waits for ever if they are not replaced. So the
     tasks of a worker that died are withdrawn as suspects, and run when the others are done: together, as most deaths
-    are accidents, and after a second death each alone.
+    are accidents, and after a second death each alone. A suspect is tied to one worker. Otherwise Dask would start
+    it on another before it could be withdrawn, and an innocent task there would take the blame.
     """
 
     def __init__(self, client: Any) -> None:
@@ -69,6 +72,7 @@ class _Run:
         self.patience = utils.parse_timedelta(config.get("distributed.scheduler.no-workers-timeout") or PATIENCE)
         self.running: dict[Future[Any], _Submitted] = {}
         self.suspects: dict[int, Task] = {}  # until they end
+        self.workers: list[str] = []
         self.polled = time.monotonic()
         self.empty_since = math.inf  # when the cluster was first seen with all its workers dead
 
@@ -79,7 +83,8 @@ class _Run:
             yield from self._drain(iter(list(self.suspects.items())), at_once)
         for position, task in list(self.suspects.items()):
             yield from self._drain(iter([(position, task)]), 1)
-        yield from ((position, WorkerDied()) for position in self.suspects)
+        also = ["No worker came back, so it may only have shared one. Restart the cluster."] * self._deserted()
+        yield from ((position, WorkerDied(*also)) for position in self.suspects)
         stranded = ((own.position, own.task) for own in self.running.values())
         for position, _ in chain(stranded, tasks):
             if position not in self.suspects:
@@ -103,14 +108,22 @@ class _Run:
         async def fetched() -> Any:  # in the background: a result that died with its worker is waited for again
             return await self.client.gather(future, asynchronous=True)
 
-        future = self.client.submit(task, pure=False)
+        worker = self._next_worker() if position in self.suspects else None
+        future = self.client.submit(task, pure=False, workers=worker)
         fetch = run_coroutine_threadsafe(fetched(), self.client.loop.asyncio_loop)
-        self.running[fetch] = _Submitted(position, task, future)
+        self.running[fetch] = _Submitted(position, task, future, worker)
+
+    def _next_worker(self) -> str | None:
+        """Each worker in turn, once there is one. None if none comes back."""
+        while not self.workers and not self._deserted():
+            time.sleep(POLL_SECONDS)
+            self._poll()
+        return self.workers[len(self.running) % len(self.workers)] if self.workers else None
 
     def _collect(self, fetch: Future[Any]) -> Iterator[Ended]:
         from distributed import KilledWorker
 
-        position, task, future = self.running.pop(fetch)
+        position, task, future, _ = self.running.pop(fetch)
         error = fetch.exception()
         if isinstance(error, KilledWorker):
             self.suspects[position] = task
@@ -124,16 +137,21 @@ class _Run:
         """Withdraw the tasks of workers that died, and note whether any worker is left."""
         if self.client.status != "running":
             raise CancelledError
+        self.workers = list(self.client.nthreads())  # before the events, so that a missing worker has its event
         events = (event for _, event in self.client.get_events("all"))
         removals = [event for event in events if event.get("action") == "remove-worker"]
         blamed = {key for event in removals if not event["expected"] for key in event["processing-tasks"]}
-        for fetch, (position, task, future) in list(self.running.items()):
-            if future.key in blamed and future.status == "pending":
+        for fetch, (position, task, future, worker) in list(self.running.items()):
+            is_stuck = worker and self.workers and worker not in self.workers
+            if not fetch.done() and (future.key in blamed or is_stuck):
                 del self.running[fetch]
                 future.release()
-                self.suspects[position] = task
+                if future.key in blamed:
+                    self.suspects[position] = task
+                else:
+                    self._submit(position, task)
         # A cluster that has had no worker yet, or that retired its last, may be waiting in a queue for one.
-        is_staffed = not removals or removals[-1]["expected"] or self.client.nthreads()
+        is_staffed = not removals or removals[-1]["expected"] or self.workers
         self.polled = time.monotonic()
         self.empty_since = math.inf if is_staffed else min(self.empty_since, self.polled)
 
