@@ -11,7 +11,9 @@ import numpy as np
 import pandas as pd
 
 from curvelearn._typing import Array
+from curvelearn.data.notices import hold
 from curvelearn.data.rows import row_blocks
+from curvelearn.data.tables import as_pandas
 
 
 def listing(items: Iterable[Any], most: int = 5) -> str:
@@ -22,6 +24,8 @@ def listing(items: Iterable[Any], most: int = 5) -> str:
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the user's own line, however deep in the package the cause was found."""
+    if hold(message, category):
+        return
     modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe()))
     depth = sum(1 for _ in takewhile(lambda module: module.startswith("curvelearn."), modules))
     warnings.warn(message, category, stacklevel=depth + 1)
@@ -104,10 +108,17 @@ def as_ids(ids: Any, n_rows: int) -> Array | None:
     """One id for each row, or None."""
     if ids is None:
         return None
-    array = ids if isinstance(ids, np.ndarray) else pd.Index(ids).to_numpy()
+    array = ids if isinstance(ids, np.ndarray) else pd.Index(as_pandas(ids)).to_numpy()
     if array.shape != (n_rows,):
         raise ValueError(f"There are {n_rows} rows but ids has shape {array.shape}. Give one id a row.")
     return array
+
+
+def id_texts(ids: Array) -> Array:
+    """Ids as text, to compare them whatever their types. Those of a MultiIndex are tuples."""
+    if ids.dtype != object:
+        return ids.astype(str)
+    return np.array([str(tuple(map(str, label)) if isinstance(label, tuple) else label) for label in ids], dtype=str)
 
 
 def index_ids(index: pd.Index) -> Array | None:
