@@ -21,6 +21,7 @@ def compare(
     baseline: Annotated[str | None, typer.Option(metavar="NAME", help="The model to test the others against.")] = None,
     folds: Annotated[int, typer.Option(min=2, metavar="N", help="Folds of the cross-validation.")] = 5,
     repeats: Annotated[int, typer.Option(min=1, metavar="N", help="Times to reshuffle the folds.")] = 1,
+    outliers: options.Outliers = None,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
     seed: options.Seed = 0,
@@ -36,13 +37,14 @@ def compare(
     options.check_workers(jobs, scheduler)
     options.check_outputs([out], files)
     options.check_table_name(out)
+    options.check_outliers(outliers)
     names = model_names("--models", [models])
     cases = read_cases(files, options.split(response), reading)
     with progress_bar("Comparing"):
         result = cl.compare(
             cases.X,
             cases.y,
-            models=names,
+            models={name: cl.make_model(name, outliers=outliers or "auto") for name in names},
             groups=cases.groups,
             time_ordered=cases.time_ordered,
             folds=folds,

@@ -22,6 +22,7 @@ def fit(
     out: Annotated[str, typer.Option(metavar="PATH", help="Where to save the model: a file, or with --by a folder.")],
     model: Annotated[str, typer.Option(metavar="NAMES", help=f"One or more of: {', '.join(MODELS)}.")] = "auto",
     effort: Annotated[str, typer.Option(metavar="low|normal|high", help="Trade time for accuracy.")] = "normal",
+    outliers: options.Outliers = None,
     seed: options.Seed = 0,
     report: Annotated[str | None, typer.Option(metavar="FILE", help="Also write a one-page HTML report.")] = None,
     by: Annotated[str | None, typer.Option(metavar="NAME", help="Fit one model for each site in this column.")] = None,
@@ -37,7 +38,8 @@ def fit(
         raise ValueError("--jobs and --scheduler share out the sites of --by. Add --by COLUMN, or leave them out.")
     else:
         options.check_outputs([out, report], files)
-    estimator = new_model(model, effort, seed)
+    options.check_outliers(outliers)
+    estimator = new_model(model, effort, seed).set_params(outliers=outliers or "auto")
     cases = read_cases(files, options.split(response), reading | {"by": by})
     if by:
         fit_sites(estimator, cases, out, jobs, scheduler)
@@ -93,7 +95,9 @@ def _looks_coded(column: Any) -> bool:
 
 
 def fit_cases(estimator: Any, cases: "Cases") -> None:
-    with progress_bar("Fitting"):
+    from curvelearn.data.notices import holding_warnings
+
+    with progress_bar("Fitting"), holding_warnings(cl.OutlierWarning):  # the summary lists them
         estimator.set_params(time_ordered=cases.time_ordered).fit(cases.X, cases.y, groups=cases.groups)
     estimator.recipe_ = cases.recipe
     say(f"\n{estimator.summary()}")

@@ -26,6 +26,10 @@ Response = Annotated[list[str], typer.Option(metavar="NAMES", help="The curve to
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="The same seed gives the same result.")]
 Band = Annotated[float | None, typer.Option(metavar="LEVEL", help="Add a band with this coverage, such as 0.9.")]
 Simultaneous = Annotated[bool, typer.Option("--simultaneous", help="The band holds whole curves, not single points.")]
+Outliers = Annotated[
+    str | None,
+    typer.Option(metavar="auto|keep", help="Treat bad readings as gaps, which is the default, or keep them."),
+]
 Jobs = Annotated[int | None, typer.Option(metavar="N", help="Fits to run at once here, or -1 for one a core.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the fits on this Dask cluster.")]
 
@@ -90,6 +94,11 @@ def reads_files(shared: dict[str, Any]) -> Callable[[Callable[..., None]], Calla
 def split(values: Iterable[str]) -> list[str]:
     """The names in a repeated or comma-separated option. A name that holds a comma goes in double quotes."""
     return [name.strip() for row in csv.reader(values, skipinitialspace=True) for name in row if name.strip()]
+
+
+def check_outliers(outliers: str | None) -> None:
+    if outliers not in (None, "auto", "keep"):
+        raise ValueError(f"--outliers must be 'auto' or 'keep', not {outliers!r}.")
 
 
 def check_band(level: float | None, simultaneous: bool) -> None:

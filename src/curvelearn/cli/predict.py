@@ -32,6 +32,7 @@ def predict(
     given: Given = False,
     given_until: GivenUntil = None,
     at: Annotated[str | None, typer.Option(metavar="TIMES", help="Predict at these times, as in 0,6,12.")] = None,
+    outliers: options.Outliers = None,
     *,
     reading: dict[str, Any],
 ) -> None:
@@ -43,13 +44,14 @@ def predict(
     times = None if at is None else options.split([at])
     write = partial(write_predictions, out=out, level=band, simultaneous=simultaneous, at=times)
     needs_blend = band is not None or given or given_until is not None
-    apply_saved(write, model_file, needs_blend, files, reading, given, given_until)
+    apply_saved(write, model_file, needs_blend, outliers, files, reading, given, given_until)
 
 
 def apply_saved(
     work: Callable[[Any, "Cases"], None],
     model_file: str,
     needs_blend: bool,
+    outliers: str | None,
     files: list[Any],
     reading: dict[str, Any],
     response: bool,
@@ -59,8 +61,10 @@ def apply_saved(
     from curvelearn.serving.forecast import with_lags_filled
     from curvelearn.sites.store import StoreChanged
 
+    options.check_outliers(outliers)
+
     def attempt() -> None:
-        model = load_model(model_file, needs_blend)
+        model = load_model(model_file, needs_blend, outliers)
         cases, left_out = with_a_model(model, _read_as_fitted(model, files, reading, response, until))
         left_out += without_refused_sites(model, cases, lambda rows: work(model, with_lags_filled(model, rows)))
         fail_if_left_out(left_out)
@@ -70,7 +74,7 @@ def apply_saved(
             return attempt()
 
 
-def load_model(path: str, needs_blend: bool) -> Any:
+def load_model(path: str, needs_blend: bool, outliers: str | None) -> Any:
     # Importing this first also spares loading from importing every kind of model in search of the recipe's classes.
     from curvelearn.serving.saved import typical
 
@@ -80,6 +84,10 @@ def load_model(path: str, needs_blend: bool) -> Any:
             f"{path} holds a {type(typical(model)).__name__}, which has no bands and takes no --given. Fit it with "
             "curvelearn fit, or in Python inside CurveRegressor(models=[...])."
         )
+    if outliers and isinstance(model, cl.SiteStore):
+        model.outliers = outliers
+    elif outliers:
+        model.set_params(outliers=outliers)
     return model
 
 

@@ -17,20 +17,22 @@ def score(
     files: options.Files,
     band: options.Band = None,
     simultaneous: options.Simultaneous = False,
+    outliers: options.Outliers = None,
     *,
     reading: dict[str, Any],
 ) -> None:
     """Score a saved model against new actuals."""
     options.check_band(band, simultaneous)
     work = partial(say_scores, level=band, simultaneous=simultaneous)
-    apply_saved(work, model_file, band is not None, files, reading, response=True)
+    apply_saved(work, model_file, band is not None, outliers, files, reading, response=True)
 
 
 def say_scores(model: Any, cases: "Cases", level: float | None, simultaneous: bool = False) -> None:
     from curvelearn.serving.scores import scores
 
     for name, result in scores(model, cases, level, simultaneous).items():
-        say(f"{name}: {result.n_curves:,} curves, {result.n_points:,} observed points")
+        left_out = f", and {result.n_bad:,} left out as bad readings" * bool(result.n_bad)
+        say(f"{name}: {result.n_curves:,} curves, {result.n_points:,} observed points{left_out}")
         rows = [
             ("RMSE", f"{result.rmse:.5g}"),
             ("RMSE of the mean curve", f"{result.mean_curve_rmse:.5g}"),

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -12,32 +12,62 @@ from sklearn.utils.validation import has_fit_parameter
 from curvelearn._typing import Array
 from curvelearn.data.checks import listing, warn
 from curvelearn.data.inputs import Functions, Inputs
+from curvelearn.data.notices import holding_warnings
 from curvelearn.data.sample import Sample
 from curvelearn.data.tables import take_rows
-from curvelearn.encoded.dataset import MIN_ROWS
+from curvelearn.encoded.dataset import MIN_ROWS, Dataset
 from curvelearn.encoded.splits import Fold, make_folds
 from curvelearn.functional.fpca import FPCA
 from curvelearn.functional.observations import Observations
 from curvelearn.functional.support import support_of
 from curvelearn.models.base import CurveModel
+from curvelearn.preprocessing.outliers import warn_of_outliers
+from curvelearn.preprocessing.screening import RESPONSE
 
 
 @dataclass(frozen=True)
 class Problem:
-    """The inputs, both as the user gave them and as checked, and one response."""
+    """The inputs, both as the user gave them and as checked, and one response.
+
+    scored : the response less its bad readings. Each model is fitted to `y`, and does with those what it will
+    rows : those to split, which have a response and are not copies
+    """
 
     X: Any
     inputs: Inputs
     y: Functions
+    scored: Functions
+    rows: Array
     groups: Array
     weights: Array
 
-    def splits(self, folds: int, repeats: int, time_ordered: bool, seed: int) -> list[Fold]:
-        seen = self.y.n_observed > 0
+    @classmethod
+    def of(
+        cls, X: Any, inputs: Inputs, y: Functions, groups: Array, weights: Array, time_ordered: bool, screens: bool
+    ) -> Self:
+        """The rows as a model takes them, so that repeats share a split and bad readings are not scored."""
+        seen = y.n_observed > 0
         if not seen.all():
-            message = f"The response has no observed value for {listing(self.y.labels[~seen])}, so they are not scored."
-            warn(message)
-        rows = np.flatnonzero(seen & (self.weights > 0))
+            warn(f"The response has no observed value for {listing(y.labels[~seen])}, so they are not scored.")
+        rows = np.flatnonzero(seen & (weights > 0))
+        if len(rows) < MIN_ROWS or not np.ptp(groups[rows]):
+            return cls(X, inputs, y, y, rows, groups, weights)  # `splits` says what is lacking
+        with holding_warnings():
+            data = Dataset.build(inputs, y, groups, weights, time_ordered, 0, screens)
+        screening, groups, merged = data.source.screening, groups.copy(), weights.copy()
+        groups[data.rows] = data.groups
+        if data.source.n_copies:
+            merged[data.rows] = data.weights if np.ptp(data.weights) > 1e-9 else 1.0
+        if RESPONSE in screening.found:
+            warn_of_outliers({y.name or "response": screening.found[RESPONSE]}, "left out of the scores")
+        return cls(X, inputs, y, screening.without_found(inputs, y)[1], data.rows, groups, merged)
+
+    @property
+    def n_bad(self) -> int:
+        return int(self.y.n_observed.sum() - self.scored.n_observed.sum())
+
+    def splits(self, folds: int, repeats: int, time_ordered: bool, seed: int) -> list[Fold]:
+        rows = self.rows
         count, least = len(np.unique(self.groups[rows])), 4 if time_ordered else 2
         rng, splits = np.random.default_rng(seed), []
         for _ in range(repeats if count >= least else 0):
@@ -51,13 +81,13 @@ class Problem:
 
     def score(self, model: Any, fold: Fold) -> dict[str, Any]:
         """The held-out error of a fresh copy of the model; with no model, that of the mean curve."""
-        start, seen = time.perf_counter(), Observations(self.y[fold.test])
+        start, seen = time.perf_counter(), Observations(self.scored[fold.test])
         predicted = self._mean_curve(fold, seen) if model is None else self._predicted(clone(model), fold, seen)
         seconds, rmse = time.perf_counter() - start, seen.rmse(predicted, self.weights[fold.test])
         return {"rmse": rmse, "seconds": seconds, "n_train": len(fold.train), "n_test": len(fold.test)}
 
     def _mean_curve(self, fold: Fold, seen: Observations) -> Array:
-        fpca = FPCA.fit(self.y[fold.train], "response")
+        fpca = FPCA.fit(self.scored[fold.train], "response")
         return seen.of(np.broadcast_to(fpca.mean, (len(fold.test), fpca.support.size)), fpca.support)
 
     def _predicted(self, model: Any, fold: Fold, seen: Observations) -> Array:

@@ -19,6 +19,7 @@ from curvelearn.encoded.dataset import as_weights
 from curvelearn.encoded.splits import group_codes
 from curvelearn.models.base import CurveModel, OutsideRangeWarning, as_seed
 from curvelearn.parallel import map_tasks
+from curvelearn.preprocessing.outliers import OutlierWarning
 
 MAX_REPEATS = 1_000
 
@@ -68,8 +69,9 @@ def compare(
     A DataFrame with a row for each model and a last one for the mean curve. Its columns are the mean held-out
     `rmse`, its standard deviation `std` over the splits, the `seconds` of one fit and prediction, the `difference`
     in RMSE from the baseline (negative is better) and its two-sided `p_value`. With several responses, the
-    index is (response, model). `attrs` holds the `baseline`, the `test`, the `scheme`, and every split's
-    scores: `pd.DataFrame(table.attrs["splits"])`.
+    index is (response, model). `attrs` holds the `baseline`, the `test`, the `scheme`, every split's scores
+    (`pd.DataFrame(table.attrs["splits"])`), and `n_bad`: how many bad readings the scores leave out. That is none if
+    every model has `outliers="keep"`.
     """
     check_choice("time_ordered", time_ordered, (False, True))
     check_choice("test", test, ("corrected", "plain"))
@@ -85,7 +87,8 @@ def compare(
     check_choice("baseline", baseline, [*estimators, MEAN_CURVE])
 
     records, tasks = [], []
-    for name, problem in _problems(X, y, groups, sample_weight, estimators).items():
+    problems = _problems(X, y, groups, sample_weight, estimators, time_ordered)
+    for name, problem in problems.items():
         for number, fold in enumerate(problem.splits(folds, repeats, time_ordered, seed)):
             for label, model in (estimators | {MEAN_CURVE: None}).items():
                 records.append(
@@ -93,8 +96,8 @@ def compare(
                 )
                 tasks.append(partial(problem.score, model, fold))
     names = [f"Model {record['model']!r}" for record in records]
-    # The most extreme row is always outside the range of the split that tests it.
-    with holding_warnings(OutsideRangeWarning):
+    # The most extreme row is always outside the range of the split that tests it, and bad readings are named.
+    with holding_warnings(OutsideRangeWarning), holding_warnings(OutlierWarning):
         for position, score in enumerate(map_tasks(tasks, n_jobs, scheduler, names)):
             records[position] |= score
             progress.report("Comparing", position + 1, len(tasks))
@@ -107,22 +110,26 @@ def compare(
         table = _summary(scores, baseline, test)
     scheme = "forward in time" if time_ordered else "random" if groups is None else "grouped"
     table.attrs = {"baseline": baseline, "test": test, "scheme": scheme, "splits": records}
+    table.attrs["n_bad"] = sum(problem.n_bad for problem in problems.values())
     return table
 
 
-def _problems(X: Any, y: Any, groups: Any, sample_weight: Any, estimators: dict[str, Any]) -> dict[Any, Problem]:
+def _problems(
+    X: Any, y: Any, groups: Any, sample_weight: Any, estimators: dict[str, Any], time_ordered: bool
+) -> dict[Any, Problem]:
     """Each response by its name, checked before any model is fitted."""
     inputs, several = as_inputs(X), isinstance(y, Mapping)
     if several and not y:
         raise ValueError("y is an empty dict. Give at least one response.")
     codes, weights, problems = group_codes(groups, len(inputs)), as_weights(sample_weight, len(inputs)), {}
+    screens = any(getattr(model, "outliers", "auto") == "auto" for model in estimators.values())
     for name, values in y.items() if several else [(None, y)]:
         response = as_response(values, f"Response {name!r}" if several else "y")
         check_paired(inputs, response, "response")
         for model in estimators.values():
             if isinstance(model, CurveModel):
                 model._check(inputs, response)
-        problems[name] = Problem(X, inputs, response, codes, weights)
+        problems[name] = Problem.of(X, inputs, response, codes, weights, time_ordered, screens)
     return problems
 
 

@@ -20,6 +20,7 @@ from curvelearn.preprocessing.screening import RESPONSE, Screening
 from curvelearn.preprocessing.site_scales import SiteScale, divided, input_scales
 
 MIN_ROWS = 4
+NAMED_GROUPS = "groups kept whole"
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,14 +29,14 @@ class Source:
 
     inputs : all of them, with gaps in place of bad readings
     n_copies : rows that repeat another, which has taken their weight
-    linked : whether the groups are sets of near-duplicates, which the user did not name
+    grouping : what the groups are, in words; empty if each row stands alone
     """
 
     inputs: Inputs
     screening: Screening
     bounds: tuple[float, float]
+    grouping: str
     n_copies: int = 0
-    linked: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +95,9 @@ class Dataset:
         if np.ptp(codes[rows]) == 0:
             raise ValueError("All rows are in one group, so none can be held out. Give two or more groups, or none.")
         used, y = _taken(inputs, rows), _taken(y, rows)
-        source = Source(inputs, screening, response_bounds("auto", y))
+        source = Source(
+            inputs, screening, response_bounds("auto", y), NAMED_GROUPS * (len(np.unique(codes[rows])) < len(rows))
+        )
         site_scale = SiteScale.find(y, used) if scales_sites else None
         if site_scale:
             y = divided(y, site_scale.factors(used))
@@ -102,10 +105,10 @@ class Dataset:
         response = ResponseCode.fit(y, site_scale)
         encoded = encoder.encode(used), *response.encode(y), weights[rows] / weights[rows].mean()
         data = cls(encoder, response, *encoded, codes[rows], rows, time_ordered, seed, source)
-        return data._without_repeats(links=groups is None and not time_ordered)
+        return data._without_repeats()
 
-    def _without_repeats(self, links: bool) -> Self:
-        """Each copy merged into its first row and, if `links`, each set of near-duplicates made a group."""
+    def _without_repeats(self) -> Self:
+        """Each copy merged into its first row and, if there are no groups, each set of near-duplicates made one."""
         features, scalars = self.features, self.features.scalars
         if not self.time_ordered:  # a row that is entered twice may get a new running number
             scalars = np.delete(scalars, [self.encoder.blocks[name].start for name in self.encoder.growing], axis=1)
@@ -113,17 +116,18 @@ class Dataset:
         inputs = sum(projected(table, seed) for seed, table in enumerate(tables))
         keys = [*thinned(scalars, MAX_NEAR_ROWS).T, *(scores[:MAX_NEAR_ROWS, :1].round(6) for scores in tables[1:])]
         distinct = max((len(np.unique(key)) for key in keys), default=0)
-        repeats = find_repeats(np.asarray(inputs), projected(self.values, len(tables)), self._informative(), distinct)
+        responses, links = projected(self.values, len(tables)), not (self.time_ordered or self.source.grouping)
+        repeats = find_repeats(np.asarray(inputs), responses, self._informative(), distinct, links)
         firsts = np.flatnonzero(repeats.originals == np.arange(len(self)))
-        linked = links and bool((repeats.twins != repeats.originals).any())
-        if (len(firsts) == len(self) and not linked) or np.ptp(self.groups[firsts]) == 0:
+        merged = replace(self, source=replace(self.source, n_copies=len(self) - len(firsts)))
+        if (repeats.twins != repeats.originals).any():
+            source = replace(merged.source, grouping="near-duplicate rows kept together")
+            merged = replace(merged, groups=repeats.twins, source=source)
+        if len(firsts) == len(self):
+            return merged
+        if not np.ptp(merged.groups[firsts]):
             return self
-        merged = replace(
-            self,
-            weights=np.bincount(repeats.originals, self.weights, len(self)),
-            groups=repeats.twins if linked else self.groups,
-            source=replace(self.source, n_copies=len(self) - len(firsts), linked=linked),
-        )
+        merged = replace(merged, weights=np.bincount(repeats.originals, self.weights, len(self)))
         return merged[firsts]
 
     def _informative(self) -> Array:

@@ -11,8 +11,9 @@ from curvelearn.encoded.dataset import Dataset
 from curvelearn.encoded.features import Features
 from curvelearn.storage import storable
 
-# In training ranges. Forward validation reaches half a range ahead, and a longer run has never been put to the test.
-TESTED_LIMIT, LINE_LIMIT = 2 / 3, 3.0
+# In training ranges. Forward validation reaches half of all the rows ahead, so a longer run was never put to the test.
+TESTED_LIMIT, LINE_LIMIT = 0.75, 3.0
+FULL = 2 / 3  # the share of a limit for which the inputs count fully
 WAVES, COMPONENTS, INPUT_SCORES, MAX_ROWS = 8, 3, 4, 2_000
 MOST_EXCESS = 0.25  # the prediction no longer depends on the inputs there, so its band stops widening
 CHANCE = 0.01
@@ -23,7 +24,7 @@ CHANCE = 0.01
 class Horizon:
     """The inputs that only grow: their `names`, `columns` of `Features.scalars`, and training range.
 
-    limit : the distance beyond the range, in ranges, at which they no longer count. They count fully for half of it
+    limit : the distance beyond the range, in ranges, at which they no longer count. They fade out before it
     continues : whether their effect goes on beyond the range, or is held as it was at the edge
     """
 
@@ -62,11 +63,11 @@ class Horizon:
         """(n,) how much the inputs count, from one down to zero."""
         if not self.limit:
             return np.zeros(len(features))
-        return np.clip(2 - 2 * self.distances(features).max(axis=1) / self.limit, 0, 1)
+        return np.clip((1 - self.distances(features).max(axis=1) / self.limit) / (1 - FULL), 0, 1)
 
     def excess(self, features: Features) -> dict[str, Array]:
         """For each input that has an effect, how far each row lies beyond where any such effect was tested."""
-        beyond = np.clip(self.distances(features) - max(self.limit, TESTED_LIMIT), 0, MOST_EXCESS)
+        beyond = np.clip(self.distances(features) - FULL * max(self.limit, TESTED_LIMIT), 0, MOST_EXCESS)
         return dict(zip(self.names, beyond.T, strict=True)) if self.limit else {}
 
     def held(self, features: Features) -> Features:

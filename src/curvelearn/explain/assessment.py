@@ -37,6 +37,7 @@ class Assessment:
     rmse, mean_curve_rmse : root mean squared errors of the model, and of the training curves' mean
     scheme : how the rows were held out, in words
     refitted : whether copies of the model had to be fitted again
+    n_bad : how many bad readings of the response are left out of every score
     highest_level : the highest level of band that the data can support; 0 for a model with no bands
     """
 
@@ -45,12 +46,14 @@ class Assessment:
     rmse: float
     mean_curve_rmse: float
     scheme: str
+    n_bad: int
     refitted: bool = False
 
     def __repr__(self) -> str:
+        left_out = f"; {self.n_bad:,} bad readings left out" * bool(self.n_bad)
         return (
             f"Assessment of {self.model.response_.support.name!r}: RMSE {self.rmse:.4g}, against "
-            f"{self.mean_curve_rmse:.4g} for the mean curve ({self.scheme}; {len(self.rows):,} rows)"
+            f"{self.mean_curve_rmse:.4g} for the mean curve ({self.scheme}; {len(self.rows):,} rows{left_out})"
         )
 
     @property

@@ -12,7 +12,8 @@ from sklearn.base import clone
 from curvelearn._typing import Array
 from curvelearn.cores import one_blas_thread
 from curvelearn.data.checks import check_choice, listing
-from curvelearn.encoded.dataset import Dataset
+from curvelearn.data.notices import holding_warnings
+from curvelearn.encoded.dataset import NAMED_GROUPS, Dataset
 from curvelearn.encoded.splits import Fold
 from curvelearn.explain.arguments import check_model
 from curvelearn.explain.assessment import Assessment
@@ -26,6 +27,8 @@ from curvelearn.models.blending.fitting import FittedBlend
 from curvelearn.models.blending.lineup import choose_folds
 from curvelearn.models.blending.stacking import Entry, Stack
 from curvelearn.models.registry import make_model
+from curvelearn.preprocessing.outliers import OutlierWarning
+from curvelearn.preprocessing.screening import RESPONSE
 from curvelearn.preprocessing.site_scales import site_factors
 
 NEW_DATA = "new data"
@@ -71,7 +74,7 @@ def assess(model: Any, X: Any, y: Any, groups: Any = None, *, sample_weight: Any
         )
     if held is not None:
         return _from_folds(held)
-    if groups is None and isinstance(model, CurveRegressor) and "groups" in model.validation_.scheme:
+    if groups is None and isinstance(model, CurveRegressor) and NAMED_GROUPS in model.validation_.scheme:
         raise ValueError("The model was fitted with groups, and has to be validated again. Pass the same groups.")
     again = _validated_again(model, X, y, groups, sample_weight)
     tested = _held_out(again, Rows.checked(again, X, y, groups, sample_weight).usable())
@@ -123,7 +126,8 @@ def _validated_again(model: CurveModel, X: Any, y: Any, groups: Any, sample_weig
         again = _Alone([again], outliers=model.outliers, time_ordered=model.time_ordered)
     again.set_params(random_state=0 if model.random_state is None else model.random_state)
     actual = model._as_actual(y).renamed(str(model.response_.support.name))
-    return again.fit(model.encoder_.match(X), actual, groups=groups, sample_weight=sample_weight)
+    with holding_warnings(OutlierWarning):  # the first fit named them
+        return again.fit(model.encoder_.match(X), actual, groups=groups, sample_weight=sample_weight)
 
 
 def _holds_folds(model: CurveModel, data: Rows) -> bool:
@@ -149,8 +153,8 @@ def _from_folds(tested: Tested) -> Assessment:
             "y does not give the held-out error that the fit found. Pass the rows in their original order, "
             "with the same sample_weight."
         )
-    make_bands = partial(_bands_of_folds, tested)
-    return Assessment(tested, make_bands, validation.rmse, validation.mean_curve_rmse, validation.scheme)
+    make_bands, n_bad = partial(_bands_of_folds, tested), len(model.screening_.found.get(RESPONSE, ()))
+    return Assessment(tested, make_bands, validation.rmse, validation.mean_curve_rmse, validation.scheme, n_bad)
 
 
 def _errors_on_grid(tested: Tested) -> tuple[Array, Array]:
@@ -168,7 +172,9 @@ def _bands_of_folds(tested: Tested) -> Bands:
 
 def _on_new_rows(model: CurveModel, data: Rows) -> Assessment:
     response, make_bands, inputs = model.response_, None, model._inputs(data.inputs)
-    data = replace(data, inputs=inputs, actual=model._scored(inputs, data.actual)[0]).usable()
+    kept = model._scored(inputs, data.actual)[0]
+    n_bad = int(data.actual.n_observed.sum() - kept.n_observed.sum())
+    data = replace(data, inputs=inputs, actual=kept).usable()
     if isinstance(model, CurveRegressor):
         grid = response.support.grid
         forecast = model._forecast(data.inputs, grid if response.support.is_surface else grid[0], None)
@@ -183,7 +189,7 @@ def _on_new_rows(model: CurveModel, data: Rows) -> Assessment:
         seen.rmse(seen.of(values, response.support), data.weights) for values in (predicted, mean_curve)
     )
     tested = Tested(model, data, predicted, [model._predict], np.zeros(len(data), int))
-    return Assessment(tested, make_bands, rmse, mean_curve_rmse, NEW_DATA)
+    return Assessment(tested, make_bands, rmse, mean_curve_rmse, NEW_DATA, n_bad)
 
 
 def linear_rmse(assessment: Assessment, X: Any, y: Any, groups: Any, sample_weight: Any) -> float | None:
@@ -194,7 +200,8 @@ def linear_rmse(assessment: Assessment, X: Any, y: Any, groups: Any, sample_weig
     for member in model.members_:
         if member["name"] == "linear":
             return float(member["rmse"])
-    data = model._unfitted()._prepare(model.encoder_.match(X), model._as_actual(y), groups, sample_weight)
+    with holding_warnings():
+        data = model._unfitted()._prepare(model.encoder_.match(X), model._as_actual(y), groups, sample_weight)
     tested, fold_of, folds = np.searchsorted(data.rows, assessment.rows), assessment.tested.fold_of, []
     for test in (tested[fold_of == fold] for fold in np.unique(fold_of)):
         folds.append(Fold(np.arange(test[0]) if data.time_ordered else np.setdiff1d(range(len(data)), test), test))

@@ -30,7 +30,7 @@ from curvelearn.encoded.horizon import Horizon
 from curvelearn.encoded.response import ResponseCode, Target
 from curvelearn.encoded.splits import Fold
 from curvelearn.models.scoring import r_squared
-from curvelearn.preprocessing.outliers import Outliers, outlier_table, warn_of_outliers
+from curvelearn.preprocessing.outliers import Outliers, OutlierWarning, outlier_table, warn_of_outliers
 from curvelearn.preprocessing.screening import RESPONSE, Screening
 
 SMALL_ROWS = 5_000
@@ -41,6 +41,10 @@ _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 class OutsideRangeWarning(UserWarning):
     """Some rows have inputs beyond those that the model was trained on."""
+
+
+class BadInputWarning(OutlierWarning, OutsideRangeWarning):
+    """Some new rows have bad readings in their inputs."""
 
 
 class Predictor(Protocol):
@@ -228,12 +232,17 @@ class CurveModel(RegressorMixin, BaseEstimator):
 
     def _inputs(self, X: Any) -> Inputs:
         """New inputs under the training names, with gaps in place of bad readings."""
+        inputs, found = self._screen_inputs(X)
+        warn_of_outliers(found, "treated as missing", BadInputWarning)
+        return inputs
+
+    def _screen_inputs(self, X: Any) -> tuple[Inputs, dict[str, Outliers]]:
         inputs = self.encoder_.match(X, type(self).__name__)
         if self.outliers == "keep":
-            return inputs
+            return inputs, {}
         screened = {name: self.screening_.screen_new(name, column, inputs) for name, column in inputs.columns.items()}
-        warn_of_outliers(self._named({name: found for name, (_, found) in screened.items()}), "treated as missing")
-        return replace(inputs, columns={name: column for name, (column, _) in screened.items()})
+        columns = {name: column for name, (column, _) in screened.items()}
+        return replace(inputs, columns=columns), {name: found for name, (_, found) in screened.items() if found}
 
     def _screened(self, actual: Functions, predicted: Functions, inputs: Inputs, outcome: str) -> Functions:
         """New values of the response, with gaps in place of bad readings. `predicted` has the same points."""

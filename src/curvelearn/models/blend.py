@@ -210,9 +210,13 @@ class CurveRegressor(CurveModel):
 
     @per_response
     def outside_range(self, X: Any) -> Any:
-        """For each row, whether an input lies clearly beyond its training range or is an unseen category."""
-        inputs, features = self._encode(X)
-        return np.max([np.zeros(len(inputs)), *self._excess(inputs, features).values()], axis=0) > FLAG_BEYOND
+        """For each row, whether an input is clearly beyond its training range, an unseen category or a bad reading."""
+        inputs, found = self._screen_inputs(X)
+        excess = self._excess(inputs, self.encoder_.encode(inputs))
+        flags = np.max([np.zeros(len(inputs)), *excess.values()], axis=0) > FLAG_BEYOND
+        for outliers in found.values():
+            flags[outliers.rows] = True
+        return flags
 
     def summary(self) -> str:
         """The held-out error beside the mean curve's, each member's error and weight, and what was set aside."""

@@ -99,11 +99,11 @@ def _place(row: pd.DataFrame) -> str:
     return f"{label} ({value:.6g}{'' if pd.isna(time) else f' at {time}'.removesuffix('.0')})"
 
 
-def warn_of_outliers(found: Mapping[str, Outliers], outcome: str) -> None:
+def warn_of_outliers(found: Mapping[str, Outliers], outcome: str, category: type[Warning] = OutlierWarning) -> None:
     if count := sum(map(len, found.values())):
         warn(
             f"{count:,} bad reading{'s were' if count > 1 else ' was'} {outcome}: "
             f"{'; '.join(outlier_lines(outlier_table(found)))}. "
             'To keep real ones, set outliers="keep" (--outliers keep).',
-            OutlierWarning,
+            category,
         )

@@ -9,7 +9,7 @@ from curvelearn._typing import Array
 DIMENSIONS = 8  # of the random projections in which distances are measured
 NEIGHBOURS = 12
 GAP = 0.25  # near-duplicates are at most this share as far apart as the next nearest row
-COPY = 0.05  # and the responses of copies differ by at most this share of what those of neighbours do
+COPY = 0.02  # and the responses of copies differ by at most this share of what those of neighbours do
 LEAST_SETS = 10  # with fewer distinct rows, repeats are the levels of a design
 MAX_NEAR_ROWS = 20_000  # above this only exact copies are sought: no model here can memorise so many rows
 
@@ -27,11 +27,12 @@ def projected(table: Array, seed: int) -> Array:
     return (table @ directions.astype(table.dtype)).astype(float, copy=False)
 
 
-def find_repeats(inputs: Array, responses: Array, informative: Array, distinct_inputs: int) -> Repeats:
+def find_repeats(inputs: Array, responses: Array, informative: Array, distinct_inputs: int, links: bool) -> Repeats:
     """Repeats among `projected` inputs and responses.
 
     informative : rows that would not be equal by chance, as curves of zeros and ones may be
     distinct_inputs : the most values that any one input takes. Inputs with few cannot single out a row.
+    links : near-duplicates can be made a group. Otherwise the closer ones count as copies.
     """
     own = np.arange(len(inputs))
     originals = np.where(informative, _equal_rows(np.hstack([inputs, responses])), own)
@@ -40,7 +41,7 @@ def find_repeats(inputs: Array, responses: Array, informative: Array, distinct_i
     if len(own) > MAX_NEAR_ROWS or distinct_inputs < LEAST_SETS:
         return Repeats(originals, originals)
     kept = np.flatnonzero(originals == own)
-    near = _near_duplicates(inputs[kept], responses[kept], informative[kept], distinct_inputs)
+    near = _near_duplicates(inputs[kept], responses[kept], informative[kept], distinct_inputs, links)
     return Repeats(*(kept[part][np.searchsorted(kept, originals)] for part in near))
 
 
@@ -54,7 +55,7 @@ def _equal_rows(table: Array) -> Array:
     return firsts
 
 
-def _near_duplicates(inputs: Array, responses: Array, informative: Array, distinct_inputs: int) -> Repeats:
+def _near_duplicates(inputs: Array, responses: Array, informative: Array, distinct_inputs: int, links: bool) -> Repeats:
     """Sets of rows with all but the same inputs, if their responses are more alike than those of neighbouring sets."""
     from scipy.spatial import KDTree
 
@@ -81,9 +82,9 @@ def _near_duplicates(inputs: Array, responses: Array, informative: Array, distin
     within, between = (
         np.linalg.norm(responses[later] - responses[other[later]], axis=1) for other in (twins, outsiders)
     )
-    originals, copies = own.copy(), later[within < COPY * np.median(between)]
+    originals, copies = own.copy(), later[within < (COPY if links else GAP) * np.median(between)]
     originals[copies] = twins[copies]
     rest = ~np.isin(later, copies)
     # A sign test, in which each set counts once.
     alike = rest.any() and (within < between)[rest].mean() > 0.5 + 1.25 / np.sqrt(len(np.unique(twins[later[rest]])))
-    return Repeats(originals, twins if alike else originals)
+    return Repeats(originals, twins if alike and links else originals)

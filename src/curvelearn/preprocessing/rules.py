@@ -19,7 +19,7 @@ COUNT_SCALE = 12.0  # whole numbers have at least this scale, so that a rare cou
 POINTS_PER_WINDOW = 30  # of sparse curves, for one median
 STRETCHES = 8  # of a curve, whose sizes are compared with the usual ones
 NEGLIGIBLE = 0.002  # of a variable's usual size
-MARGIN, TAIL_POWER = 4.0, 1.3
+MARGIN = 4.0
 FEW_ROWS = 20  # with this many, the margin is doubled
 
 
@@ -30,33 +30,37 @@ class Profile:
 
     median, scale : the middle value, and a usual distance from it
     size : the median absolute value
+    step : the mean distance from the previous reading, with the largest tenth held down
     moving : the share of curves that differ from their previous reading
     whole : whether the readings are whole numbers
     points : how many readings a typical row has
+    period : of periodic curves
     """
 
     times: Array
     median: Array
     scale: Array
     size: Array
+    step: Array
     moving: Array
     whole: bool
     points: float
+    period: float | None
 
     @classmethod
-    def fit(cls, readings: Readings, factors: Array) -> Self:
+    def fit(cls, readings: Readings, factors: Array, period: float | None) -> Self:
         values, times = readings.values / factors[:, None], readings.times
         seen = ~np.isnan(values)
-        moved = np.where(seen, np.diff(values, axis=1, prepend=np.nan) != 0, np.nan)
+        steps = np.abs(np.diff(values, axis=1, prepend=values[:, 1:2] if values.shape[1] > 1 else 0))
         whole = bool((readings.values[seen] % 1 == 0).mean() > 0.99)
         if times.ndim == 2:
             order = np.argsort(times[seen], kind="stable")
             windows = max(1, len(order) // POINTS_PER_WINDOW)
             order = order[: len(order) // windows * windows].reshape(windows, -1).T
-            values, moved, times = values[seen][order], moved[seen][order], times[seen][order].mean(axis=0)
+            values, steps, times = values[seen][order], steps[seen][order], times[seen][order].mean(axis=0)
         else:  # a median of a few readings could be a bad one itself
             kept = seen.sum(axis=0) >= min(POINTS_PER_WINDOW / 3, seen.sum(axis=0).max() / 2)
-            values, moved, times = values[:, kept], moved[:, kept], times[kept]
+            values, steps, times = values[:, kept], steps[:, kept], times[kept]
         median = _quantile(values, 0.5)
         distances = np.abs(values - median)
         own = _quantile(distances, 0.75)
@@ -65,7 +69,13 @@ class Profile:
         pooled = max(np.sqrt(np.mean(own**2)), np.median(differing) if len(differing) else 1.0)
         scale = np.sqrt((own**2 + pooled**2) / 2)
         size, points = _quantile(np.abs(values), 0.5), float(np.median(seen.sum(axis=1)))
-        return cls(times, median, scale, size, np.nanmean(moved, axis=0), whole, points)
+        counts = (~np.isnan(steps)).sum(axis=0)
+        step = np.nansum(np.minimum(steps, _quantile(steps, 0.9)), axis=0) / np.maximum(counts, 1)
+        moving = 1 - (steps == 0).sum(axis=0) / np.maximum(counts, 1)
+        return cls(times, median, scale, size, step, moving, whole, points, period)
+
+    def at(self, times: Array, statistic: Array) -> Array:
+        return np.interp(times, self.times, statistic, period=self.period)
 
 
 def _quantile(values: Array, share: float) -> Array:
@@ -84,7 +94,7 @@ class Comparison:
 
     def usual(self, statistic: Array) -> Array:
         """A statistic of the profile at each reading, in the units of its site."""
-        at_times = np.interp(self.readings.times, self.profile.times, statistic)
+        at_times = self.profile.at(self.readings.times, statistic)
         return at_times if (self.factors == 1).all() else at_times * self.factors[:, None]
 
     @property
@@ -140,7 +150,7 @@ class Comparison:
         in_one_row = before // width == cells // width
         times = self.readings.times_at(*np.divmod(cells[in_one_row], width))
         run_of = np.cumsum(np.diff(firsts[in_one_row], prepend=-2) > 1)
-        totals = np.bincount(run_of, np.interp(times, self.profile.times, self.profile.moving))[run_of]
+        totals = np.bincount(run_of, self.profile.at(times, self.profile.moving))[run_of]
         missed = np.zeros(self.values.shape, np.float32)
         missed.flat[before[in_one_row]] = missed.flat[cells[in_one_row]] = totals
         return missed
@@ -210,7 +220,7 @@ def _faint_cells(compared: Comparison, scores: Array, limit: float) -> Array:
     usual, floor = compared.usual(compared.profile.size), compared.floor
     # Where readings are always near zero, as at night, they show nothing either way.
     shortfall = np.where(usual > limit * floor, (usual + floor) / (np.abs(compared.values) + floor), np.nan)
-    return _abrupt_stretches(shortfall, limit, faint & (compared.values != 0))
+    return _if_scaled_down(compared, _abrupt_stretches(shortfall, limit, faint & (compared.values != 0)))
 
 
 def _shrunk_scores(compared: Comparison) -> Array:
@@ -220,7 +230,15 @@ def _shrunk_scores(compared: Comparison) -> Array:
 
 def _shrunk_cells(compared: Comparison, scores: Array, limit: float) -> Array:
     """Whole curves, but not those that are mostly zeros, which are the same in any units."""
-    return ((compared.values == 0).sum(axis=1) < (~np.isnan(compared.values)).sum(axis=1) / 2)[:, None]
+    seen = ~np.isnan(compared.values)
+    return _if_scaled_down(compared, seen & ((compared.values == 0).sum(axis=1) < seen.sum(axis=1) / 2)[:, None])
+
+
+def _if_scaled_down(compared: Comparison, cells: Array) -> Array:
+    """The cells of rows whose steps are small too. A temperature that passes through zero goes on changing as ever."""
+    steps = np.abs(np.diff(np.where(cells, compared.values, np.nan), axis=1))
+    usual = compared.usual(compared.profile.step)[..., 1:] * ~np.isnan(steps)
+    return cells & (MARGIN * np.nansum(steps, axis=1) <= np.nansum(usual, axis=1))[:, None]
 
 
 class Rule(NamedTuple):
@@ -229,7 +247,8 @@ class Rule(NamedTuple):
     scores : how unusual each reading is, or each stretch or row
     cells : the readings to set aside, given the scores and the limit
     least : the lowest limit
-    shares : two quantiles of the accepted scores. The limit is a margin above the higher, wider if they are far apart
+    shares : two quantiles of the accepted scores. The limit is the higher times `margin`, or times their ratio to
+        the `power` if that is more, as it is for a long tail
     by_row : only each row's highest score counts towards the limit
     """
 
@@ -238,6 +257,8 @@ class Rule(NamedTuple):
     least: float
     shares: tuple[float, float]
     by_row: bool = False
+    margin: float = MARGIN
+    power: float = 1.3
 
     def limit(self, compared: Comparison) -> float:
         """A forward search: the limit rises for as long as the scores that it lets in raise it."""
@@ -248,8 +269,8 @@ class Rule(NamedTuple):
         limit, accepted = caution * self.least, 0
         while (count := int(np.searchsorted(scores, limit, side="right"))) > accepted:
             lower, higher = scores[(np.array(self.shares) * (count - 1) + 0.5).astype(int)]
-            tail = (higher / max(lower, self.least / MARGIN**2)) ** TAIL_POWER
-            limit, accepted = max(limit, caution * higher * max(MARGIN, tail)), count
+            tail = (higher / max(lower, self.least / MARGIN**2)) ** self.power
+            limit, accepted = max(limit, caution * higher * max(self.margin, tail)), count
         return float(limit)
 
     def find(self, compared: Comparison, limit: float) -> tuple[Array, Array, Array]:
@@ -267,9 +288,9 @@ class Rule(NamedTuple):
 RULES = {
     "spike": Rule(_spike_scores, _over_limit, 2.0, (0.99, 0.998)),
     "dead": Rule(lambda compared: compared.runs * (compared.values == 0), _over_limit, 3.5, (0.8, 0.9), True),
-    "magnified": Rule(_magnified_scores, _over_limit, 4.0, (0.5, 0.95)),
-    "shrunk": Rule(_shrunk_scores, _shrunk_cells, 8.0, (0.8, 0.98)),
-    "faint": Rule(lambda compared: 1 / compared.size_ratios, _faint_cells, 4.0, (0.8, 0.98), True),
+    "magnified": Rule(_magnified_scores, _over_limit, 4.0, (0.5, 0.95), margin=3.25),
+    "shrunk": Rule(_shrunk_scores, _shrunk_cells, 8.0, (0.8, 0.98), power=3),
+    "faint": Rule(lambda compared: 1 / compared.size_ratios, _faint_cells, 4.0, (0.8, 0.98), True, power=3),
     "far": Rule(lambda compared: np.abs(compared.deviations), _far_cells, 5.0, (0.5, 0.95)),
     "stuck": Rule(lambda compared: compared.runs * (compared.values != 0), _over_limit, 3.5, (0.8, 0.9), True),
 }

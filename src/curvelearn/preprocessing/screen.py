@@ -7,10 +7,11 @@ import numpy as np
 
 from curvelearn._typing import Array
 from curvelearn.cores import on_cores_if_slow
+from curvelearn.data.curves import Curves
 from curvelearn.data.inputs import Column, Functions, Inputs
 from curvelearn.data.rows import row_blocks, thinned
 from curvelearn.preprocessing.readings import Readings, cells_per_row
-from curvelearn.preprocessing.rules import RULES, Comparison, Profile
+from curvelearn.preprocessing.rules import NEGLIGIBLE, RULES, Comparison, Profile
 from curvelearn.preprocessing.site_scales import SiteScale, site_factors
 from curvelearn.storage import storable
 
@@ -58,14 +59,18 @@ class Screen:
             return None
         sites = SiteScale.find(column, inputs) if isinstance(column, Functions) else None
         factors = site_factors(sites, inputs)[rows]
-        compared = Comparison(readings, Profile.fit(readings, factors), factors)
+        period = float(np.ptp(column.domain)) if isinstance(column, Curves) and column.periodic else None
+        compared = Comparison(readings, Profile.fit(readings, factors, period), factors)
         if len(codes := _codes(compared)):
             compared = compared.without(*np.nonzero(np.isin(compared.values, codes)))
-            compared = replace(compared, profile=Profile.fit(compared.readings, factors))
+            compared = replace(compared, profile=Profile.fit(compared.readings, factors, period))
         limits = {}
         for name in RULES if readings.values.shape[1] > 1 else ["far"]:
             limits[name] = RULES[name].limit(compared)
             compared = compared.without(*RULES[name].find(compared, limits[name])[:2])
+        if "dead" in limits:
+            # A run of zeros may be as long as any other run; and any length, if curves come ever closer to zero.
+            limits["dead"] = max(limits["dead"], limits["stuck"]) if limits["shrunk"] < 1 / NEGLIGIBLE else np.inf
         return cls(sites, compared.profile, limits, codes)
 
     def compare(self, column: Column, factors: Array) -> Comparison:

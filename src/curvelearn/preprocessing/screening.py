@@ -75,7 +75,7 @@ class Screening:
         limits = {name: limit * NEW_ROW_ALLOWANCES.get(name, 1) for name, limit in screen.limits.items()}
         bad = replace(screen, limits=limits).suspects(column, inputs)
         if predicted is not None and len(bad.rows):
-            usual = np.interp(bad.times, screen.profile.times, screen.profile.median)
+            usual = screen.profile.at(bad.times, screen.profile.median)
             usual *= site_factors(screen.sites, inputs)[bad.rows]
             foreseen = np.abs(bad.values - values_at(predicted, bad.rows, bad.times)) < np.abs(bad.values - usual) / 2
             bad = bad.only(~foreseen | (bad.reasons == REASONS.index("stuck")))

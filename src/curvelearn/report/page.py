@@ -10,6 +10,7 @@ from curvelearn import __version__
 from curvelearn.atomic import check_writable, replacing
 from curvelearn.explain.out_of_sample import assess, linear_rmse
 from curvelearn.models.blend import CurveRegressor
+from curvelearn.preprocessing.outliers import outlier_lines
 from curvelearn.report.reading import describe
 from curvelearn.report.section import LEVEL, Section
 from curvelearn.report.wording import counted, number
@@ -58,7 +59,7 @@ def write_report(
         linear = linear_rmse(assessment, X, y[name], groups, sample_weight)
         label, response = str(assessment.model.response_.support.name), assessment.model._as_actual(y[name])
         sections.append(Section(label, response, assessment, linear, isinstance(model, CurveRegressor)))
-    inputs = model.encoder_.match(X)
+    inputs, outliers = model.encoder_.match(X), model.outliers_
     page = _PAGES.get_template("page.html").render(
         sections=sections,
         model_name=type(model).__name__,
@@ -66,6 +67,8 @@ def write_report(
         n_inputs=len(inputs.columns),
         responses=[describe(section.name, section.response) for section in sections],
         inputs=[describe(*item) for item in list(inputs.columns.items())[:MAX_LISTED_INPUTS]],
+        n_bad=len(outliers),
+        bad_readings=outlier_lines(outliers)[:MAX_LISTED_INPUTS],
         level=LEVEL,
         version=__version__,
     )

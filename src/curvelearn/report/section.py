@@ -12,6 +12,7 @@ from curvelearn.data.rows import thinned
 from curvelearn.data.surfaces import Surfaces
 from curvelearn.explain.assessment import Assessment
 from curvelearn.explain.out_of_sample import NEW_DATA
+from curvelearn.models.blending.summary import notes_on_rows
 from curvelearn.report import figures
 from curvelearn.report.figures import Case, Figure
 from curvelearn.report.wording import counted, number, versus
@@ -66,7 +67,13 @@ class Section:
             said.append("So these inputs tell the model little or nothing about it.")
         if self.band is not None:
             said.append(f"Its {LEVEL:.0%} band held {self.coverage.loc[LEVEL, 'points']:.0%} of the observed points.")
+        if found.n_bad:
+            said.append(f"These scores leave out {counted(found.n_bad, 'bad reading')} of {self.name}.")
         return said
+
+    @property
+    def notes(self) -> list[str]:
+        return notes_on_rows(self.assessment.model) if self.is_blend else []
 
     @cached_property
     def band(self) -> Band | None:

@@ -92,9 +92,11 @@ class SiteStore:
     Attributes
     ----------
     newly_fitted : the sites that the call of `fit_by` which returned this store had to fit
+    outliers : set it to "auto" or "keep" to overrule the models' own setting for new data
     """
 
     newly_fitted: tuple[str, ...] = ()
+    outliers: str | None = None
     _response: Any = None  # set in the views that `responses_` gives
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -156,6 +158,8 @@ class SiteStore:
     def __getitem__(self, site: Any) -> Any:
         (name,) = site_names([site])
         model = self._load(name)
+        if self.outliers:
+            model.set_params(outliers=self.outliers)
         return model if self._response is None else model.responses_[self._response]
 
     def _load(self, site: str) -> Any:

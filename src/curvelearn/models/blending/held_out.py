@@ -50,8 +50,8 @@ def validation_of(stack: Stack, predicted: Array) -> Validation:
     scheme = f"{count}-fold cross-validation" if count > 1 else "one held-out set"
     if data.time_ordered:
         scheme = f"{count} block{'s' * (count > 1)} forward in time"
-    if data.has_groups:
-        scheme += ", near-duplicate rows kept together" if data.source.linked else ", groups kept whole"
+    if data.source.grouping:
+        scheme += f", {data.source.grouping}"
     return Validation(rmse, mean_curve_rmse, len(stack.tested), scheme, data.source.n_copies)
 
 
