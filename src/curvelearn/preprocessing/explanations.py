@@ -99,6 +99,7 @@ def coincides(suspect: Array, episodes: Array, numbers: Array) -> Array:
     from scipy.special import gammaincc
 
     explained, episode_of = np.zeros(len(suspect), bool), np.unique(episodes[suspect], return_inverse=True)[1]
+    is_rare = suspect.mean() < COMMON_SHARE  # or else there are too few other rows to set a record
     for number in (*numbers.T, *-numbers.T):
         others, own = np.sort(number[~suspect & ~np.isnan(number)]), np.nan_to_num(number[suspect], nan=-np.inf)
         if not len(others):
@@ -107,7 +108,7 @@ def coincides(suspect: Array, episodes: Array, numbers: Array) -> Array:
         by_episode = np.bincount(episode_of, rarity) / np.bincount(episode_of)
         recurs = 2 * numbers.shape[1] * gammaincc(len(by_episode), by_episode.sum()) < CHANCE  # Fisher's method
         explained[suspect] |= recurs & (by_episode.mean() > np.log(10)) & (rarity > np.log(5))
-        explained[suspect] |= own > others[-1] + RECORD * np.ptp(others)
+        explained[suspect] |= is_rare & (own > others[-1] + RECORD * np.ptp(others))
     # Among many episodes, a few meet a record by chance.
     most = len(np.unique(episodes[explained])) > len(np.unique(episode_of)) / 2 and explained.sum() > suspect.sum() / 3
     return explained & most

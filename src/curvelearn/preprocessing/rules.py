@@ -207,7 +207,10 @@ def _abrupt_stretches(distances: Array, limit: float, anchors: Array) -> Array:
 
 
 def _far_cells(compared: Comparison, scores: Array, limit: float) -> Array:
-    return _abrupt_stretches(scores, limit, scores > limit)
+    """Abrupt stretches; and whole curves that are several times too large, which may pass through zero by steps."""
+    cells = _abrupt_stretches(scores, limit, scores > limit)
+    magnified = (_quantile(compared.size_ratios.T, 0.5) > 3) & (_quantile(scores.T, 0.5) > limit / MARGIN)
+    return cells | (magnified & ((scores > limit) & ~cells).any(axis=1))[:, None]
 
 
 def _magnified_scores(compared: Comparison) -> Array:
@@ -220,7 +223,7 @@ def _faint_cells(compared: Comparison, scores: Array, limit: float) -> Array:
     usual, floor = compared.usual(compared.profile.size), compared.floor
     # Where readings are always near zero, as at night, they show nothing either way.
     shortfall = np.where(usual > limit * floor, (usual + floor) / (np.abs(compared.values) + floor), np.nan)
-    return _if_scaled_down(compared, _abrupt_stretches(shortfall, limit, faint & (compared.values != 0)))
+    return _if_scaled_down(compared, _abrupt_stretches(shortfall, limit, faint & (compared.values != 0)), limit)
 
 
 def _shrunk_scores(compared: Comparison) -> Array:
@@ -231,14 +234,15 @@ def _shrunk_scores(compared: Comparison) -> Array:
 def _shrunk_cells(compared: Comparison, scores: Array, limit: float) -> Array:
     """Whole curves, but not those that are mostly zeros, which are the same in any units."""
     seen = ~np.isnan(compared.values)
-    return _if_scaled_down(compared, seen & ((compared.values == 0).sum(axis=1) < seen.sum(axis=1) / 2)[:, None])
+    mostly_zero = (compared.values == 0).sum(axis=1) >= seen.sum(axis=1) / 2
+    return _if_scaled_down(compared, seen & ~mostly_zero[:, None], limit)
 
 
-def _if_scaled_down(compared: Comparison, cells: Array) -> Array:
+def _if_scaled_down(compared: Comparison, cells: Array, limit: float) -> Array:
     """The cells of rows whose steps are small too. A temperature that passes through zero goes on changing as ever."""
     steps = np.abs(np.diff(np.where(cells, compared.values, np.nan), axis=1))
     usual = compared.usual(compared.profile.step)[..., 1:] * ~np.isnan(steps)
-    return cells & (MARGIN * np.nansum(steps, axis=1) <= np.nansum(usual, axis=1))[:, None]
+    return cells & (max(MARGIN, limit / 2) * np.nansum(steps, axis=1) <= np.nansum(usual, axis=1))[:, None]
 
 
 class Rule(NamedTuple):

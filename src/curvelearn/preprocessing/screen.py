@@ -69,8 +69,8 @@ class Screen:
             limits[name] = RULES[name].limit(compared)
             compared = compared.without(*RULES[name].find(compared, limits[name])[:2])
         if "dead" in limits:
-            # A run of zeros may be as long as any other run; and any length, if curves come ever closer to zero.
-            limits["dead"] = max(limits["dead"], limits["stuck"]) if limits["shrunk"] < 1 / NEGLIGIBLE else np.inf
+            # A run of zeros may be nearly as long as other runs; and any length, if curves come ever closer to zero.
+            limits["dead"] = max(limits["dead"], limits["stuck"] / 2) if limits["shrunk"] < 1 / NEGLIGIBLE else np.inf
         return cls(sites, compared.profile, limits, codes)
 
     def compare(self, column: Column, factors: Array) -> Comparison:

@@ -20,7 +20,8 @@ from curvelearn.storage import storable
 
 RESPONSE = None  # its key among the inputs' names
 MAX_COMPARED_ROWS = 5_000
-NEW_ROW_ALLOWANCES = {"far": 2, "magnified": 2}  # a new input may really be extreme, and no response can show it
+SIZE_RULES = ("magnified", "shrunk", "faint", "far")
+NEW_ROW_ALLOWANCE = 2  # on their limits: a new input may really be extreme, and no response can show it
 WEEK = 7
 
 Key = str | None
@@ -72,7 +73,9 @@ class Screening:
         if key not in self.screens or column.dtype == object:
             return column, None
         screen = self.screens[key]
-        limits = {name: limit * NEW_ROW_ALLOWANCES.get(name, 1) for name, limit in screen.limits.items()}
+        limits = screen.limits | {
+            name: NEW_ROW_ALLOWANCE * screen.limits[name] for name in screen.limits if name in SIZE_RULES
+        }
         bad = replace(screen, limits=limits).suspects(column, inputs)
         if predicted is not None and len(bad.rows):
             usual = screen.profile.at(bad.times, screen.profile.median)
@@ -167,7 +170,5 @@ class _Judge:
         suspects = self.suspects[key]
         if key in self.verdicts:
             return suspects.rows[~self.verdicts[key]]
-        extreme = np.isin(
-            suspects.reasons, [REASONS.index(name) for name in ("spike", "magnified", "shrunk", "far", "faint")]
-        )
+        extreme = np.isin(suspects.reasons, [REASONS.index(name) for name in ("spike", *SIZE_RULES)])
         return suspects.rows[~extreme | (suspects.severities > MILD) | np.isin(suspects.values, own.values)]
