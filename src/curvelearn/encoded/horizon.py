@@ -12,8 +12,9 @@ from curvelearn.encoded.features import Features
 from curvelearn.storage import storable
 
 # In training ranges. Forward validation reaches half of all the rows ahead, so a longer run was never put to the test.
-TESTED_LIMIT, LINE_LIMIT = 0.75, 3.0
-FULL = 2 / 3  # the share of a limit for which the inputs count fully
+TESTED_LIMIT, LINE_LIMIT, DRIFT_LIMIT = 0.75, 3.0, 0.2
+FULL = 2 / 3  # the share of its limit for which a steady effect counts fully
+DRIFT_SHARE = 0.5  # on real logs, half of the last level gains as much as all of it, with a fraction of the risk
 WAVES, COMPONENTS, INPUT_SCORES, MAX_ROWS = 8, 3, 4, 2_000
 MOST_EXCESS = 0.25  # the prediction no longer depends on the inputs there, so its band stops widening
 CHANCE = 0.01
@@ -24,30 +25,36 @@ CHANCE = 0.01
 class Horizon:
     """The inputs that only grow: their `names`, `columns` of `Features.scalars`, and training range.
 
-    limit : the distance beyond the range, in ranges, at which they no longer count. They fade out before it
-    continues : whether their effect goes on beyond the range, or is held as it was at the edge
+    limit : the distance beyond the range, in ranges, by which they have faded out; zero if they are of no use
+    steady : their effect counts fully at first. Otherwise it is a drift, which may turn at any time
+    continues : their effect goes on beyond the range. Otherwise it is held as it was at the edge
     """
 
     names: tuple[str, ...]
     columns: Array
     low: Array
     high: Array
-    limit: float = TESTED_LIMIT
-    continues: bool = True
+    limit: float = DRIFT_LIMIT
+    steady: bool = False
+    continues: bool = False
 
     @classmethod
     def fit(cls, data: Dataset) -> Self | None:
-        """None if no input only grows. Outside time order, the shape of their effect says how far it can be trusted."""
+        """None if no input only grows. The shape of their effect says how far it can be trusted."""
         if not (names := data.encoder.growing):
             return None
         columns = np.array([data.encoder.blocks[name].start for name in names])
         horizon = cls(names, columns, np.empty(0), np.empty(0)).over(data.features)
         shape = _shape_of_effect(thinned(data, MAX_ROWS), columns)
-        if shape is None:
-            return replace(horizon, limit=0.0)
-        if data.time_ordered:
-            return horizon
-        return replace(horizon, limit=LINE_LIMIT) if shape == "line" else replace(horizon, continues=False)
+        if shape == "line":
+            return horizon.as_steady(continues=True, limit=TESTED_LIMIT if data.time_ordered else LINE_LIMIT)
+        return horizon if shape else replace(horizon, limit=0.0)
+
+    def as_steady(self, continues: bool, limit: float = TESTED_LIMIT) -> Self:
+        return replace(self, limit=limit, steady=True, continues=continues)
+
+    def as_drift(self) -> Self:
+        return replace(self, limit=DRIFT_LIMIT, steady=False, continues=False)
 
     def over(self, features: Features) -> Self:
         """The same for a predictor that was trained on these rows."""
@@ -63,7 +70,8 @@ class Horizon:
         """(n,) how much the inputs count, from one down to zero."""
         if not self.limit:
             return np.zeros(len(features))
-        return np.clip((1 - self.distances(features).max(axis=1) / self.limit) / (1 - FULL), 0, 1)
+        left = np.maximum(1 - self.distances(features).max(axis=1) / self.limit, 0)
+        return np.minimum(left / (1 - FULL), 1) if self.steady else np.where(left == 1, 1, DRIFT_SHARE * left)
 
     def excess(self, features: Features) -> dict[str, Array]:
         """For each input that has an effect, how far each row lies beyond where any such effect was tested."""

@@ -223,7 +223,9 @@ def _faint_cells(compared: Comparison, scores: Array, limit: float) -> Array:
     usual, floor = compared.usual(compared.profile.size), compared.floor
     # Where readings are always near zero, as at night, they show nothing either way.
     shortfall = np.where(usual > limit * floor, (usual + floor) / (np.abs(compared.values) + floor), np.nan)
-    return _if_scaled_down(compared, _abrupt_stretches(shortfall, limit, faint & (compared.values != 0)), limit)
+    cells = _abrupt_stretches(shortfall, limit, faint & (compared.values != 0))
+    partly = (~cells & ~np.isnan(shortfall)).any(axis=1, keepdims=True)  # whole curves have a limit of their own
+    return _if_scaled_down(compared, cells & partly, limit)
 
 
 def _shrunk_scores(compared: Comparison) -> Array:

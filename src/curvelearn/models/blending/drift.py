@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,12 +10,15 @@ from curvelearn._typing import Array
 from curvelearn.data.rows import thinned
 from curvelearn.encoded.dataset import Dataset
 from curvelearn.encoded.features import Features
-from curvelearn.encoded.horizon import TESTED_LIMIT, Horizon
+from curvelearn.encoded.horizon import Horizon
 from curvelearn.models.base import predict_in_blocks
 from curvelearn.models.blending.fitting import FittedBlend
 from curvelearn.storage import storable
 
-LIMITS = (0.1, 0.2, 0.4, TESTED_LIMIT)
+# Nobody chose a log's own trend as an input, and a season or a spell of weather can pass for it. So it counts as
+# steady only if it removes this share of the squared error, which it did in none of 259 stretches of real logs.
+CALENDAR_TRENDS, STEADY_GAIN = {"trend", "calendar_trend"}, 0.7
+NEARLY_EVERY = 0.8  # of the folds
 MAX_TESTED_ROWS = 400  # from each origin
 
 
@@ -59,19 +61,21 @@ def fit_fading(data: Dataset, horizon: Horizon, fit: Callable[[Dataset], FittedB
 
 
 def _backtested(data: Dataset, horizon: Horizon, using: FittedBlend, ignoring: FittedBlend) -> Horizon:
-    """The horizon with which each fold best predicts all the later rows. It must help from nearly every origin."""
-    stack, options = using.stack, [replace(horizon, limit=a, continues=b) for a, b in product(LIMITS, (False, True))]
-    gains = np.zeros((len(stack.folds), len(options)))
+    """The horizon that best helps each fold to predict all the later rows, of those that nearly every fold favours."""
+    options = [replace(horizon, limit=0.0), horizon.as_drift(), horizon.as_steady(False), horizon.as_steady(True)]
+    stack, errors = using.stack, np.zeros((len(using.by_fold), len(options)))
     for origin, fold in enumerate(stack.folds):
         later = thinned(stack.tested[stack.fold_of >= origin], MAX_TESTED_ROWS)
-        features, trained = data.features[later], horizon.over(data.features[fold.train])
-        plain = ignoring.by_fold[origin].predict(horizon.with_values(features, 0.0))
-        changes = {
-            continues: using.by_fold[origin].predict(replace(trained, continues=continues).held(features)) - plain
-            for continues in (False, True)
-        }
+        features, trained = data.features[later], data.features[fold.train]
         for position, option in enumerate(options):
-            mixed = plain + replace(trained, limit=option.limit).shares(features)[:, None] * changes[option.continues]
-            gains[origin, position] = data.squared_error(plain, later) - data.squared_error(mixed, later)
-    steady = np.where((gains > 0).mean(axis=0) >= 0.8, gains.sum(axis=0), 0)
-    return options[steady.argmax()] if steady.max() > 0 else replace(horizon, limit=0.0)
+            predictor = Fading(using.by_fold[origin], ignoring.by_fold[origin], option.over(trained))
+            errors[origin, position] = data.squared_error(predictor.predict(features), later)
+    # An input that the user chose goes on as any other would, unless the folds say otherwise.
+    unasked = bool(CALENDAR_TRENDS.intersection(horizon.names))
+    default = 0 if unasked else len(options) - 1
+    gains = 1 - errors / (errors[:, [default]] + 1e-300)
+    favoured = (gains > 0).mean(axis=0) >= NEARLY_EVERY
+    if unasked:
+        favoured[2:] &= np.median(gains[:, 2:], axis=0) > STEADY_GAIN
+    favoured[default] = True
+    return options[np.where(favoured, errors.sum(axis=0), np.inf).argmin()]

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from curvelearn.data.checks import listing
-from curvelearn.encoded.horizon import FULL
 from curvelearn.preprocessing.outliers import outlier_lines
 
 
@@ -39,6 +38,11 @@ def notes_on_rows(model: Any) -> list[str]:
     if scale := model.response_.site_scale:
         notes.append(f"Scale: each level of {scale.by!r} has its own, as their sizes differ {scale.ratio:,.0f}-fold")
     if horizon := model.horizon_:
-        use = f"used in full for {FULL * horizon.limit:.0%} of its range ahead, and not at all from {horizon.limit:.0%}"
-        notes.append(f"Only grows: {listing(horizon.names)}, {use if horizon.limit else 'of no help, so not used'}")
+        kind = "a steady trend" if horizon.steady else "a drift"
+        use = (
+            f"{kind}, which fades out by {horizon.limit:.0%} of its range ahead"
+            if horizon.limit
+            else "of no help, so not used"
+        )
+        notes.append(f"Only grows: {listing(horizon.names)} ({use})")
     return notes
