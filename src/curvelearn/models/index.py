@@ -17,7 +17,7 @@ from curvelearn.models.base import Trained, per_response
 from curvelearn.models.penalised.evidence import Trait, Traits
 from curvelearn.models.penalised.model import PenalisedModel, Regression, TermsPredictor
 from curvelearn.models.penalised.pursuit import LINK_DECAY, LINK_DEGREES, Link, Rows, pursue, standardised
-from curvelearn.models.penalised.smoothing import effective_rows, project, working_values
+from curvelearn.models.penalised.smoothing import project, working_values
 from curvelearn.models.penalised.summaries import Summaries
 from curvelearn.models.penalised.terms import linear_terms
 from curvelearn.models.quadratic import ProductTerm
@@ -39,6 +39,10 @@ class IndexTerm:
 
     def indices(self, features: Features) -> Array:
         return self.summaries(features) @ self.directions
+
+    @property
+    def slopes(self) -> Array:
+        return np.flatnonzero(self.link.orders.sum(axis=1) <= 1)
 
     def columns(self, features: Features) -> Array:
         return self.link(self.indices(features))
@@ -176,11 +180,10 @@ def _search_inputs(data: Dataset, summaries: Summaries) -> tuple[Rows, Array]:
     fitted -= np.average(fitted, axis=0, weights=weights)
     axes = np.linalg.eigh(fitted.T @ (weights[:, None] * fitted))[1][:, ::-1][:, :MAX_COMPONENTS]
     targets = project(working_values(pilot.design, pilot.prior), predictor.basis @ axes)
-    independence = effective_rows(targets, weights, data.groups) / len(data)
     variances = np.exp(DIRECTION_DECAY * summaries.weakness)
-    rows = Rows(
-        summaries(data.features), targets, weights / weights.mean(), independence, variances, predictor.basis @ axes
-    )
+    if (random := pilot.design.random) is not None:  # the ratio goes with the scale of the weights
+        random = replace(random, ratio=random.ratio * weights.mean())
+    rows = Rows(summaries(data.features), targets, weights / weights.mean(), random, variances, predictor.basis @ axes)
 
     left, spreads, right = np.linalg.svd(rows.inputs - rows.inputs.mean(axis=0), full_matrices=False)
     rank = int((spreads > 1e-7 * spreads[0]).sum())

@@ -1,5 +1,6 @@
 """The penalised linear model: function-on-function, function-on-scalar, concurrent and historical terms."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -168,7 +169,8 @@ class LinearRegressor(PenalisedModel):
         """
         level = check_number("level", level, 0, 1, strict=True)
         check_choice("simultaneous", simultaneous, (False, True))
-        own, fit = self._reading(name, between, term), getattr(self, "jackknife_", None)
+        fit = getattr(self, "jackknife_", None)
+        own = self._reading(name, between, term, fit)
         if fit is None:
             raise ValueError(
                 "This model has no confidence bands. Fit a LinearRegressor on its own with bands=True, and with "
@@ -183,13 +185,14 @@ class LinearRegressor(PenalisedModel):
         width = half_width(shifts.reshape(len(shifts), -1), level, simultaneous).reshape(estimate.shape)
         return CoefficientBand(*(own.wrap(values) for values in (estimate - width, estimate + width, estimate)))
 
-    def _reading(self, name: str, between: Any, term: str | None) -> Reading:
+    def _reading(self, name: str, between: Any, term: str | None, fit: Jackknife | None = None) -> Reading:
         if not isinstance(name, str) or name not in self.encoder_.codes:
             raise ValueError(f"The model has no input {name!r}. It has {listing(self.encoder_.codes, 20)}.")
         places = {kind: place for (own, kind), place in locate(self.predictor_).items() if own == name}
         check_choice(f"For {name!r}, term", term, [None, *places])
         place = places[term or next(iter(places))]
-        return reading(*place, self.predictor_, self.encoder_, self.response_, between)
+        predictor = self.predictor_ if fit is None or fit.basis is None else replace(self.predictor_, basis=fit.basis)
+        return reading(*place, predictor, self.encoder_, self.response_, between)
 
 
 def _identified(code: NumberCode | CategoryCode, resolution: Array) -> bool:

@@ -57,18 +57,17 @@ class TraitTable(NamedTuple):
 
 
 class Evidence:
-    """The restricted likelihood of (n, K) `targets`, which count as `n_effective` independent rows."""
+    """The restricted likelihood of (n, K) `targets`."""
 
-    def __init__(self, design: Design, targets: Array, n_effective: float) -> None:
-        weights, self.root = design.row_weights, design.root
-        mean = design.mean_of(targets)
-        self.scatter, products = np.zeros((len(mean), len(mean))), np.zeros((design.columns.shape[1], len(mean)))
-        for rows in row_blocks(len(targets), len(mean) + len(products)):
-            centred = (targets[rows] - mean) * np.sqrt(weights[rows, None])
+    def __init__(self, design: Design, targets: Array) -> None:
+        self.root, whitened, size = design.root, design.whitener(targets), targets.shape[1]
+        self.scatter, products = np.zeros((size, size)), np.zeros((design.columns.shape[1], size))
+        for rows in row_blocks(len(targets), size + len(products)):
+            centred = whitened(rows)
             self.scatter += centred.T @ centred
             products += design.whitened(rows).T @ centred
         if len(design) <= design.columns.shape[1]:
-            self.explained = (targets - mean) * np.sqrt(weights)[:, None]
+            self.explained = whitened(slice(None))
         else:
             sizes = np.linalg.norm(self.root, axis=0) + 1e-300
             balanced = self.root / sizes  # its rows are orthogonal
@@ -77,8 +76,8 @@ class Evidence:
         floor = 1e-12 * totals + 1e-20 * totals.max() + 1e-200
         self.unexplained = np.maximum(totals - (self.explained**2).sum(axis=0), floor)
         self.importance = np.sqrt(totals / (totals.max() or 1.0))  # large components count most, as in the error
-        self.freedom = n_effective - 1
-        self.sizes = (self.root**2).sum(axis=0)
+        self.freedom = degrees_of_freedom(design, targets, totals)
+        self.sizes = design.sizes
 
     def normalised(self, log_variances: Array) -> Array:
         """Variances a scaled so that the prior signal sums to one."""
@@ -92,7 +91,7 @@ class Evidence:
         turned = axes.T @ self.explained[:, :count]
         left = 1 / (1 + np.outer(np.exp(LOG_RATIOS), np.maximum(spectrum, 0)))
         squares = self.unexplained[:count] + left @ turned**2
-        likelihood = (np.log(left).sum(axis=1)[:, None] - self.freedom * np.log(squares)) / 2
+        likelihood = (np.log(left).sum(axis=1)[:, None] - self.freedom[:count] * np.log(squares)) / 2
         return likelihood, scaled, axes, turned, left, squares
 
     def gains(self, variances: Array) -> Array:
@@ -107,6 +106,19 @@ class Evidence:
         pooling = -POOLING * np.log1p((LOG_RATIOS - common) ** 2 / 8)
         return np.exp(LOG_RATIOS @ _posterior(likelihood + pooling[:, None])[1])
 
+    def chi_squares(self, variances: Array, ratios: Array, blocks: list[Array]) -> list[tuple[float, int]]:
+        """For each block of columns: how much it explains of what the others leave, and the degrees of freedom."""
+        _, scaled, axes, turned, _, _ = self._profile(variances)
+        left = 1 / (1 + np.outer(((axes.T @ scaled) ** 2).sum(axis=1), ratios))
+        noise = (self.unexplained + (left * turned**2).sum(axis=0)) / self.freedom
+        residuals, tests = axes @ (left * turned), []
+        for own in blocks:
+            span, lengths, _ = np.linalg.svd(scaled[:, own], full_matrices=False)
+            kept = lengths > 1e-6 * lengths[0]
+            partial = span[:, kept].T @ residuals * (1 + np.outer(lengths[kept] ** 2, ratios))
+            tests.append((float((partial**2 / noise).sum()), partial.size))
+        return tests
+
     def loss(self, log_variances: Array) -> tuple[float, Array]:
         """Minus the log evidence, and its gradient."""
         variances = self.normalised(log_variances)
@@ -116,7 +128,8 @@ class Evidence:
         mass, loadings = posterior * importance * np.exp(LOG_RATIOS)[:, None], axes.T @ scaled
         ratio, component = np.nonzero(posterior > 1e-5)
         slopes = (left[ratio] * turned.T[component]) @ loadings
-        gradient = mass.sum(axis=1) @ left @ loadings**2 - (self.freedom * mass / squares)[ratio, component] @ slopes**2
+        precisions = self.freedom[:SEARCHED_COMPONENTS] / squares
+        gradient = mass.sum(axis=1) @ left @ loadings**2 - (precisions * mass)[ratio, component] @ slopes**2
         return -float(importance @ evidence), (gradient - gradient.sum() * variances * self.sizes) / 2
 
     def search(self, traits: TraitTable, start: Array) -> Array:
@@ -137,6 +150,19 @@ class Evidence:
         losses: list[float] = []
         options = {"maxiter": MAX_STEPS, "maxfun": 2 * MAX_STEPS, "maxls": 5, "ftol": 0, "gtol": 0.05}
         return minimize(objective, start, jac=True, method="L-BFGS-B", callback=settled, options=options).x
+
+
+def degrees_of_freedom(design: Design, targets: Array, squares: Array) -> Array:
+    """(K,) for the whitened `targets`, whose sums of `squares` are given.
+
+    One ratio of variances cannot suit every component. Where it leaves the groups' means more variable than the rows
+    about them, or less, Satterthwaite's rule counts fewer rows. So rows that are all there twice count once.
+    """
+    n, random = len(design), design.random
+    if random is None or random.n_groups in (1, n):
+        return np.full(len(squares), n - 1.0)
+    share = np.clip(design.between_squares(targets) / (squares + 1e-300), 0, 1)
+    return 1 / (share**2 / (random.n_groups - 1) + (1 - share) ** 2 / (n - random.n_groups))
 
 
 def _posterior(likelihood: Array) -> tuple[Array, Array]:

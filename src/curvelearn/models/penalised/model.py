@@ -13,14 +13,18 @@ from curvelearn.encoded.dataset import Dataset
 from curvelearn.encoded.features import Features
 from curvelearn.encoded.splits import Fold
 from curvelearn.models.base import CurveModel, Trained
-from curvelearn.models.penalised.evidence import TraitTable
-from curvelearn.models.penalised.smoothing import choose_prior
+from curvelearn.models.penalised.random_intercept import RandomIntercept
+from curvelearn.models.penalised.smoothing import choose_prior, response_functions
 from curvelearn.models.penalised.solver import Design, Solution, Solver, local_part
 from curvelearn.models.penalised.terms import LocalTerm, Term, smooth_functions
 from curvelearn.storage import storable
 
+# A blend predicts new groups, whose inputs also say something of their own curve. The full share cost it 3% or more.
+MEMBER_GROUP_SHARE = 0.04
+MIN_CONSTANT_ROWS = 10
 TYPICAL_COLUMNS = 512  # only to size the blocks of rows
 LOCAL_COEFFICIENTS = 1_000  # shared by all the terms that vary along the response
+FINE_LOCAL_COEFFICIENTS = 64  # a few concurrent terms can afford the splines for a narrow peak
 LOCAL_RATIO = 1e3  # the signal-to-noise ratio at which the search for such a term's penalty starts
 
 
@@ -53,7 +57,11 @@ def _varying(terms: list[LocalTerm], features: Features, size: int) -> Array:
 
 
 class Regression:
-    """Terms laid out on the training data, with their penalties chosen and then multiplied by `smoothing`."""
+    """Terms laid out on the training data, with their penalties chosen and then multiplied by `smoothing`.
+
+    `group_share` is the share of the variance between groups that is allowed for. With one, effects are those within
+    a group. With zero, differences between groups count as much, as they do in ordinary least squares.
+    """
 
     def __init__(
         self,
@@ -62,13 +70,16 @@ class Regression:
         local_terms: list[LocalTerm],
         smoothing: float = 1.0,
         validate: bool = False,
+        group_share: float = 1.0,
     ) -> None:
         self.data, self.terms, self.local_terms = data, terms, local_terms
         support = data.response.support
         varying = _varying(local_terms, data.features, support.size)
         outer, shapes = np.empty((support.size, 0)), []
         if local_terms:
-            outer, orders = smooth_functions(support, int(np.clip(LOCAL_COEFFICIENTS // varying.shape[2], 4, 16)))
+            width = varying.shape[2]
+            size = np.clip(LOCAL_COEFFICIENTS // width, 4, max(16, FINE_LOCAL_COEFFICIENTS // width))
+            outer, orders = smooth_functions(support, int(size))
             firsts = np.cumsum([0, *(len(term.orders) for term in local_terms[:-1])])
             sizes = np.square(varying[:, :, firsts]).sum(axis=(0, 1), dtype=float)
             shapes = [
@@ -78,8 +89,11 @@ class Regression:
         cells = None if data.counts is None else data.cell_weights
         row_weights = data.weights if cells is None else cells.mean(axis=1)
         columns = tabulated(lambda rows: _columns(terms, data.features[rows]), len(data), TYPICAL_COLUMNS)
-        self.design = Design(columns, varying, outer, data.values, row_weights, cells)
-        prior = choose_prior(data, self.design, TraitTable.of([term.traits() for term in terms]), shapes, validate)
+        random = RandomIntercept.of(data.groups, data.weights, group_share) if data.has_groups else None
+        design = Design(columns, varying, outer, data.values, row_weights, cells, random)
+        self.varies = _varies(data)[:, None]
+        self.functions = response_functions(data.response.fpca, design)
+        self.design, prior = choose_prior(data, design, self.functions, terms, shapes, validate)
         self.prior = prior._replace(components=prior.components / smoothing, local=prior.local / smoothing)
 
     def predictor(self, rows: Array | None = None) -> TermsPredictor:
@@ -89,9 +103,8 @@ class Regression:
         intercept = basis @ solution.intercept
         if basis.shape[1] < len(basis) and not self.data.response.fpca.sparse:
             intercept += self._rough_intercept(design, solution)
-        return TermsPredictor(
-            self.terms, self.local_terms, intercept, solution.weights, basis, solution.local, design.outer
-        )
+        intercept, basis, outer = intercept * self.varies[:, 0], basis * self.varies, design.outer * self.varies
+        return TermsPredictor(self.terms, self.local_terms, intercept, solution.weights, basis, solution.local, outer)
 
     def _rough_intercept(self, design: Design, solution: Solution) -> Array:
         """The part of the mean that the basis cannot hold, shrunk by the share of it that is noise (James-Stein).
@@ -115,6 +128,13 @@ class Regression:
         return correction - min(1.0, (squares / totals**2).sum() / (detail @ detail or 1.0)) * detail
 
 
+def _varies(data: Dataset) -> Array:
+    """(m,) false where enough curves show that the response is constant. Splines would carry an effect into there."""
+    n_observed = np.full(data.values.shape[1], len(data)) if data.counts is None else (data.counts > 0).sum(axis=0)
+    largest = np.maximum(data.values.max(axis=0), -data.values.min(axis=0))
+    return (largest > 1e-9) | (n_observed < min(len(data), MIN_CONSTANT_ROWS))
+
+
 def _falling(orders: Array) -> Array:
     return np.hypot(1, orders / 2) ** -3.0
 
@@ -132,12 +152,12 @@ class PenalisedModel(CurveModel):
         super()._check(inputs, y)
         check_number("smoothing", self.smoothing, 1e-12, 1e12)
 
-    def _regression(self, data: Dataset) -> Regression:
-        return Regression(data, *self._terms(data), self.smoothing, self.always_validates)
+    def _regression(self, data: Dataset, group_share: float = 1.0) -> Regression:
+        return Regression(data, *self._terms(data), self.smoothing, self.always_validates, group_share)
 
     def _fit(self, data: Dataset) -> TermsPredictor:
         return self._regression(data).predictor()
 
     def _fit_folds(self, data: Dataset, folds: list[Fold]) -> Trained:
-        regression = self._regression(data)
+        regression = self._regression(data, MEMBER_GROUP_SHARE)
         return Trained(regression.predictor(), [regression.predictor(fold.train) for fold in folds])

@@ -8,6 +8,7 @@ import numpy as np
 
 from curvelearn._typing import Array
 from curvelearn.models.penalised.evidence import Evidence
+from curvelearn.models.penalised.random_intercept import RandomIntercept
 from curvelearn.models.penalised.solver import Design
 from curvelearn.models.penalised.splines import ValueSplines
 from curvelearn.storage import storable
@@ -49,7 +50,7 @@ class Rows(NamedTuple):
     inputs: Array  # (n, p)
     targets: Array  # (n, K) the leading components of the response
     weights: Array
-    independence: float  # the effective share of the rows, which groups lower
+    random: RandomIntercept | None
     variances: Array  # (p,) of a direction's entries under the prior, up to a factor
     basis: Array  # (m, K) the curves that the targets are coefficients of
 
@@ -62,19 +63,21 @@ class LinkFit:
         self.directions, self.indices = directions, rows.inputs @ directions
         self.link: Link = settings.link if settings else Link.fit(self.indices)
         columns, n = self.link(self.indices), len(rows.targets)
-        design = Design(columns, np.empty((n, 0, 0)), np.empty(0), rows.targets, rows.weights, None)
+        design = Design(columns, np.empty((n, 0, 0)), np.empty(0), rows.targets, rows.weights, None, rows.random)
+        self.whitener, self.design_effect = design.whitener, rows.weights.sum() / design.mean_weights.sum()
         if settings is None:
-            evidence = Evidence(design, rows.targets, max(n * rows.independence, 2))
+            evidence = Evidence(design, rows.targets)
             variances = evidence.normalised(LINK_DECAY * self.link.roughness)
             self.scales: Array = np.sqrt(variances)
             self.ratios: Array = evidence.ratios(variances)
+            self.freedom: Array = evidence.freedom
         else:
-            self.scales, self.ratios = settings.scales, settings.ratios
-        self.centre, self.mean = design.centre, np.average(rows.targets, axis=0, weights=rows.weights)
+            self.scales, self.ratios, self.freedom = settings.scales, settings.ratios, settings.freedom
+        self.centre, self.mean = design.centre, design.mean_of(rows.targets)
         scaled = design.whitened(slice(None)) * self.scales
         spectrum, axes = np.linalg.eigh(scaled.T @ scaled)
         self.turned, self.inverse = scaled @ axes, 1 / (np.maximum(spectrum, 0)[:, None] + 1 / self.ratios)
-        targets = (rows.targets - self.mean) * np.sqrt(rows.weights)[:, None]
+        targets = design.whitener(rows.targets)(slice(None))
         solution = self.inverse * (self.turned.T @ targets)
         self.coefficients, self.residuals = self.scales[:, None] * (axes @ solution), targets - self.turned @ solution
         self.squares = (self.residuals**2).sum(axis=0) + (solution**2).sum(axis=0) / self.ratios
@@ -91,11 +94,10 @@ class LinkFit:
         size = self.directions.size
         hessian, descent = np.zeros((size, size)), np.zeros(size)
         for k, precision in enumerate(precisions):
-            weighted = slopes[:, :, k].T * np.sqrt(rows.weights)[:, None]
-            jacobian = (rows.inputs[:, :, None] * weighted[:, None]).reshape(-1, size)
+            jacobian = (rows.inputs[:, :, None] * slopes[:, :, k].T[:, None]).reshape(-1, size)
+            jacobian = self.whitener(jacobian)(slice(None))
             absorbed = np.sqrt(self.inverse[:, [k]]) * (self.turned.T @ jacobian)
-            shift = np.sqrt(rows.weights / rows.weights.sum()) @ jacobian  # the intercept absorbs this
-            hessian += precision * (jacobian.T @ jacobian - absorbed.T @ absorbed - np.outer(shift, shift))
+            hessian += precision * (jacobian.T @ jacobian - absorbed.T @ absorbed)
             descent += precision * self.residuals[:, k] @ jacobian
         return hessian, descent
 
@@ -107,8 +109,8 @@ def pursue(rows: Rows, start: Array) -> LinkFit:
     information = np.repeat(n * rows.inputs.var(axis=0), count)
     for _ in range(MAX_STEPS):
         # Between weighing components by their noise, which is efficient, and equally, as the error does.
-        noise = np.sqrt((fit.squares + 1e-12 * fit.squares.max() + 1e-100) / n)
-        precisions = rows.independence / (noise * noise.max())
+        noise = np.sqrt((fit.squares + 1e-12 * fit.squares.max() + 1e-100) / (fit.freedom + 1))
+        precisions = 1 / (noise * noise.max())
         hessian, descent = fit.normal_equations(rows, precisions)
         for update in range(3):  # MacKay's fixed point
             ridge = np.outer(1 / rows.variances, penalties).ravel() + 1e-10 * np.trace(hessian)
@@ -130,7 +132,7 @@ def pursue(rows: Rows, start: Array) -> LinkFit:
             if gain > 0:
                 fit = LinkFit(rows, standardised(rows.inputs, trial.directions))
                 break
-        if gain < 0.5:
+        if gain < 0.5 * fit.design_effect:  # smaller gains do not carry over to new groups
             break
     return fit
 

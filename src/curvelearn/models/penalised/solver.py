@@ -3,7 +3,8 @@
 The θ_j share one basis and their penalty is a product of a factor for j and one for the basis function.
 With no gaps the normal equations of θ are then a Kronecker product, which two small eigendecompositions
 make diagonal, and the few coefficients of γ are eliminated by a Schur complement. With gaps, that solution
-preconditions conjugate gradients on the exact masked equations.
+preconditions conjugate gradients on the exact masked equations. With groups, every product of two
+columns is a generalised least squares one, which leaves that structure as it is.
 """
 
 from collections.abc import Callable, Iterable
@@ -15,8 +16,10 @@ import numpy as np
 
 from curvelearn._typing import Array
 from curvelearn.data.rows import row_blocks
+from curvelearn.models.penalised.random_intercept import RandomIntercept
 
 MAX_ITERATIONS = 300
+LOOSE = 3e-3  # the tolerance while penalties are chosen
 INTERCEPT_PRIOR_ROWS = 0.1  # where hardly any curve was observed, the intercept falls back to the mean curve
 
 
@@ -38,6 +41,7 @@ class Design:
     values : (n, m) response
     row_weights : (n,) each curve's mean cell weight
     cell_weights : (n, m), or None if every point has its curve's weight
+    random : the curves that groups of rows share, or None if the rows are independent
     """
 
     columns: Array
@@ -46,17 +50,26 @@ class Design:
     values: Array
     row_weights: Array
     cell_weights: Array | None
+    random: RandomIntercept | None = None
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: Array | slice) -> Self:
-        by_row = ("columns", "varying", "values", "row_weights", "cell_weights")
+        by_row = ("columns", "varying", "values", "row_weights", "cell_weights", "random")
         return replace(self, **{name: part[rows] for name in by_row if (part := getattr(self, name)) is not None})
 
+    def with_ratio(self, ratio: float) -> Self:
+        """The same rows, with another variance between groups."""
+        return self if self.random is None else replace(self, random=replace(self.random, ratio=ratio))
+
+    def runs(self) -> list[slice] | list[Array]:
+        """The rows in runs of whole groups that are short enough to work on in double precision."""
+        width = 8 * max(self.values.shape[1], self.columns.shape[1])
+        return list(row_blocks(len(self), width)) if self.random is None else self.random.runs(width)
+
     def blocks(self) -> Iterable[Self]:
-        """The rows in runs that are short enough to work on in double precision."""
-        runs = list(row_blocks(len(self), 8 * max(self.values.shape[1], self.columns.shape[1])))
+        runs = self.runs()
         return [self] if len(runs) == 1 else (self[rows] for rows in runs)
 
     @property
@@ -79,9 +92,31 @@ class Design:
     def centre(self) -> Array:
         return self.mean_of(self.columns)
 
+    @cached_property
+    def mean_weights(self) -> Array:
+        """(n,) each row's weight in the intercept, which is less where its group has many others."""
+        return self.weighted(np.ones((len(self), 1)), self.row_weights[:, None])[:, 0]
+
     def mean_of(self, table: Array) -> Array:
         """The weighted mean of the rows of (n, k), with no copy of a table in single precision."""
-        return np.einsum("i,ij->j", self.row_weights, table) / self.row_weights.sum()
+        return np.einsum("i,ij->j", self.mean_weights, table) / self.mean_weights.sum()
+
+    def group_part(self, table: Array, weights: Array) -> Array | float:
+        """The part of each row of (n, k) that is put down to its group."""
+        return 0.0 if self.random is None else self.random.curves(table, weights)[self.random.groups]
+
+    def weighted(self, table: Array, weights: Array) -> Array:
+        """(n, k) times the inverse of the rows' covariance. `weights` are (n, k) or (n, 1)."""
+        return weights * (table if self.random is None else table - self.group_part(table, weights))
+
+    def whitener(self, table: Array) -> Callable[[slice], Array]:
+        """A function that gives rows of (n, k), centred and transformed to have independent errors of one variance."""
+        mean, roots, random = self.mean_of(table), np.sqrt(self.row_weights[:, None]), self.random
+        if random is None:
+            return lambda rows: (table[rows] - mean) * roots[rows]
+        totals, means = random.means(table, self.row_weights)
+        shifts = mean + (1 - np.sqrt(random.mean_share(totals))) * (means - mean)
+        return lambda rows: (table[rows] - shifts[random.groups[rows]]) * roots[rows]
 
     @cached_property
     def root(self) -> Array:
@@ -96,8 +131,28 @@ class Design:
         kept = spectrum > 1e-12 * spectrum.max(initial=0)
         return (axes[:, kept] * np.sqrt(spectrum[kept])).T * sizes
 
-    def whitened(self, rows: slice) -> Array:
-        return (self.columns[rows] - self.centre) * np.sqrt(self.row_weights[rows, None])
+    @cached_property
+    def sizes(self) -> Array:
+        """(p,) the sum of squares of each whitened column."""
+        return (self.root**2).sum(axis=0)
+
+    @cached_property
+    def local_sizes(self) -> Array:
+        """(A,) the same for each feature that changes along the response, summed over the points."""
+        features = np.moveaxis(self.varying, 2, 0)
+        return np.array([(cells * self.weighted(cells, self.weights)).sum(dtype=float) for cells in features])
+
+    def between_squares(self, table: Array, transform: Array | None = None) -> Array:
+        """For each whitened column of `table`, or of `table @ transform`, its sum of squares between the groups."""
+        assert self.random is not None
+        totals, means = self.random.means(table, self.row_weights)
+        weights = (totals * self.random.mean_share(totals))[:, 0]
+        means = means - weights @ means / weights.sum()
+        return weights @ (means if transform is None else means @ transform) ** 2
+
+    @cached_property
+    def whitened(self) -> Callable[[slice], Array]:
+        return self.whitener(self.columns)
 
     def fitted(self, solution: Solution, basis: Array) -> Array:
         curves = (solution.intercept + self.columns @ solution.weights) @ basis.T
@@ -134,7 +189,7 @@ class Solver:
             observed = np.sqrt(design.time_weights)[:, None] * prior.basis @ self.right
             self.right = self.right @ np.linalg.svd(observed, full_matrices=False)[2].T
         self.curves = prior.basis @ self.right
-        self.diagonal = np.outer([design.row_weights.sum(), *self.spectrum], design.time_weights @ self.curves**2)
+        self.diagonal = np.outer([design.mean_weights.sum(), *self.spectrum], design.time_weights @ self.curves**2)
         self.cross, self.local_gram = self._local_blocks()
         self.target = reduce(np.add, (self._gather(self._turned(part), part.values) for part in design.blocks()))
         self._eliminated: dict[float, Array] = {}
@@ -170,7 +225,7 @@ class Solver:
     def _system(self, strength: float, local_strength: Array | float) -> tuple[Array, Callable[[Array], Array]]:
         """The diagonal penalty, and the solver of the equations that have no gaps."""
         penalty = np.full(self.diagonal.shape, float(strength))
-        rows = 0.0 if self.design.cell_weights is None else INTERCEPT_PRIOR_ROWS * self.design.row_weights.mean()
+        rows = 0.0 if self.design.cell_weights is None else INTERCEPT_PRIOR_ROWS * self.design.mean_weights.mean()
         penalty[0] = rows * (self.curves**2).sum(axis=0)
         diagonal, size = (self.diagonal + penalty).ravel(), penalty.size
         if not self.design.has_local:
@@ -196,11 +251,10 @@ class Solver:
         if not design.has_local:
             return np.zeros((self.diagonal.size, 0)), np.zeros((0, 0))
         (n, m, width), outer = design.varying.shape, design.outer * design.time_weights[:, None]
-        rows = self._turned(design).columns * design.row_weights[:, None]
-        by_time = (rows.T @ design.varying.reshape(n, -1)).reshape(-1, m, width)
+        weighted = design.weighted(design.varying.reshape(n, -1), design.row_weights[:, None])
+        by_time = (self._turned(design).columns.T @ weighted).reshape(-1, m, width)
         cross = np.einsum("jma,mk,ml->jkal", by_time, self.curves, outer, optimize=["einsum_path", (1, 2), (0, 1)])
-        slabs = design.varying.swapaxes(0, 1)
-        grams = (slabs * design.row_weights[:, None]).mT @ slabs
+        grams = weighted.reshape(n, m, width).transpose(1, 2, 0) @ design.varying.swapaxes(0, 1)
         gram = np.einsum("mab,mk,ml->akbl", grams, outer, design.outer, optimize=["einsum_path", (1, 2), (0, 1)])
         return cross.reshape(-1, size), gram.reshape(size, size)
 
@@ -236,7 +290,7 @@ class Solver:
 
     def _gather(self, turned: Design, cells: Array) -> Array:
         """The transpose of `_spread`, applied to weighted (n, m) values."""
-        weighted = cells * turned.weights
+        weighted = turned.weighted(cells, turned.weights)
         main = (turned.columns.T @ (weighted @ self.curves)).ravel()
         if not turned.has_local:
             return main

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 from functools import reduce
-from typing import Protocol, Self
+from itertools import accumulate
+from typing import Protocol, Self, runtime_checkable
 
 import numpy as np
 
@@ -28,6 +29,15 @@ class Term(Protocol):
 
     def traits(self) -> Traits:
         """What the prior variance of each of the p columns depends on."""
+
+
+@runtime_checkable
+class HasSlopes(Protocol):
+    """A term with a few columns that hold a plain effect: of a number, of a category's levels, or of an index."""
+
+    @property
+    def slopes(self) -> Array:
+        """Their positions among the term's columns."""
 
 
 class LocalTerm(Protocol):
@@ -70,6 +80,10 @@ class ScalarTerm:
     start: int
     stop: int
 
+    @property
+    def slopes(self) -> Array:
+        return np.arange(self.stop - self.start)
+
     def columns(self, features: Features) -> Array:
         return features.scalars[:, self.start : self.stop]
 
@@ -98,6 +112,12 @@ class IntegralTerm:
             Trait(("decay",), 1.0, 5.0): roughness(self.orders),
             Trait(("decay", self.name), 0.0, 1.0): roughness(self.orders),
         }
+
+
+def column_slices(terms: list[Term]) -> list[slice]:
+    """Where each term's columns lie among all of them."""
+    widths = [len(next(iter(term.traits().values()))) for term in terms]
+    return [slice(end - width, end) for width, end in zip(widths, accumulate(widths), strict=True)]
 
 
 def scalar_terms(data: Dataset) -> list[Term]:
