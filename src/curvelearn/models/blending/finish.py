@@ -1,6 +1,7 @@
 """The last steps of a blended prediction: smoothing along the curve, and the range of the response."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from curvelearn.data.inputs import Functions
 from curvelearn.data.rows import row_blocks
 from curvelearn.encoded.dataset import Dataset
 from curvelearn.encoded.features import Features
+from curvelearn.models.penalised.random_intercept import RandomIntercept
 from curvelearn.storage import storable
 
 MAX_SMOOTHED_POINTS = 600
@@ -36,6 +38,14 @@ class Smoothed:
         return predicted * self.varies
 
 
+def _within_error(data: Dataset, predicted: Array) -> float:
+    """The mean squared error that is left once each group's own mean error is taken away."""
+    if not data.has_groups:
+        return 0.0
+    fixed = replace(RandomIntercept.of(data.groups, data.weights), ratio=1e9)
+    return data.squared_error(predicted + fixed.curves(data.values - predicted, data.cell_weights)[fixed.groups])
+
+
 def smoothed(inner: Any, data: Dataset, rows: Array, predicted: Array, allowed: bool) -> Smoothed:
     """Members copy some noise from the mean curve and the components. Held-out error says how much to smooth."""
     fpca, size = data.response.fpca, data.response.support.size
@@ -48,9 +58,15 @@ def smoothed(inner: Any, data: Dataset, rows: Array, predicted: Array, allowed: 
     roughness, modes = np.linalg.eigh(differences.T @ differences)
     rows, predicted = rows[:1000], predicted[:1000]
     spectra, best, least = (predicted + centre) @ modes, None, data.squared_error(predicted, rows)
+    within_error = partial(_within_error, data[rows])
+    within_limit = within_error(predicted) + 1e-6 * least
     for strength in np.logspace(-2, 9, 23):
         gains = 1 / (1 + strength * np.maximum(roughness, 0))
-        error = data.squared_error(spectra * gains @ modes.T - centre, rows)
+        candidate = spectra * gains @ modes.T - centre
+        # The error of new groups is mostly their own curves, and would hardly notice a lost effect within groups.
+        if within_error(candidate) > within_limit:
+            break
+        error = data.squared_error(candidate, rows)
         if error < least:
             best, least = gains, error
         elif error > 1.05 * least:
