@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import peers
 from targets import show
-from tasks import WIDE, held_out_rmse, load_task, peer_scores
+from tasks import WIDE, fit_on, held_out_rmse, load_task, peer_scores
 
 import curvelearn as cl
 from curvelearn.models.scoring import rmse
@@ -26,7 +26,7 @@ def interval_score(lower, upper, actual):
 
 
 def one_split(task, train, test):
-    model = cl.CurveRegressor(time_ordered=task.time_ordered, random_state=0).fit(*train)
+    model = fit_on(cl.CurveRegressor(time_ordered=task.time_ordered, random_state=0), train)
     (X, y, _), (X_new, y_new, _) = train, test
     actual, predicted, seen = y_new.values, model.predict(X_new).values, ~np.isnan(y_new.values)
     (lower, upper), (floor, ceiling) = (
@@ -112,7 +112,7 @@ def simulations():
 def sparse():
     if task := load_task("pbcseq"):
         errors = [
-            held_out_rmse(cl.CurveRegressor(random_state=0).fit(*train), *test[:2]) for train, test in task.splits()
+            held_out_rmse(fit_on(cl.CurveRegressor(random_state=0), train), *test[:2]) for train, test in task.splits()
         ]
         show("pbcseq: RMSE", np.mean(errors), most=peer_scores()["pbcseq"].min())
     errors, rng = [], np.random.default_rng(0)

@@ -8,7 +8,7 @@ import argparse
 import numpy as np
 from reproduce_published import RAO_METHODS, TABLES
 from targets import show
-from tasks import held_out_rmse, load_task
+from tasks import fit_on, held_out_rmse, load_task
 
 import curvelearn as cl
 from curvelearn.models.neural.model import STOPPING
@@ -44,7 +44,7 @@ def defaults():
     for task, target in ((load_task("adelaide"), 110), (load_task("bike"), 35)):
         for name in NETWORKS:
             model = cl.make_model(name, random_state=0)
-            errors = [held_out_rmse(model.fit(*train), *test[:2]) for train, test in task.splits()]
+            errors = [held_out_rmse(fit_on(model, train), *test[:2]) for train, test in task.splits()]
             show(f"{name} on {task.name}: RMSE", np.mean(errors), most=target)
 
 

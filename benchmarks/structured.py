@@ -7,7 +7,7 @@ import argparse
 import time
 
 import numpy as np
-from tasks import WIDE, held_out_rmse, load_task, peer_scores
+from tasks import WIDE, fit_on, held_out_rmse, load_task, peer_scores
 
 import curvelearn as cl
 from curvelearn.datasets import make_rao_reimherr
@@ -21,7 +21,7 @@ LINEAR_PEERS, SMOOTH_PEERS = ("ridge", "pffr_linear"), ("pffr_smooth", "pffr_sff
 def scored(name, train, test, time_ordered=False):
     """The held-out RMSE, and the seconds of the fit."""
     start = time.perf_counter()
-    model = cl.make_model(name, time_ordered=time_ordered).fit(*train)
+    model = fit_on(cl.make_model(name, time_ordered=time_ordered), train)
     seconds = time.perf_counter() - start
     return held_out_rmse(model, *test[:2]), seconds
 
@@ -31,12 +31,12 @@ def simulations(repeats):
         figures, seconds = [], []
         for seed in range(repeats):
             train, test = make_rao_reimherr(scenario, random_state=seed).split(600)
-            error, took = scored(name, train[:2], test)
+            error, took = scored(name, (*train[:2], None), test)
             seconds.append(took)
             if scenario in EXACT:
                 figures.append(error / rmse(test.y, test.signal) - 1)
             else:
-                figures.append((error**2 - 1) / (scored("linear", train[:2], test)[0] ** 2 - 1))
+                figures.append((error**2 - 1) / (scored("linear", (*train[:2], None), test)[0] ** 2 - 1))
         what, target = ("above the noise floor", 0.02) if scenario in EXACT else ("of linear's excess error", 0.2)
         print(
             f"{name:10}on {scenario:15}{np.mean(figures):7.2%} {what}, worst draw {max(figures):.2%} "

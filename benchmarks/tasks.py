@@ -27,11 +27,7 @@ class Task:
     y: object
     groups: np.ndarray | None
     tests: np.ndarray  # (splits, rows), true for a test row
-
-    @property
-    def time_ordered(self):
-        """Whether the task tests on its last rows."""
-        return bool((np.diff(self.tests.astype(int), axis=1) >= 0).all())
+    time_ordered: bool
 
     def rows(self, chosen):
         """X, y and groups for some rows."""
@@ -41,6 +37,22 @@ class Task:
     def splits(self):
         """(training rows, test rows) for each fixed split, each as `rows` gives them."""
         return [(self.rows(~test), self.rows(test)) for test in self.tests]
+
+    def resamples(self, count=3):
+        """Splits of the first split's training rows, on which defaults may be chosen. A quarter is tested."""
+        rows = np.flatnonzero(~self.tests[0])
+        units = pd.factorize(rows if self.groups is None else self.groups[rows])[0]
+        n_units = units.max() + 1
+        for seed in range(count):
+            if self.time_ordered:
+                places = units / (n_units * (1 - 0.15 * seed))
+            else:
+                places = np.random.default_rng(seed).permutation(n_units)[units] / n_units
+            yield self.rows(rows[places < 0.75]), self.rows(rows[(places >= 0.75) & (places < 1)])
+
+
+def task_names():
+    return sorted({path.parent.name for root in (DATA, BUNDLED) for path in root.glob("*/task.json")})
 
 
 def load_task(name):
@@ -59,7 +71,9 @@ def load_task(name):
         X |= {column: scalars[column].to_numpy(object) for column in spec["categorical"]}
         groups = scalars[spec["group"]].to_numpy() if spec["group"] else None
     y = _read_functions(folder, spec["response"], spec["layout"], splits.index)
-    return Task(name, X, y, groups, splits.to_numpy(bool).T)
+    tests = splits.to_numpy(int).T
+    time_ordered = spec.get("time_ordered", bool((np.diff(tests, axis=1) >= 0).all()))
+    return Task(name, X, y, groups, tests.astype(bool), time_ordered)
 
 
 def _read_functions(folder, name, layout, ids):
@@ -71,6 +85,11 @@ def _read_functions(folder, name, layout, ids):
         curves = cl.Curves.from_long(table, "id", table.columns[1], name)
         return curves[pd.Index(curves.ids).get_indexer(ids)]
     return cl.Curves(table.set_index("id").loc[ids], name=name)
+
+
+def fit_on(model, rows):
+    X, y, groups = rows
+    return model.fit(X, y, groups=groups)
 
 
 def held_out_rmse(model, X, y):

@@ -59,9 +59,9 @@ def test_groups_stop_repeated_subjects_from_flattering_the_score():
     rng, subject = np.random.default_rng(0), np.repeat(np.arange(40), 4)
     X = rng.normal(size=(40, 4))[subject] + 0.01 * rng.normal(size=(160, 4))
     y = rng.normal(size=(40, 1))[subject] * (1 + T) + 0.05 * rng.normal(size=(160, 12))
-    leaky, honest = (blend(effort="low").fit(X, y, groups=groups).validation_ for groups in (None, subject))
-    assert leaky.rmse < 0.3 * leaky.mean_curve_rmse
-    assert honest.rmse > 0.9 * honest.mean_curve_rmse
+    for groups in (subject, None):  # without them, the nearly equal inputs give the subjects away
+        validation = blend(effort="low").fit(X, y, groups=groups).validation_
+        assert validation.rmse > 0.9 * validation.mean_curve_rmse
 
 
 def test_time_order_validates_forward_and_follows_a_trend():

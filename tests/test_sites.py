@@ -95,7 +95,7 @@ def test_bands_quantiles_and_samples_are_each_sites_own(tmp_path):
     )
     assert store.outside_range({"z": [0.0, 50.0, 0.0], "site": ["b", "a", "b"]}).tolist() == [False, True, False]
     with pytest.warns(UserWarning, match="site 'a': 1 of 1 rows have inputs outside"):
-        store.predict({"z": [0.0, 50.0], "site": ["b", "a"]})
+        store.predict({"z": [0.0, 5.0], "site": ["b", "a"]})
     draws = np.array([one.values[:, 0] for one in store.sample({"z": [0, 0], "site": ["a", "b"]}, 200, random_state=0)])
     assert abs(np.corrcoef(draws.T)[0, 1]) < 0.3
 
@@ -226,7 +226,7 @@ def test_many_sites_warnings_are_counted(tmp_path):
     X, y = meters(list("abcdefg"))
     store = fit(X, y, tmp_path, cl.CurveRegressor(models=["linear"], random_state=0))
     with pytest.warns(cl.OutsideRangeWarning) as caught:
-        store.predict({"z": [50.0] * 7, "site": list("abcdefg")})
+        store.predict({"z": [5.0] * 7, "site": list("abcdefg")})
     assert len(caught) == 6 and str(caught[-1].message).endswith("2 more of the sites: 'f', 'g'.")
 
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import as_numbers, listing, warn
@@ -108,7 +109,7 @@ class Dataset:
         return data._without_repeats()
 
     def _without_repeats(self) -> Self:
-        """Each copy merged into its first row and, if there are no groups, each set of near-duplicates made one."""
+        """Copies averaged into their first row and, if there are no groups, each set of near-duplicates made one."""
         features, scalars = self.features, self.features.scalars
         if not self.time_ordered:  # a row that is entered twice may get a new running number
             scalars = np.delete(scalars, [self.encoder.blocks[name].start for name in self.encoder.growing], axis=1)
@@ -117,7 +118,7 @@ class Dataset:
         keys = [*thinned(scalars, MAX_NEAR_ROWS).T, *(scores[:MAX_NEAR_ROWS, :1].round(6) for scores in tables[1:])]
         distinct = max((len(np.unique(key)) for key in keys), default=0)
         responses, links = projected(self.values, len(tables)), not (self.time_ordered or self.source.grouping)
-        repeats = find_repeats(np.asarray(inputs), responses, self._informative(), distinct, links)
+        repeats = find_repeats(np.asarray(inputs), responses, self.groups, self._informative(), distinct, links)
         firsts = np.flatnonzero(repeats.originals == np.arange(len(self)))
         merged = replace(self, source=replace(self.source, n_copies=len(self) - len(firsts)))
         if (repeats.twins != repeats.originals).any():
@@ -127,8 +128,12 @@ class Dataset:
             return merged
         if not np.ptp(merged.groups[firsts]):
             return self
-        merged = replace(merged, weights=np.bincount(repeats.originals, self.weights, len(self)))
-        return merged[firsts]
+        merged = replace(merged, weights=np.bincount(repeats.originals, self.weights, len(self)))[firsts]
+        rows = np.flatnonzero(np.bincount(repeats.originals)[repeats.originals] > 1)
+        sets, weights = np.searchsorted(firsts, repeats.originals[rows]), pd.DataFrame(self.cell_weights[rows])
+        means = ((weights * self.values[rows]).groupby(sets).sum() / weights.groupby(sets).sum()).fillna(0)
+        merged.values[means.index] = means * (merged.cell_weights[means.index] > 0)
+        return merged
 
     def _informative(self) -> Array:
         """Whether each curve takes several values, so that no other equals it by chance."""

@@ -12,6 +12,10 @@ MILD = 10.0  # a mere coincidence can explain a severity up to this
 COMMON_SHARE, COMMON_EPISODES = 0.2, 10
 CHANCE = 0.01  # the level of the tests
 RECORD = 0.15  # of a variable's range, by which it passes its record in a heat wave
+LEAST_VOTERS = 4  # rows at a level, so that their median is not the reading in doubt
+LEAST_REGRESSION_ROWS, MAX_REGRESSION_ROWS = 10, 1_000
+LEAST_SKILL = 0.02  # the share of the variance that a regression must explain, to explain anything
+TAIL = 0.1  # the share of rows that a regression may put further out than one of severity one
 MAX_TREE_ROWS, TREE_FOLDS = 5_000, 5
 
 
@@ -43,6 +47,23 @@ def fills_a_level(suspect: Array, episodes: Array, levels: Array) -> Array:
         filled = (unlikely & (hits >= np.maximum(2, 0.9 * counts)))[codes]
         # A fault that lasts can cover a level too, but it does not begin and end with the level.
         explained |= filled & ~np.isin(episodes, episodes[suspect & ~filled])
+    return explained
+
+
+def resembles_its_level(doubted: Array, episodes: Array, levels: Array, values: Array) -> Array:
+    """Rows whose `doubted` readings lie much nearer to their level's median than to all rows', as a control's do."""
+    suspect = doubted.any(axis=1)
+    voters = ~(suspect & np.append(False, suspect[:-1] & (np.diff(episodes) == 0)))  # an episode counts once
+    table, own, explained = pd.DataFrame(values[voters]), values[suspect], np.zeros(len(suspect), bool)
+
+    def distances(medians: Array) -> Array:
+        return np.where(doubted[suspect], np.nan_to_num(np.abs(own - medians), nan=np.inf), 0).sum(axis=1)
+
+    overall = distances(table.median().to_numpy())
+    for codes in levels.T:
+        by_level = table.groupby(codes[voters])
+        medians = by_level.median().where(by_level.count() >= LEAST_VOTERS).reindex(codes[suspect])
+        explained[suspect] |= distances(medians.to_numpy()) < overall / 3
     return explained
 
 
@@ -114,10 +135,45 @@ def coincides(suspect: Array, episodes: Array, numbers: Array) -> Array:
     return explained & most
 
 
+def follows_a_regression(
+    doubted: Array, episodes: Array, predictors: Array, deviations: Array, severities: Array
+) -> Array:
+    """Episodes that a ridge regression on the other rows foresees: it nearly reaches them, or goes furthest their way.
+
+    The second is asked of a long tail, which no regression reaches. The greater a row's severity, the further it must
+    go; an infinite one can only be reached. Among many episodes a few pass by chance, so half of them must.
+    """
+    from sklearn.linear_model import RidgeCV
+
+    suspect, explained = doubted.any(axis=1), np.zeros(len(doubted), bool)
+    train, targets = thinned(np.flatnonzero(~suspect), MAX_REGRESSION_ROWS), np.arcsinh(np.nan_to_num(deviations))
+    if len(train) < LEAST_REGRESSION_ROWS or not predictors.shape[1]:
+        return explained
+    predictors = (predictors - predictors[train].mean(axis=0)) / np.maximum(predictors[train].std(axis=0), 1e-9)
+    predictors = predictors.clip(-MILD, MILD)
+    ridge = RidgeCV(np.logspace(-1, 3, 5)).fit(predictors[train], targets[train])
+    if -ridge.best_score_ >= (1 - LEAST_SKILL) * targets[train].var(axis=0).mean():
+        return explained
+    usual, predicted = (ridge.predict(predictors[rows]).reshape(-1, targets.shape[1]) for rows in (train, suspect))
+    own, episode_of = targets[suspect] * doubted[suspect], np.unique(episodes[suspect], return_inverse=True)[1]
+    left = np.abs(own - predicted.clip(targets.min(axis=0), targets.max(axis=0))) * doubted[suspect]
+    reached = np.bincount(episode_of, left.sum(axis=1)) < np.bincount(episode_of, np.abs(own).sum(axis=1)) / 4
+    ranks = (own @ usual.T >= np.vecdot(own, predicted)[:, None]).sum(axis=1) + 1
+    surprise = np.log(ranks / (len(train) + 1) * severities[suspect] / TAIL)
+    furthest = np.bincount(episode_of, surprise) < 0
+    explained[suspect] = (reached | furthest)[episode_of] if (reached | furthest).mean() >= 0.5 else False
+    return explained
+
+
+def rests_on_a_bound(stuck: Array, episodes: Array, values: Array) -> Array:
+    """Which stuck readings are at the highest or lowest value, if that recurs, as a turbine's rated power does."""
+    bounds = [np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)]
+    holders = [np.flatnonzero((values == bound).any(axis=1)) for bound in bounds]
+    recurs = [len(np.unique(episodes[rows])) > 1 for rows in holders]
+    return np.isin(stuck, np.compress(recurs, bounds))
+
+
 def keeps_its_time(times: Array, values: Array, all_times: Array) -> bool:
     """Whether spikes of varied height recur in one part of the curve, as a price does at the evening peak."""
-    if len(np.unique(values)) < 4:
-        return False
-    first, last = np.quantile(times, [0, 1])
-    share = np.mean((all_times >= first) & (all_times <= last))
-    return bool(share <= 0.25)
+    count, share = len(np.unique(values)), np.mean((all_times >= times.min()) & (all_times <= times.max()))
+    return bool(count >= 4 and share <= 0.25 and count * share ** (count - 1) < CHANCE)

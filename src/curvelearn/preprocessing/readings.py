@@ -41,6 +41,16 @@ class Readings:
     def times_at(self, rows: Array, positions: Array) -> Array:
         return np.broadcast_to(self.times, self.values.shape)[rows, positions]
 
+    def mask(self, rows: Array, times: Array) -> Array:
+        """(n, k) true for the readings of these rows at these times."""
+        if self.times.ndim == 1:
+            positions = np.searchsorted(self.times, times)
+        else:
+            positions = (self.times[rows] < times[:, None]).sum(axis=1)
+        mask = np.zeros(self.values.shape, bool)
+        mask[rows, positions] = True
+        return mask
+
 
 def cells_per_row(column: Column) -> int:
     """The most readings that a row's table can hold."""

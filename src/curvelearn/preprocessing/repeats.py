@@ -27,12 +27,14 @@ def projected(table: Array, seed: int) -> Array:
     return (table @ directions.astype(table.dtype)).astype(float, copy=False)
 
 
-def find_repeats(inputs: Array, responses: Array, informative: Array, distinct_inputs: int, links: bool) -> Repeats:
+def find_repeats(
+    inputs: Array, responses: Array, groups: Array, informative: Array, distinct_inputs: int, links: bool
+) -> Repeats:
     """Repeats among `projected` inputs and responses.
 
     informative : rows that would not be equal by chance, as curves of zeros and ones may be
     distinct_inputs : the most values that any one input takes. Inputs with few cannot single out a row.
-    links : near-duplicates can be made a group. Otherwise the closer ones count as copies.
+    links : near-duplicates can be made a group. Otherwise the closer ones count as copies, unless they share one.
     """
     own = np.arange(len(inputs))
     originals = np.where(informative, _equal_rows(np.hstack([inputs, responses])), own)
@@ -41,7 +43,7 @@ def find_repeats(inputs: Array, responses: Array, informative: Array, distinct_i
     if len(own) > MAX_NEAR_ROWS or distinct_inputs < LEAST_SETS:
         return Repeats(originals, originals)
     kept = np.flatnonzero(originals == own)
-    near = _near_duplicates(inputs[kept], responses[kept], informative[kept], distinct_inputs, links)
+    near = _near_duplicates(inputs[kept], responses[kept], groups[kept], informative[kept], distinct_inputs, links)
     return Repeats(*(kept[part][np.searchsorted(kept, originals)] for part in near))
 
 
@@ -55,7 +57,9 @@ def _equal_rows(table: Array) -> Array:
     return firsts
 
 
-def _near_duplicates(inputs: Array, responses: Array, informative: Array, distinct_inputs: int, links: bool) -> Repeats:
+def _near_duplicates(
+    inputs: Array, responses: Array, groups: Array, informative: Array, distinct_inputs: int, links: bool
+) -> Repeats:
     """Sets of rows with all but the same inputs, if their responses are more alike than those of neighbouring sets."""
     from scipy.spatial import KDTree
 
@@ -82,7 +86,8 @@ def _near_duplicates(inputs: Array, responses: Array, informative: Array, distin
     within, between = (
         np.linalg.norm(responses[later] - responses[other[later]], axis=1) for other in (twins, outsiders)
     )
-    originals, copies = own.copy(), later[within < (COPY if links else GAP) * np.median(between)]
+    close = within < (COPY if links else GAP) * np.median(between)
+    originals, copies = own.copy(), later[close & (groups[later] != groups[twins[later]])]
     originals[copies] = twins[copies]
     rest = ~np.isin(later, copies)
     # A sign test, in which each set counts once.

@@ -9,6 +9,7 @@ import pandas as pd
 from curvelearn._typing import Array
 from curvelearn.data.inputs import Column, Functions, Inputs
 from curvelearn.data.rows import row_blocks, thinned
+from curvelearn.functional.fpca import principal_components
 from curvelearn.preprocessing import explanations
 from curvelearn.preprocessing.explanations import MILD, Context
 from curvelearn.preprocessing.growth import changes_slowly, only_grows
@@ -21,8 +22,10 @@ from curvelearn.storage import storable
 RESPONSE = None  # its key among the inputs' names
 MAX_COMPARED_ROWS = 5_000
 SIZE_RULES = ("magnified", "shrunk", "faint", "far")
-NEW_ROW_ALLOWANCE = 2  # on their limits: a new input may really be extreme, and no response can show it
+NEW_ROW_ALLOWANCES = {"magnified": 2, "far": 2}  # a new input may really be extreme, and no response can show it
 WEEK = 7
+BORNE_OUT = 3  # how many times more severe a reading may be than the mild one that bears it out
+SCORES, MAX_INDICATORS = 10, 50  # of a curve and of a category, in a regression
 
 Key = str | None
 
@@ -73,9 +76,7 @@ class Screening:
         if key not in self.screens or column.dtype == object:
             return column, None
         screen = self.screens[key]
-        limits = screen.limits | {
-            name: NEW_ROW_ALLOWANCE * screen.limits[name] for name in screen.limits if name in SIZE_RULES
-        }
+        limits = {name: NEW_ROW_ALLOWANCES.get(name, 1) * limit for name, limit in screen.limits.items()}
         bad = replace(screen, limits=limits).suspects(column, inputs)
         if predicted is not None and len(bad.rows):
             usual = screen.profile.at(bad.times, screen.profile.median)
@@ -86,7 +87,8 @@ class Screening:
             # Outside a log, an input curve that is level throughout is a scenario to try, not a stuck sensor.
             stuck = bad.reasons == REASONS.index("stuck")
             level = np.bincount(bad.rows[stuck], minlength=len(column)) == column.n_observed
-            bad = bad.only(~(stuck & level[bad.rows]))
+            scenario = stuck & level[bad.rows]
+            bad = bad.only(~scenario | np.isin(bad.values, bad.values[stuck & ~scenario]))
         if not len(bad.rows):
             return column, None
         positions = np.arange(len(column))
@@ -127,18 +129,33 @@ class _Judge:
         context = self._context(key, rows, suspects)
         real = explanations.fills_a_level(suspect, episodes, context.levels)
         real |= explanations.follows_a_pattern(suspect, episodes, context)
-        if reason in ("dead", "stuck") or (reason == CODE and column.ndim > 1):
+        if reason == CODE and column.ndim > 1:
             return real[row_of]
-        if reason != "spike":
-            sizes = np.fmax.reduce(np.abs(Readings.of(column[rows]).values), axis=1)
+        readings = Readings.of(column[rows])
+        if reason == "stuck":
+            return real[row_of] | explanations.rests_on_a_bound(suspects.values, episodes, readings.values)
+        doubted = readings.mask(row_of, suspects.times)
+        if reason not in ("spike", "dead"):
+            real |= explanations.resembles_its_level(doubted, episodes, context.levels, readings.values)
+            sizes = np.fmax.reduce(np.abs(readings.values), axis=1)
             real |= explanations.scales_with_a_number(suspect, sizes, context.numbers)
-        coincides = explanations.coincides(suspect, episodes, context.numbers)[row_of]
-        if reason == "spike":
-            coincides |= explanations.keeps_its_time(suspects.times, suspects.values, self.screens[key].profile.times)
+        if not real[row_of].all():
+            severities = np.full(len(rows), np.inf if reason == "dead" else 1.0)
+            np.maximum.at(severities, row_of, suspects.severities)
+            predictors, deviations = self._predictors(key, context, suspects), self._deviations(key, rows)
+            real |= explanations.follows_a_regression(doubted, episodes, predictors, deviations, severities)
+        if reason == "dead":
+            return real[row_of]
         # A number has no neighbours to betray it, so a response that was found real in its row bears it out.
         if column.ndim == 1 and RESPONSE in self.verdicts:
             real[np.isin(rows, self.suspects[RESPONSE].rows[self.verdicts[RESPONSE]])] = True
-        return real[row_of] | (coincides & (suspects.severities <= MILD))
+        coincides = explanations.coincides(suspect, episodes, context.numbers)[row_of]
+        # What coincides again and again is no coincidence, and sets its own measure of what is mild.
+        recurs = len(np.unique(episodes[row_of[coincides]])) > 1
+        mild = MILD * max(BORNE_OUT, np.quantile(suspects.severities[coincides], 0.5, method="lower") if recurs else 0)
+        if reason == "spike":
+            coincides |= explanations.keeps_its_time(suspects.times, suspects.values, self.screens[key].profile.times)
+        return real[row_of] | (coincides & (suspects.severities <= mild))
 
     def _context(self, key: Key, rows: Array, own: Suspects) -> Context:
         numbers, levels = [], [rows % WEEK] * self.time_ordered
@@ -151,22 +168,38 @@ class _Judge:
                 summaries[np.isin(rows, self._untrusted_rows(other, own))] = np.nan
                 numbers += list(summaries.T)
             elif not (self.time_ordered or only_grows(column, True)) or not changes_slowly(column):
-                numbers.append(column[rows])
+                numbers.append(np.where(np.isin(rows, self._untrusted_rows(other, own)), np.nan, column[rows]))
                 if not self.time_ordered:  # the settings of an experiment
                     levels.append(pd.factorize(column[rows], use_na_sentinel=False)[0])
         return Context(rows, np.reshape(numbers, (-1, len(rows))).T, np.reshape(levels, (-1, len(rows))).astype(int).T)
 
+    def _predictors(self, key: Key, context: Context, own: Suspects) -> Array:
+        """For a regression: the numbers and their squares, indicators, and each curve's scores and their products."""
+        numbers = pd.DataFrame(context.numbers)
+        numbers = (numbers - numbers.median()).fillna(0).to_numpy().clip(-1e30, 1e30)
+        parts = [numbers, numbers**2]
+        parts += [codes[:, None] == np.unique(codes) for codes in context.levels.T if codes.max() < MAX_INDICATORS]
+        for other in (other for other in self.screens if other != key and self.columns[other].ndim > 1):
+            deviations = np.nan_to_num(self._deviations(other, context.rows)).clip(-MILD, MILD)
+            deviations[np.isin(context.rows, self._untrusted_rows(other, own))] = 0
+            axes = principal_components(deviations, np.ones(deviations.shape[1]), len(deviations), SCORES)[1]
+            scores = deviations @ axes.T
+            parts += [scores, *(scores[:, [first]] * scores[:, first:] for first in range(len(axes)))]
+        return np.hstack(parts, dtype=float)
+
+    def _deviations(self, key: Key, rows: Array) -> Array:
+        screen = self.screens[key]
+        return screen.compare(self.columns[key][rows], site_factors(screen.sites, self.inputs)[rows]).deviations
+
     def _summaries(self, key: Key, rows: Array) -> Array:
         """(rows, 3) each curve's mean, highest and lowest deviation."""
-        screen, column, parts = self.screens[key], self.columns[key], []
-        factors = site_factors(screen.sites, self.inputs)
-        for block in row_blocks(len(rows), cells_per_row(column), BLOCK_CELLS):
-            deviations = pd.DataFrame(screen.compare(column[rows[block]], factors[rows[block]]).deviations)
-            parts.append(np.column_stack([deviations.mean(axis=1), deviations.max(axis=1), deviations.min(axis=1)]))
+        blocks = row_blocks(len(rows), cells_per_row(self.columns[key]), BLOCK_CELLS)
+        tables = (pd.DataFrame(self._deviations(key, rows[block])) for block in blocks)
+        parts = [np.column_stack([table.mean(axis=1), table.max(axis=1), table.min(axis=1)]) for table in tables]
         return np.concatenate(parts, dtype=float)
 
     def _untrusted_rows(self, key: Key, own: Suspects) -> Array:
-        """Rows in which a curve can explain nothing: it is bad too, or is a lag that repeats the readings in doubt."""
+        """Rows in which a variable explains nothing: it is bad too, or is a lag that repeats the readings in doubt."""
         suspects = self.suspects[key]
         if key in self.verdicts:
             return suspects.rows[~self.verdicts[key]]

@@ -34,7 +34,7 @@ def notes_on_rows(model: Any) -> list[str]:
     """What was done about repeated rows, sites of different size and inputs that only grow."""
     notes = []
     if count := model.validation_.n_copies:
-        notes.append(f"Repeated rows: {count:,} merged into the first of their kind, which takes their weight")
+        notes.append(f"Repeated rows: {count:,} merged with the rows that they repeat, which take their weight")
     if scale := model.response_.site_scale:
         notes.append(f"Scale: each level of {scale.by!r} has its own, as their sizes differ {scale.ratio:,.0f}-fold")
     if horizon := model.horizon_:
