@@ -81,6 +81,9 @@ def bands(tasks, options):
     shares = {}
     for task in tasks:
         (X, y, groups), (X_new, y_new, _) = task.splits()[0]
+        if groups is not None and len(np.unique(groups)) < LEVEL / (1 - LEVEL):
+            print(f"Skipping {task.name}: it has too few groups for a band.")
+            continue
         twice = task.rows(np.flatnonzero(~task.tests[0]).repeat(2))
         model = fitted(task, options, X, y, groups)
         row = {"clean": coverage(model, X_new, y_new), "twice": coverage(fitted(task, options, *twice), X_new, y_new)}

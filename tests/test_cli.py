@@ -259,3 +259,21 @@ def test_fit_points_out_numbers_that_may_be_labels():
     command = "fit load.csv diets.csv --response load --model linear --out diets.model"
     assert "If the numbers in 'diet' are labels" in run(command)
     assert "are labels" not in run(f"{command} --categorical diet")
+
+
+def test_bad_readings_are_named_counted_and_can_be_kept(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    heat = rng.normal(size=(60, 1)) + rng.normal(0, 0.1, (60, 8))
+    load = 20 + 2 * heat + rng.normal(0, 0.1, (60, 8))
+    load[17, 3] = 5000
+    write_wide("heat.csv", [f"d{number}" for number in range(60)], heat)
+    write_wide("load.csv", [f"d{number}" for number in range(60)], load)
+    fit = "fit load.csv heat.csv --response load --model linear --out m.model"
+    assert "1 of 'load' (spike), in row d17 (5000 at 3)" in run(f"{fit} --report report.html")
+    assert "d17" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "1 bad reading" in run("score m.model load.csv heat.csv")
+    assert "bad reading" not in run("score m.model load.csv heat.csv --outliers keep")
+    assert cl.load("m.model").validation_.rmse < 0.2
+    run(f"{fit} --outliers keep")
+    assert cl.load("m.model").validation_.rmse > 100

@@ -23,7 +23,15 @@ def inputs_of(arrays, name):
         return pd.DataFrame({"when": arrays["when"], "load": arrays["y"].ravel(), "heat": arrays["x"].ravel()})
     if name == "surfaces":
         return cl.Surfaces(arrays["x"].reshape(-1, 2, 4))
+    if name == "dirty":  # a running number, a code and a missing value, in the rows whose results are kept
+        size = np.append(arrays["size"][:-2], [-999, np.nan])
+        return inputs_of(arrays, "") | {"size": size, "number": np.arange(len(size))}
     return {"x": cl.Curves(arrays["x"]), "size": arrays["size"], "kind": arrays["kind"]}
+
+
+def dirty_response(arrays):
+    """Two sites of very different size, with a trend."""
+    return (arrays["y"] + np.arange(len(arrays["y"]))[:, None] / 10) * np.where(arrays["kind"] == "a", 1, 50)[:, None]
 
 
 def results_of(model, name, arrays):
@@ -61,6 +69,7 @@ def fitted_models(arrays, folder):
     model = cl.CurveRegressor(["linear"], time_ordered=True, random_state=0).fit(cases.X, cases.y)
     model.recipe_ = cases.recipe
     yield "log", model
+    yield "dirty", cl.CurveRegressor(["linear"], random_state=0).fit(inputs_of(arrays, "dirty"), dirty_response(arrays))
     yield "sites", cl.fit_by(cl.make_model("linear"), X, y, by="kind", store=folder / "sites.model")
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from curvelearn._typing import Array
 from curvelearn.data.checks import as_numbers, listing, warn
 from curvelearn.data.inputs import Functions, Inputs, check_paired
-from curvelearn.data.rows import thinned
+from curvelearn.data.rows import row_blocks, thinned
 from curvelearn.encoded.bounds import response_bounds
 from curvelearn.encoded.features import Features, InputEncoder
 from curvelearn.encoded.response import ResponseCode
@@ -177,16 +177,19 @@ class Dataset:
         """(n, m) sample weight times count. For a complete response it is a view that takes no memory."""
         if self.counts is None:
             return np.broadcast_to(self.weights[:, None], self.values.shape)
-        return self.weights[:, None] * self.counts
+        return self.weights[:, None].astype(self.values.dtype) * self.counts
 
     @cached_property
     def filled(self) -> Array:
         """`values` with each gap set to its expectation given the rest of the curve, for models with no mask."""
         if self.counts is None:
             return self.values
-        fpca = self.response.fpca
-        gappy = fpca.support.wrap(np.where(self.counts > 0, self.response.decode(self.values), np.nan))
-        return self.response.standardise(fpca.complete(gappy))
+        fpca, filled = self.response.fpca, self.values.copy()
+        gappy = np.arange(len(self)) if fpca.sparse else np.flatnonzero((self.counts == 0).any(axis=1))
+        for rows in (gappy[block] for block in row_blocks(len(gappy), fpca.support.size)):
+            observed = np.where(self.counts[rows] > 0, self.response.decode(self.values[rows]), np.nan)
+            filled[rows] = self.response.standardise(fpca.complete(fpca.support.wrap(observed)))
+        return filled
 
     def response_components(self, most: int) -> tuple[Array, Array, Array]:
         """The mean (m,), leading components (k, m) and scores (n, k) of `filled`, with every point counting alike."""

@@ -7,8 +7,8 @@ import pandas as pd
 
 from curvelearn._typing import Array
 from curvelearn.data.rows import thinned
+from curvelearn.preprocessing.rules import MILD
 
-MILD = 10.0  # a mere coincidence can explain a severity up to this
 COMMON_SHARE, COMMON_EPISODES = 0.2, 10
 CHANCE = 0.01  # the level of the tests
 RECORD = 0.15  # of a variable's range, by which it passes its record in a heat wave
@@ -52,7 +52,7 @@ def fills_a_level(suspect: Array, episodes: Array, levels: Array) -> Array:
 
 def resembles_its_level(doubted: Array, episodes: Array, levels: Array, values: Array) -> Array:
     """Rows whose `doubted` readings lie much nearer to their level's median than to all rows', as a control's do."""
-    suspect = doubted.any(axis=1)
+    suspect = np.asarray(doubted.any(axis=1))
     voters = ~(suspect & np.append(False, suspect[:-1] & (np.diff(episodes) == 0)))  # an episode counts once
     table, own, explained = pd.DataFrame(values[voters]), values[suspect], np.zeros(len(suspect), bool)
 
@@ -141,7 +141,7 @@ def follows_a_regression(
     """Episodes that a ridge regression on the other rows foresees: it nearly reaches them, or goes furthest their way.
 
     The second is asked of a long tail, which no regression reaches. The greater a row's severity, the further it must
-    go; an infinite one can only be reached. Among many episodes a few pass by chance, so half of them must.
+    go, and beyond a mild one it must be reached. Among many episodes a few pass by chance, so half of them must.
     """
     from sklearn.linear_model import RidgeCV
 
@@ -160,7 +160,7 @@ def follows_a_regression(
     reached = np.bincount(episode_of, left.sum(axis=1)) < np.bincount(episode_of, np.abs(own).sum(axis=1)) / 4
     ranks = (own @ usual.T >= np.vecdot(own, predicted)[:, None]).sum(axis=1) + 1
     surprise = np.log(ranks / (len(train) + 1) * severities[suspect] / TAIL)
-    furthest = np.bincount(episode_of, surprise) < 0
+    furthest = (np.bincount(episode_of, surprise) < 0) & (np.bincount(episode_of, severities[suspect] > MILD) == 0)
     explained[suspect] = (reached | furthest)[episode_of] if (reached | furthest).mean() >= 0.5 else False
     return explained
 

@@ -20,6 +20,7 @@ POINTS_PER_WINDOW = 30  # of sparse curves, for one median
 STRETCHES = 8  # of a curve, whose sizes are compared with the usual ones
 NEGLIGIBLE = 0.002  # of a variable's usual size
 MARGIN = 4.0
+MILD = 10.0  # a score of up to this many times its limit may yet be real
 FEW_ROWS = 20  # with this many, the margin is doubled
 
 
@@ -207,10 +208,11 @@ def _abrupt_stretches(distances: Array, limit: float, anchors: Array) -> Array:
 
 
 def _far_cells(compared: Comparison, scores: Array, limit: float) -> Array:
-    """Abrupt stretches; and whole curves that are several times too large, which may pass through zero by steps."""
+    """Abrupt stretches; and whole curves that get there by steps, if most is too large or some is absurdly so."""
     cells = _abrupt_stretches(scores, limit, scores > limit)
     magnified = (_quantile(compared.size_ratios.T, 0.5) > 3) & (_quantile(scores.T, 0.5) > limit / MARGIN)
-    return cells | (magnified & ((scores > limit) & ~cells).any(axis=1))[:, None]
+    left = np.fmax.reduce(np.where(cells, 0, scores), axis=1)
+    return cells | (left > limit * np.where(magnified, 1, MILD))[:, None]
 
 
 def _magnified_scores(compared: Comparison) -> Array:

@@ -11,10 +11,11 @@ from curvelearn.data.inputs import Column, Functions, Inputs
 from curvelearn.data.rows import row_blocks, thinned
 from curvelearn.functional.fpca import principal_components
 from curvelearn.preprocessing import explanations
-from curvelearn.preprocessing.explanations import MILD, Context
+from curvelearn.preprocessing.explanations import Context
 from curvelearn.preprocessing.growth import changes_slowly, only_grows
 from curvelearn.preprocessing.outliers import Outliers
 from curvelearn.preprocessing.readings import Readings, cells_per_row, values_at, with_gaps
+from curvelearn.preprocessing.rules import MILD
 from curvelearn.preprocessing.screen import BLOCK_CELLS, CODE, REASONS, Screen, Suspects
 from curvelearn.preprocessing.site_scales import site_factors
 from curvelearn.storage import storable
@@ -114,17 +115,25 @@ class _Judge:
         absurd = (suspects.reasons == REASONS.index(CODE)) & (suspects.severities > MILD) & (self.columns[key].ndim > 1)
         for reason in np.unique(suspects.reasons[~absurd]):
             own = (suspects.reasons == reason) & ~absurd
-            real[own] = self._explained(key, REASONS[reason], suspects.only(own))
+            judged = own & np.isin(suspects.rows, thinned(np.unique(suspects.rows[own]), MAX_COMPARED_ROWS))
+            real[judged] = self._explained(key, REASONS[reason], suspects.only(judged), judged.sum() / own.sum())
+            if real[judged].mean() > 0.5:  # of too many to judge, a sample speaks for the rest
+                real[own & ~judged] = suspects.severities[own & ~judged] <= 2 * suspects.severities[real & own].max()
+        # The peak of a curve that is in larger units passes for a spike, and shares the curve's fate.
+        too_large = np.isin(suspects.reasons, [REASONS.index(name) for name in ("magnified", "far")])
+        real &= ~np.isin(suspects.rows, suspects.rows[too_large & ~real]) | too_large
         self.verdicts[key] = real
         return real
 
-    def _explained(self, key: Key, reason: str, suspects: Suspects) -> Array:
+    def _explained(self, key: Key, reason: str, suspects: Suspects, sampled: float) -> Array:
         n_rows, column = len(self.inputs), self.columns[key]
-        rows = np.union1d(suspects.rows, thinned(np.arange(n_rows), max(MAX_COMPARED_ROWS, 5 * len(suspects.rows))))
+        rows = np.union1d(
+            suspects.rows, thinned(np.arange(n_rows), max(MAX_COMPARED_ROWS, 3 * len(np.unique(suspects.rows))))
+        )
         row_of, suspect = np.searchsorted(rows, suspects.rows), np.isin(rows, suspects.rows)
         episodes = rows - np.cumsum(suspect)  # the same along a run of suspect rows
         scattered = reason in (CODE, "spike")
-        if not scattered and explanations.is_common(suspect, episodes, suspect.sum() / n_rows):
+        if not scattered and explanations.is_common(suspect, episodes, suspect.sum() / sampled / n_rows):
             return np.ones(len(row_of), bool)
         context = self._context(key, rows, suspects)
         real = explanations.fills_a_level(suspect, episodes, context.levels)

@@ -19,6 +19,7 @@ from curvelearn.storage import storable
 
 DONORS = 32
 TRAINING_DONORS = 6  # enough there, as the errors of many rows are pooled
+LATEST = 10  # one row in this many
 LONG_GAP = 0.1  # of the domain; shorter gaps are filled well enough
 
 
@@ -38,10 +39,14 @@ class Donors:
             """Evenly spaced quantiles of `keys`, in an order of their own, so that inputs vary independently."""
             return rng.permutation(np.argsort(keys)[((np.arange(count) + 0.5) * len(keys) / count).astype(int)])
 
+        def drift(squares: Array) -> float:
+            """How many times further from the mean the latest rows lie, as the next ones will."""
+            return max(1.0, np.sqrt(squares[-max(3, len(data) // LATEST) :].mean())) if data.time_ordered else 1.0
+
         for name, values in data.features.curves.items():
             chosen = values[representatives(data.features.scores[name][:, :1].sum(axis=1))].astype(float)
             size = np.sqrt((chosen**2).mean(axis=0) @ data.encoder.functions[name].support.weights)
-            curves[name] = chosen / (size or 1.0)
+            curves[name] = chosen / (size or 1.0) * drift(np.square(data.features.scores[name]).sum(axis=1))
         for name, block in data.encoder.blocks.items():
             values = data.features.scalars[:, block]
             if isinstance(data.encoder.codes[name], CategoryCode):
@@ -50,6 +55,7 @@ class Donors:
                 known = values[values[:, 1] < 0] if values.shape[1] > 1 else values
                 scalars[:, block] = known[representatives(known[:, 0])] if len(known) else 0
                 scalars[:, block.start] /= np.sqrt(np.mean(scalars[:, block.start] ** 2)) or 1.0
+                scalars[:, block.start] *= drift(values[:, 0] ** 2)
         return cls(curves, scalars)
 
     def __len__(self) -> int:
