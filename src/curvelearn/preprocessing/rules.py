@@ -19,6 +19,7 @@ COUNT_SCALE = 12.0  # whole numbers have at least this scale, so that a rare cou
 POINTS_PER_WINDOW = 30  # of sparse curves, for one median
 STRETCHES = 8  # of a curve, whose sizes are compared with the usual ones
 NEGLIGIBLE = 0.002  # of a variable's usual size
+LEAST_FAINT = 5  # readings; fewer can all be near zero by chance
 MARGIN = 4.0
 MILD = 10.0  # a score of up to this many times its limit may yet be real
 FEW_ROWS = 20  # with this many, the margin is doubled
@@ -227,7 +228,8 @@ def _faint_cells(compared: Comparison, scores: Array, limit: float) -> Array:
     shortfall = np.where(usual > limit * floor, (usual + floor) / (np.abs(compared.values) + floor), np.nan)
     cells = _abrupt_stretches(shortfall, limit, faint & (compared.values != 0))
     partly = (~cells & ~np.isnan(shortfall)).any(axis=1, keepdims=True)  # whole curves have a limit of their own
-    return _if_scaled_down(compared, cells & partly, limit)
+    lasting = cells.sum(axis=1, keepdims=True) >= LEAST_FAINT
+    return _if_scaled_down(compared, cells & partly & lasting, limit)
 
 
 def _shrunk_scores(compared: Comparison) -> Array:
