@@ -1,6 +1,6 @@
 """The default model on every shared task, beside another revision of curvelearn: test error and seconds.
 
-python benchmarks/releases.py REVISION [--tasks NAME ...] [--resample] [--keep FOLDER]
+python -m benchmarks.releases REVISION [--tasks NAME ...] [--resample] [--keep FOLDER]
 
 `--resample` leaves the test rows of the first split alone, and splits its training rows afresh.
 `--keep` stores each revision's results, and uses those that are there.
@@ -19,10 +19,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from targets import show
-from tasks import HERE, held_out_rmse, load_task, task_names
 
 import curvelearn as cl
+from benchmarks.targets import show
+from benchmarks.tasks import HERE, held_out_rmse, load_task, task_names
 
 
 def measure(names, resample):
@@ -44,7 +44,7 @@ def results(revision, folder, options):
                 archive = subprocess.check_output(["git", "archive", revision, "src"], cwd=HERE.parent)
                 with tarfile.open(fileobj=io.BytesIO(archive)) as files:
                     files.extractall(source, filter="data")
-            command = [sys.executable, __file__, "", "--out", out, "--tasks", *options.tasks]
+            command = [sys.executable, "-m", __spec__.name, "", "--out", out, "--tasks", *options.tasks]
             environment = os.environ | {"PYTHONPATH": str(Path(source, "src"))}
             subprocess.run(command + ["--resample"] * options.resample, env=environment, check=True)
     return pd.read_csv(out, index_col="task")

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 import curvelearn as cl
-from curvelearn.models.scoring import rmse
 
 HERE = Path(__file__).resolve().parent
 DATA = Path(os.environ.get("CURVELEARN_DATA", HERE.parents[1] / "shared" / "data"))
@@ -93,7 +92,8 @@ def fit_on(model, rows):
 
 
 def held_out_rmse(model, X, y):
-    return rmse(y, model.predict(X, at=y))
+    actual, predicted = (own.values if own.ndim > 2 else own.points.values for own in (y, model.predict(X, at=y)))
+    return float(np.sqrt(np.nanmean((actual - predicted) ** 2)))
 
 
 def peer_scores():

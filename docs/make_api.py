@@ -5,7 +5,7 @@ from pathlib import Path
 
 import curvelearn as cl
 from curvelearn.models.base import CurveModel
-from curvelearn.models.continuous import ContinuousNetwork
+from curvelearn.models.neural.continuous import ContinuousNetwork
 from curvelearn.models.neural.dense import DenseNetwork
 from curvelearn.models.neural.model import NetworkModel
 

@@ -6,17 +6,18 @@ from pathlib import Path
 import curvelearn
 
 ROOT = Path(curvelearn.__file__).parent
+# A module belongs to the longest of these names that it starts with.
 FROM_THE_BOTTOM = [
-    *("_typing", "atomic", "cores", "progress", "storage", "data", "cluster", "parallel", "files", "functional"),
-    *("gaussian", "datasets", "training", "preprocessing", "encoded", "uncertainty", "models", "sites", "loading"),
-    *("comparison", "explain", "serving", "plot", "report", "cli", "__main__"),
+    *("_typing", "runtime.atomic", "runtime.cores", "runtime.progress", "io.registry", "io.model_files", "io.parsing"),
+    *("data", "runtime", "io", "functional", "datasets", "preprocessing", "evaluation.scores"),
+    *("evaluation.out_of_fold", "uncertainty", "models", "sites", "loading", "io.saved", "forecasting", "evaluation"),
+    *("explain", "plot", "report", "cli", "__main__"),
 ]
-# These turn text into times. `Curves` reads headers with them too, so they lie below `data`.
-PARSERS = {"cells", "stamps", "months", "header_times"}
 
 
-def layer_of(parts):
-    return "_typing" if parts[0] == "files" and parts[1] in PARSERS else parts[0]
+def layer_of(module):
+    matches = [name for name in FROM_THE_BOTTOM if f"{module}.".startswith(f"{name}.")]
+    return FROM_THE_BOTTOM.index(max(matches, key=len)) if matches else 0
 
 
 def imports():
@@ -29,15 +30,14 @@ def imports():
 
 
 def test_no_layer_imports_from_above():
-    rank = {name: position for position, name in enumerate(FROM_THE_BOTTOM)}
-    own = [(path, layer_of(name.split(".")[1:])) for path, name in imports() if name.startswith("curvelearn.")]
+    own = [(path, name.removeprefix("curvelearn.")) for path, name in imports() if name.startswith("curvelearn.")]
     assert len(own) > 500
-    assert [(path, name) for path, name in own if rank.get(name, 0) > rank[layer_of(path.with_suffix("").parts)]] == []
+    assert [(path, name) for path, name in own if layer_of(name) > layer_of(".".join(path.with_suffix("").parts))] == []
 
 
 def test_only_the_loop_imports_jax():
-    users = {path.as_posix() for path, name in imports() if name.split(".")[0] == "jax"}
-    assert users == {"training/adam.py", "training/loop.py", "training/runner.py"}
+    users = {path.parent.as_posix() for path, name in imports() if name.split(".")[0] in ("jax", "optax")}
+    assert users == {"models/neural/training"}
 
 
 def test_only_the_command_line_swaps_the_warning_filters():

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from curvelearn import storage
+from curvelearn.io import model_files
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -12,7 +12,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     No code in them is run. A damaged, foreign or newer file raises ValueError.
     """
     if not os.path.isdir(path):
-        return storage.load(path)
+        return model_files.load(path)
     from curvelearn.sites.store import SiteStore
 
     return SiteStore(path)

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 import curvelearn as cl
-from curvelearn.files.new_data import read_new
-from curvelearn.models.blending.trees import TreesRegressor
+from curvelearn.io.model_files import VERSION
+from curvelearn.io.new_data import read_new
+from curvelearn.models.ensemble.trees import TreesRegressor
 from curvelearn.models.registry import MODELS
-from curvelearn.storage import VERSION
 
 
 def inputs_of(arrays, name):

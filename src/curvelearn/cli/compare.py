@@ -32,7 +32,7 @@ def compare(
     """Cross-validate several models on the same splits."""
     import pyarrow as pa
 
-    from curvelearn.files.output import write_table
+    from curvelearn.io.output import write_table
 
     options.check_workers(jobs, scheduler)
     options.check_outputs([out], files)

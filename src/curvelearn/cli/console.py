@@ -11,7 +11,7 @@ from typing import Any, TextIO
 
 import typer
 
-from curvelearn import progress
+from curvelearn.runtime import progress
 
 _print_errors: list[OSError] = []
 

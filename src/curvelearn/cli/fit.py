@@ -12,7 +12,7 @@ from curvelearn.cli.sites import check_store, fit_sites
 from curvelearn.models.registry import MODELS
 
 if TYPE_CHECKING:
-    from curvelearn.files.cases import Cases
+    from curvelearn.io.cases import Cases
 
 
 @options.reads_files(options.ROLES | options.FORMAT)

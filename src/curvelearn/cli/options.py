@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from curvelearn.atomic import check_writable
+from curvelearn.runtime.atomic import check_writable
 
 
 def option(kind: Any, metavar: str, text: str) -> Any:
@@ -117,7 +117,7 @@ def check_workers(jobs: int | None, scheduler: str | None) -> None:
 
 def check_table_name(name: str | None) -> None:
     """Refuse, before any work, a name that asks for a format that is not written."""
-    from curvelearn.files.output import table_format
+    from curvelearn.io.output import table_format
 
     if name is not None:
         table_format(name)
@@ -125,7 +125,7 @@ def check_table_name(name: str | None) -> None:
 
 def check_outputs(outputs: Iterable[str | Path | None], inputs: Iterable[str | Path]) -> None:
     """Refuse, before any work, a path that cannot be written or that would replace a file in use."""
-    from curvelearn.files.formats import named_path
+    from curvelearn.io.formats import named_path
 
     taken = {named_path(file)[1]: "is one of the input files" for file in inputs}
     for name in (output for output in outputs if output is not None):

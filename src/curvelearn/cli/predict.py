@@ -14,7 +14,7 @@ from curvelearn.cli.console import progress_bar, say
 from curvelearn.cli.sites import fail_if_left_out, with_a_model, without_refused_sites
 
 if TYPE_CHECKING:
-    from curvelearn.files.cases import Cases
+    from curvelearn.io.cases import Cases
 
 Given = Annotated[bool, typer.Option("--given", help="Update each curve with the part of its response in the files.")]
 GivenUntil = Annotated[
@@ -58,7 +58,7 @@ def apply_saved(
     until: Any = None,
 ) -> None:
     """`work(model, cases)` for a saved model and new files. A store does the sites that it can, and names the rest."""
-    from curvelearn.serving.forecast import with_lags_filled
+    from curvelearn.forecasting.recursive import with_lags_filled
     from curvelearn.sites.store import StoreChanged
 
     options.check_outliers(outliers)
@@ -76,7 +76,7 @@ def apply_saved(
 
 def load_model(path: str, needs_blend: bool, outliers: str | None) -> Any:
     # Importing this first also spares loading from importing every kind of model in search of the recipe's classes.
-    from curvelearn.serving.saved import typical
+    from curvelearn.io.saved import typical
 
     model = cl.load(path)
     if needs_blend and not hasattr(typical(model), "predict_band"):
@@ -95,15 +95,15 @@ def read_for(
     model: Any, files: list[Any], reading: dict[str, Any], response: bool, until: Any = None
 ) -> tuple["Cases", list[str]]:
     """New files, read as the model's were; and for a store, a line on each site that had to be left out."""
-    from curvelearn.serving.forecast import with_lags_filled
+    from curvelearn.forecasting.recursive import with_lags_filled
 
     cases, left_out = with_a_model(model, _read_as_fitted(model, files, reading, response, until))
     return with_lags_filled(model, cases), left_out
 
 
 def _read_as_fitted(model: Any, files: list[Any], reading: dict[str, Any], response: bool, until: Any) -> "Cases":
-    from curvelearn.files.new_data import read_new
-    from curvelearn.serving.saved import recipe_of
+    from curvelearn.io.new_data import read_new
+    from curvelearn.io.saved import recipe_of
 
     return read_new(recipe_of(model).with_settings(**reading), files, response, until)
 
@@ -116,8 +116,8 @@ def write_predictions(
     simultaneous: bool = False,
     at: list[str] | None = None,
 ) -> None:
-    from curvelearn.files.output import prediction_blocks, write_table
-    from curvelearn.serving.predictions import predictions
+    from curvelearn.io.output import prediction_blocks, write_table
+    from curvelearn.io.saved import predictions
 
     with progress_bar("Predicting"):
         n_rows = write_table(prediction_blocks(cases, **predictions(model, cases, level, simultaneous, at)), out)

@@ -8,7 +8,7 @@ from curvelearn.cli.console import say, say_table
 from curvelearn.cli.predict import apply_saved
 
 if TYPE_CHECKING:
-    from curvelearn.files.cases import Cases
+    from curvelearn.io.cases import Cases
 
 
 @options.reads_files(options.FORMAT)
@@ -28,7 +28,7 @@ def score(
 
 
 def say_scores(model: Any, cases: "Cases", level: float | None, simultaneous: bool = False) -> None:
-    from curvelearn.serving.scores import scores
+    from curvelearn.evaluation.new_files import scores
 
     for name, result in scores(model, cases, level, simultaneous).items():
         left_out = f", and {result.n_bad:,} left out as bad readings" * bool(result.n_bad)

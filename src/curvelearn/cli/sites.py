@@ -13,7 +13,7 @@ from curvelearn.cli.console import progress_bar, say, say_table
 from curvelearn.cli.options import check_workers
 
 if TYPE_CHECKING:
-    from curvelearn.files.cases import Cases
+    from curvelearn.io.cases import Cases
 
 INCOMPLETE = 3  # the exit status when some sites were left out and the rest were done
 MAX_LISTED_SITES = 20
@@ -53,7 +53,7 @@ def fit_sites(estimator: Any, cases: "Cases", out: str, jobs: int | None, schedu
 
 
 def _say_held_out(store: Any) -> None:
-    from curvelearn.serving.saved import single_models
+    from curvelearn.io.saved import single_models
 
     rows = [["site", "response", "held-out RMSE", "mean curve"]]
     for site in islice(store, MAX_LISTED_SITES):

@@ -16,8 +16,8 @@ from curvelearn.data.sample import Sample
 from curvelearn.data.surfaces import Surfaces
 from curvelearn.data.tables import as_pandas, is_xarray, xarray_table
 
-Functions: TypeAlias = Curves | Surfaces
-Column: TypeAlias = Functions | Array
+FunctionalData: TypeAlias = Curves | Surfaces
+Column: TypeAlias = FunctionalData | Array
 """Curves, surfaces, numbers (floats, NaN where missing) or categories (objects: text, None where missing)."""
 
 MAX_COLUMNS = 10_000
@@ -153,7 +153,7 @@ def as_categories(column: Any) -> Array:
     return np.array([*texts, None], dtype=object)[codes]
 
 
-def as_response(y: Any, what: str = "y") -> Functions:
+def as_response(y: Any, what: str = "y") -> FunctionalData:
     """One response as Curves or Surfaces."""
     y = _gathered(y)
     if isinstance(y, Curves | Surfaces):

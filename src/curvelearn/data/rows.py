@@ -36,7 +36,7 @@ def tabulated(rows_of: Callable[[slice], Array], n_rows: int, cells_per_row: int
     return table
 
 
-def thinned(rows: _Rows, most: int, rng: np.random.Generator | None = None) -> _Rows:
+def subsample(rows: _Rows, most: int, rng: np.random.Generator | None = None) -> _Rows:
     """At most `most` rows, drawn at random and kept in order. Without `rng`, always the same ones."""
     if len(rows) <= most:
         return rows

@@ -8,7 +8,7 @@ from curvelearn._typing import Array
 from curvelearn.data.checks import check_choice, check_count
 from curvelearn.data.curves import Curves
 from curvelearn.datasets.simulation import Simulation, matern_curves, with_noise
-from curvelearn.functional.support import unit_axis
+from curvelearn.functional.grid import unit_axis
 
 # As printed, the signals are up to 100 times too large to give the paper's errors. With these factors a
 # linear model scores about what the paper reports for one.

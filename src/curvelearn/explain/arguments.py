@@ -7,9 +7,9 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from curvelearn.data.checks import check_count, listing
-from curvelearn.data.rows import thinned
-from curvelearn.encoded.features import Features
+from curvelearn.data.rows import subsample
 from curvelearn.models.base import CurveModel, per_response
+from curvelearn.preprocessing.encoders import Features
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -48,5 +48,5 @@ def chosen_features(model: CurveModel, X: Any, row: int | None, most: int) -> Fe
     if not len(inputs):
         raise ValueError("X has no rows. Give at least one.")
     if row is None:
-        return model.encoder_.encode(thinned(inputs, most))
+        return model.encoder_.encode(subsample(inputs, most))
     return model.encoder_.encode(inputs[np.array([check_count("row", row, 0, len(inputs) - 1)])])

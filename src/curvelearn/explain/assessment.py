@@ -7,20 +7,25 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import as_times, check_choice, check_count, check_number
 from curvelearn.data.curves import Curves
-from curvelearn.data.inputs import Functions
+from curvelearn.data.inputs import FunctionalData
+from curvelearn.data.types import Seed
+from curvelearn.evaluation.out_of_fold import OutOfFold
 from curvelearn.explain.arguments import code_of
 from curvelearn.explain.bands import Bands
-from curvelearn.explain.shuffling import Part, shuffled
-from curvelearn.explain.tested import Tested
+from curvelearn.explain.passed import PassedRows
+from curvelearn.explain.shuffling import Part, Tested, shuffled
 from curvelearn.functional.fpca import FPCA
 from curvelearn.functional.observations import Observations
 from curvelearn.models.base import CurveModel
-from curvelearn.uncertainty.forecast import Band
+from curvelearn.models.ensemble.regressor import CurveRegressor
+from curvelearn.uncertainty.predictive import Band
 
+NEW_DATA = "new data"
 LEVELS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 MAX_ROWS, MAX_STRETCHES, MAX_WINDOWS = 1_000, 200, 100
 ERRORS_PER_TIME, ERRORS_PER_WINDOW = 20, 100  # with fewer at each time, times are pooled into windows
@@ -41,8 +46,10 @@ class Assessment:
     highest_level : the highest level of band that the data can support; 0 for a model with no bands
     """
 
-    tested: Tested
-    make_bands: Callable[[], Bands] | None  # called at first need, as importance does without them
+    model: CurveModel
+    passed: PassedRows
+    record: OutOfFold
+    tested: Callable[[], Tested]  # called at first need, as a loaded model must be fitted again for it
     rmse: float
     mean_curve_rmse: float
     scheme: str
@@ -57,29 +64,26 @@ class Assessment:
         )
 
     @property
-    def model(self) -> CurveModel:
-        return self.tested.model
-
-    @property
-    def actual(self) -> Functions:
-        return self.tested.data.actual
-
-    @property
     def rows(self) -> Array:
-        return self.tested.data.positions
+        return self.record.rows
 
     @cached_property
-    def predicted(self) -> Functions:
-        return self._wrap(self.tested.predictions)
+    def actual(self) -> FunctionalData:
+        return self.passed.actual[self.rows]
+
+    @cached_property
+    def predicted(self) -> FunctionalData:
+        return self._wrap(self._predictions)
 
     @cached_property
     def labels(self) -> Array:
         """The ids of the tested rows, or else their positions."""
-        return next(ids for ids in (self.actual.ids, self.tested.data.inputs.ids, self.rows) if ids is not None)
+        ids = self.passed.inputs.ids if self.passed.actual.ids is None else self.passed.actual.ids
+        return self.rows if ids is None else ids[self.rows]
 
     @property
     def highest_level(self) -> float:
-        return self._bands.highest_level if self.make_bands else 0.0
+        return 0.0 if self.record.spreads is None else self._bands.highest_level
 
     def band(self, level: float = 0.9, simultaneous: bool = False) -> Band:
         """The band around each prediction. It too is made without that row."""
@@ -89,16 +93,16 @@ class Assessment:
         if level > bands.highest_level:
             most = np.floor(100 * bands.highest_level) / 100
             raise ValueError(f"Too few curves for a {100 * level:g}% band. Ask for a level of at most {most:g}.")
-        return Band(*map(self._wrap, bands.sides(self.tested.predictions, level, simultaneous)))
+        return Band(*map(self._wrap, bands.sides(self._predictions, level, simultaneous)))
 
-    def calibration(self, levels: Any = LEVELS) -> pd.DataFrame:
+    def calibration(self, levels: ArrayLike = LEVELS) -> pd.DataFrame:
         """For each level, the share of `points` inside the pointwise band, and of whole `curves` inside the
         simultaneous one. Both are NaN where there are too few curves for the level.
         """
         bands, seen, predicted = self._bands, self._observations, self._at_points
         wanted = [check_number("Each level", level, 0, 1, strict=True) for level in as_times(levels, "levels")]
         spreads = seen.of(bands.spreads, self.model.response_.support, smooth=False)
-        slack = 1e-9 * self.model.response_.fpca.spread
+        slack = 1e-6 * self.model.response_.fpca.std
         most_lower, least_upper = (bands.reaching(seen.values + side, predicted, spreads) for side in (slack, -slack))
 
         def missed(level: float, simultaneous: bool) -> Array:
@@ -132,7 +136,7 @@ class Assessment:
         return table
 
     def importance(
-        self, *, repeats: int | None = None, max_rows: int = MAX_ROWS, random_state: Any = 0
+        self, *, repeats: int | None = None, max_rows: int = MAX_ROWS, random_state: Seed = 0
     ) -> pd.DataFrame:
         """How much the error grows when an input is shuffled among the rows, most important first.
 
@@ -142,7 +146,7 @@ class Assessment:
         shuffle puts clearly below 1% of the most important.
         """
         names = list(self.model.encoder_.codes)
-        table = shuffled(self.tested, [Part(name) for name in names], repeats, max_rows, random_state)
+        table = shuffled(self.tested(), [Part(name) for name in names], repeats, max_rows, random_state)
         return table.set_axis(pd.Index(names, name="input")).sort_values("increase", ascending=False, kind="stable")
 
     def stretch_importance(
@@ -152,7 +156,7 @@ class Assessment:
         *,
         repeats: int | None = None,
         max_rows: int = MAX_ROWS,
-        random_state: Any = 0,
+        random_state: Seed = 0,
     ) -> pd.DataFrame:
         """As `importance`, for equal stretches of one input curve, which run from `start` to `end`."""
         code = code_of(self.model, name)
@@ -163,20 +167,24 @@ class Assessment:
         stretch_of = np.minimum((axis.positions * stretches + 1e-9).astype(int), stretches - 1)
         held = np.unique(stretch_of)
         parts = [Part(name, stretch_of == number) for number in held]
-        table = shuffled(self.tested, parts, repeats, max_rows, random_state)
+        table = shuffled(self.tested(), parts, repeats, max_rows, random_state)
         table.insert(0, "start", edges[held])
         table.insert(1, "end", edges[held + 1])
         table.attrs |= {"input": name, "time": axis.name or "time"}
         return table
 
-    def _wrap(self, values: Array) -> Functions:
+    def _wrap(self, values: Array) -> FunctionalData:
         return self.model.response_.support.wrap(values, self.labels)
 
     @cached_property
     def _bands(self) -> Bands:
-        if self.make_bands is None:
+        if not isinstance(self.model, CurveRegressor):
             raise ValueError("This model has no bands. Fit it as CurveRegressor(models=[model]) to give it some.")
-        return self.make_bands()
+        return Bands.of(self.model, self.record, self.scheme == NEW_DATA)
+
+    @cached_property
+    def _predictions(self) -> Array:
+        return np.clip(self.record.in_units(self.record.predictions), *self.model.response_range_)
 
     @cached_property
     def _observations(self) -> Observations:
@@ -184,7 +192,7 @@ class Assessment:
 
     @cached_property
     def _at_points(self) -> Array:
-        return self._observations.of(self.tested.predictions, self.model.response_.support)
+        return self._observations.of(self._predictions, self.model.response_.support)
 
     def _errors(self) -> Array:
         return self._observations.values - self._at_points

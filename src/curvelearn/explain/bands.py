@@ -1,15 +1,17 @@
 """Bands around out-of-sample predictions, each calibrated on rows other than its own."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.cores import on_cores_if_slow
-from curvelearn.models.blend import CurveRegressor
+from curvelearn.evaluation.out_of_fold import OutOfFold
+from curvelearn.models.ensemble.regressor import CurveRegressor
+from curvelearn.runtime.cores import thread_map_if_slow
 from curvelearn.uncertainty.calibration import Calibration
-from curvelearn.uncertainty.forecast import Forecast
+
+CALIBRATED_PARTS = 5  # that a single held-out set is cut into, so that its bands are not judged on their own rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,25 +27,20 @@ class Bands:
     part_of: Array
 
     @classmethod
-    def cross_calibrated(
-        cls, model: CurveRegressor, errors: Array, seen: Array, spreads: Array, part_of: Array
-    ) -> Self:
-        """For training rows, whose held-out errors set the model's own band: each part is calibrated on the others."""
-        counted, standardised = seen & (spreads > 0), errors / np.where(spreads > 0, spreads, 1)
-        n_units = model.errors_.library.calibration.n_units
+    def of(cls, model: CurveRegressor, record: OutOfFold, unseen: bool) -> Self:
+        """For new rows, the model's own band. Training rows set that, so each fold is calibrated on the others."""
+        assert record.spreads is not None
+        spreads, own = record.units * record.spreads, model.errors_.library.calibration
+        if unseen:
+            return cls(spreads, model.response_range_, [own], record.folds)
+        part_of, counted = record.parts(CALIBRATED_PARTS), (record.cell_weights > 0) & (spreads > 0)
+        standardised = record.errors / np.where(spreads > 0, record.spreads, 1)
 
         def without(part: int) -> Calibration:
             others = part_of != part
-            return Calibration.of(standardised[others], counted[others], max(1, round(n_units * others.mean())))
+            return Calibration.of(standardised[others], counted[others], max(1, round(own.n_units * others.mean())))
 
-        return cls(spreads, model.response_range_, on_cores_if_slow(without, range(part_of.max() + 1)), part_of)
-
-    @classmethod
-    def of_forecast(cls, forecast: Forecast) -> Self:
-        """For new rows: the model's own band. The forecast must be on the working grid."""
-        (one_spread_up,) = replace(forecast, bounds=(-np.inf, np.inf)).quantiles(lambda _: [1.0], 1)
-        spreads = one_spread_up.values.reshape(forecast.predicted.shape) - forecast.predicted
-        return cls(spreads, forecast.bounds, [forecast.errors.library.calibration], np.zeros(len(spreads), int))
+        return cls(spreads, model.response_range_, thread_map_if_slow(without, range(part_of.max() + 1)), part_of)
 
     @property
     def highest_level(self) -> float:

@@ -8,13 +8,13 @@ import pandas as pd
 from curvelearn._typing import Array
 from curvelearn.data.checks import as_times, check_count, listing
 from curvelearn.data.inputs import as_categories
-from curvelearn.encoded.features import TRUTH_VALUES, CategoryCode, NumberCode
 from curvelearn.explain.arguments import chosen_features, code_of, explanation
 from curvelearn.explain.modes import DEVIATIONS, deviation_along
 from curvelearn.explain.probing import mean_predictions
 from curvelearn.functional.fpca import FPCA
-from curvelearn.functional.support import support_of
+from curvelearn.functional.grid import grid_of
 from curvelearn.models.base import CurveModel
+from curvelearn.preprocessing.encoders import TRUTH_VALUES, CategoryEncoder, NumberEncoder
 
 MAX_ROWS, MAX_VALUES = 200, 1_000
 MISSING = "(missing)"
@@ -68,7 +68,7 @@ def relation(model: Any, X: Any, name: str, functions: Any = None, values: Any =
         columns = pd.RangeIndex(len(basis), name=f"score of {support.name}, component")
     else:
         functions = model._as_actual(functions, "functions")
-        own = support_of(functions)
+        own = grid_of(functions)
         if own.is_surface != support.is_surface or not len(functions) or np.isnan(functions.values).any():
             raise ValueError("functions must be of the response's kind, on one grid and with no gaps.")
         for axis, times in zip(own.axes, support.grid, strict=True):
@@ -90,12 +90,12 @@ def _varied(
         check_count("The number of values", np.size(values), 1, MAX_VALUES)
     if isinstance(code, FPCA):
         labels = as_times(DEVIATIONS if values is None else values, "values")
-        moves = np.outer(labels, deviation_along(code, component) / code.spread)
+        moves = np.outer(labels, deviation_along(code, component) / code.std)
         without = features.curves[name] - features.scores[name][:, [component]] * code.components[component]
         return labels, mean_predictions(model, features, name, lambda k, rows: without[rows] + moves[k], len(labels))
     if component != 0:
         raise ValueError(f"component applies to a curve or a surface, and {name!r} is neither. Leave it out.")
-    if isinstance(code, CategoryCode):
+    if isinstance(code, CategoryEncoder):
         column = _levels(code, name, values)
         labels = np.array([MISSING if level is None else level for level in column], dtype=object)
     else:
@@ -104,7 +104,7 @@ def _varied(
     return labels, mean_predictions(model, features, name, lambda k, _: settings[k], len(labels))
 
 
-def _levels(code: CategoryCode, name: str, values: Any) -> Array:
+def _levels(code: CategoryEncoder, name: str, values: Any) -> Array:
     if not code.levels:
         raise ValueError(f"Input {name!r} differs in every row, so the model does not use it. Choose another.")
     if values is None:
@@ -115,12 +115,12 @@ def _levels(code: CategoryCode, name: str, values: Any) -> Array:
     return levels
 
 
-def _spanning(model: CurveModel, X: Any, name: str, code: NumberCode, count: int) -> Array:
+def _spanning(model: CurveModel, X: Any, name: str, code: NumberEncoder, count: int) -> Array:
     """Values across a number's range in X; its own if it has few, and about the training mean if it has one."""
     column = pd.Series(model._inputs(X).columns[name]).replace(TRUTH_VALUES).dropna().to_numpy(float)
     distinct = np.unique(column)
     if len(distinct) < 2:
-        return np.unique(code.mean + code.spread * np.linspace(-1.5, 1.5, count))
+        return np.unique(code.mean + code.std * np.linspace(-1.5, 1.5, count))
     if len(distinct) <= count:
         return distinct
     low, high = np.quantile(column, [0.05, 0.95])

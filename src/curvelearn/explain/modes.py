@@ -6,7 +6,7 @@ import numpy as np
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import check_count
-from curvelearn.data.inputs import Functions, as_response
+from curvelearn.data.inputs import FunctionalData, as_response
 from curvelearn.functional.fpca import FPCA
 
 DEVIATIONS = (-2.0, -1.0, 0.0, 1.0, 2.0)
@@ -15,7 +15,7 @@ DEVIATIONS = (-2.0, -1.0, 0.0, 1.0, 2.0)
 class Mode(NamedTuple):
     """A mode of variation: the `curves`, with standard deviations as ids, and its `share` of the variance."""
 
-    curves: Functions
+    curves: FunctionalData
     component: int
     share: float
 

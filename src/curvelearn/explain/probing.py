@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.cores import on_cores_if_slow
-from curvelearn.encoded.features import Features
 from curvelearn.models.base import CurveModel
+from curvelearn.preprocessing.encoders import Features
+from curvelearn.runtime.cores import thread_map_if_slow
 
 BATCH_ROWS, BATCH_CELLS = 200, 2**20  # a larger batch outgrows the cache and the allocator, and is slower by the row
 
@@ -42,7 +42,7 @@ class Probe:
         `shares` says which function predicts which rows. Only the summaries are kept, so memory stays low.
         """
         batches = [batch for predict, rows in shares for batch in self._batches(predict, rows)]
-        summaries = on_cores_if_slow(lambda batch: summarise(self._predicted(batch), batch.rows), batches)
+        summaries = thread_map_if_slow(lambda batch: summarise(self._predicted(batch), batch.rows), batches)
         return zip(batches, summaries, strict=True)
 
     def _batches(self, predict: Predict, rows: Array) -> Iterator[Batch]:

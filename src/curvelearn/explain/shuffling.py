@@ -1,20 +1,38 @@
 """Permutation importance: how the error grows when rows take part of their inputs from other rows."""
 
+from collections.abc import Sequence
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 import pandas as pd
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import check_count
-from curvelearn.data.rows import thinned
-from curvelearn.explain.probing import Probe, encoded
-from curvelearn.explain.tested import Tested
-from curvelearn.models.base import as_seed
+from curvelearn.data.inputs import Inputs
+from curvelearn.data.rows import subsample
+from curvelearn.data.types import Seed
+from curvelearn.evaluation.out_of_fold import OutOfFold
+from curvelearn.explain.probing import Predict, Probe, encoded
+from curvelearn.models.base import CurveModel, as_seed
 
 USUAL_REPEATS = 3
 IDLE_SHARE = 0.01  # of the greatest increase; a part that is surely below it gains nothing from more shuffles
+
+
+class ShuffleSettings(TypedDict, total=False):
+    repeats: int | None
+    max_rows: int
+    random_state: Seed
+
+
+class Tested(NamedTuple):
+    """The inputs of a record's rows, and for each of its folds the function that never saw them."""
+
+    model: CurveModel
+    inputs: Inputs
+    record: OutOfFold
+    by_fold: Sequence[Predict]
 
 
 class Part(NamedTuple):
@@ -24,12 +42,13 @@ class Part(NamedTuple):
     mask: Array | bool = True
 
 
-def shuffled(tested: Tested, parts: list[Part], repeats: int | None, max_rows: int, random_state: Any) -> pd.DataFrame:
+def shuffled(tested: Tested, parts: list[Part], repeats: int | None, max_rows: int, random_state: Seed) -> pd.DataFrame:
     """For each part, the `increase` in RMSE and its `std_error`. With no `repeats`, idle parts are shuffled once."""
     count = USUAL_REPEATS if repeats is None else check_count("repeats", repeats, 1, 1_000)
-    if len(tested) < 2:
+    if len(tested.record) < 2:
         raise ValueError("Shuffling needs at least two rows with an observed response. Give more.")
-    errors = _SquaredErrors(thinned(tested, check_count("max_rows", max_rows, 2)))
+    rows = subsample(np.arange(len(tested.record)), check_count("max_rows", max_rows, 2))
+    errors = _SquaredErrors(tested._replace(inputs=tested.inputs[rows], record=tested.record[rows]))
     rng = np.random.default_rng(as_seed(random_state))
     donors = [_cycle(rng.permutation(len(errors.before))) for _ in range(count)]
 
@@ -53,14 +72,18 @@ class _SquaredErrors:
     """Each row's weighted sum of squared errors, `before` and `after` shuffling, and the sum of those `weights`."""
 
     def __init__(self, tested: Tested) -> None:
-        self.tested, self.features = tested, tested.model.encoder_.encode(tested.data.inputs)
-        self.actual, self.counts = tested.data.on_grid(tested.model.response_)
-        self.weights = tested.data.weights * self.counts.sum(axis=1)
-        self.before = self._of(tested.predictions, slice(None))
+        self.model, record = tested.model, tested.record
+        self.features, self.groups = self.model.encoder_.encode(tested.inputs), record.groups
+        self.actual, self.cell_weights = record.in_units(record.values), record.cell_weights
+        self.weights = self.cell_weights.sum(axis=1)
+        self.shares = [(tested.by_fold[k], np.flatnonzero(record.folds == k)) for k in np.unique(record.folds)]
+        self.before = np.empty(len(record))
+        for predict, rows in self.shares:
+            self.before[rows] = self._of(predict(self.features[rows]), rows)
 
     def after(self, parts: list[Part], donors: list[Array]) -> Array:
         """(parts, donors, rows), where each row has taken the part from its donor."""
-        model, variants = self.tested.model, list(product(parts, donors))
+        model, variants = self.model, list(product(parts, donors))
 
         def values(variant: int, rows: Array) -> Array:
             part, donor = variants[variant]
@@ -69,12 +92,12 @@ class _SquaredErrors:
 
         probe = Probe(model, self.features, [part.name for part, _ in variants], values)
         sums = np.empty((len(variants), len(self.before)))
-        for batch, own in probe.run(self.tested.shares(), self._of):
+        for batch, own in probe.run(self.shares, self._of):
             sums[batch.variants, batch.rows] = own
         return sums.reshape(len(parts), len(donors), -1)
 
-    def _of(self, predicted: Array, rows: Array | slice) -> Array:
-        return self.tested.data.weights[rows] * (self.counts[rows] * (predicted - self.actual[rows]) ** 2).sum(axis=-1)
+    def _of(self, predicted: Array, rows: Array) -> Array:
+        return (self.cell_weights[rows] * (predicted - self.actual[rows]) ** 2).sum(axis=-1)
 
 
 def _increases(errors: _SquaredErrors, after: Array, donors: list[Array]) -> pd.DataFrame:
@@ -82,7 +105,7 @@ def _increases(errors: _SquaredErrors, after: Array, donors: list[Array]) -> pd.
 
     The standard error is by the delta method. A row sways the result twice: as itself, and as a donor.
     """
-    before, weights, groups = errors.before, errors.weights, errors.tested.data.groups
+    before, weights, groups = errors.before, errors.weights, errors.groups
 
     def rmse_and_influence(squares: Array) -> tuple[Array, Array]:
         mean = squares.mean(axis=(1, 2), keepdims=True) / weights.mean()

@@ -9,14 +9,14 @@ import numpy as np
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import check_count
-from curvelearn.encoded.features import CategoryCode, Features, NumberCode
 from curvelearn.explain.arguments import chosen_features, code_of, explanation
 from curvelearn.explain.probing import encoded, mean_predictions
 from curvelearn.functional.effects import MAX_SURFACE_POINTS, effect_surface, shown_points
 from curvelearn.functional.fpca import FPCA, MAX_COMPONENTS
 from curvelearn.models.base import CurveModel
-from curvelearn.models.blend import CurveRegressor
-from curvelearn.models.linear import LinearRegressor
+from curvelearn.models.ensemble.regressor import CurveRegressor
+from curvelearn.models.penalised.linear import LinearRegressor
+from curvelearn.preprocessing.encoders import CategoryEncoder, Features, NumberEncoder
 
 # Trees have no slope at a point, so numbers and leading components move by a real share of their spread.
 STEP, LEADING = 0.25, 8
@@ -53,13 +53,13 @@ def sensitivity(model: Any, X: Any, name: str, *, row: int | None = None, compon
     Surfaces of length one, with the input's time s first; for a number, one curve or surface like the response.
     """
     code, response = code_of(model, name), model.response_.support
-    if isinstance(code, CategoryCode):
+    if isinstance(code, CategoryEncoder):
         raise ValueError(f"{name!r} is a category, so it has no slope. Use what_if to compare its levels.")
-    if isinstance(code, NumberCode):
+    if isinstance(code, NumberEncoder):
         if components not in (None, "auto"):
             raise ValueError(f"components applies to an input curve, but {name!r} is a number. Leave it out.")
         features, step = chosen_features(model, X, row, MAX_ROWS), STEP * np.eye(1, code.width)
-        slopes = _differences(model, features, name, lambda _: step, 1) / (STEP * code.spread or np.inf)
+        slopes = _differences(model, features, name, lambda _: step, 1) / (STEP * code.std or np.inf)
         return replace(response, name=name).wrap(slopes, [name])
     if code.support.is_surface or response.is_surface:
         raise ValueError(
@@ -91,7 +91,7 @@ def _curve_slopes(
     """Times s and slopes (s, t). A bump at s is split into leading components and a rest, which move separately."""
     axis = fpca.support.axis
     leading = fpca.components[: components or LEADING]
-    steps = np.maximum(STEP * np.sqrt(fpca.variances[: len(leading), None]) / fpca.spread, LEAST_STEP)
+    steps = np.maximum(STEP * np.sqrt(fpca.variances[: len(leading), None]) / fpca.std, LEAST_STEP)
     # A bump is one point of the grid, or a few neighbours on a very fine one.
     starts = np.linspace(0, len(axis), min(len(axis), MAX_SURFACE_POINTS), endpoint=False).astype(int)
     ends = np.append(starts[1:], len(axis))
@@ -105,7 +105,7 @@ def _curve_slopes(
 
     if components is None:
         changes += differences(rest_of_bump, len(starts)) / BUMP
-    areas = np.add.reduceat(axis.weights, starts) * axis.length * fpca.spread
+    areas = np.add.reduceat(axis.weights, starts) * axis.length * fpca.std
     return (axis.points[starts] + axis.points[ends - 1]) / 2, changes / areas[:, None]
 
 

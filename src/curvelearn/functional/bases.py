@@ -7,13 +7,11 @@ import numpy as np
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import check_choice
-from curvelearn.functional.support import Axis
-from curvelearn.storage import storable
+from curvelearn.functional.grid import Axis
 
 KINDS = ("bspline", "fourier", "wavelet", "grid")
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class Basis:
     """Linear combinations, given by the columns of `mixing`, of the standard functions of one kind."""

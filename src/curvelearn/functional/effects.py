@@ -4,7 +4,7 @@ import numpy as np
 
 from curvelearn._typing import Array
 from curvelearn.data.surfaces import Surfaces
-from curvelearn.functional.support import Axis, Support
+from curvelearn.functional.grid import Axis, Grid
 
 MAX_SURFACE_POINTS = 1_000  # along each axis; a finer grid is thinned
 
@@ -14,7 +14,7 @@ def shown_points(axis: Axis) -> Array:
     return np.linspace(0, len(axis) - 1, min(len(axis), MAX_SURFACE_POINTS)).round().astype(int)
 
 
-def effect_surface(name: str, source: Axis, times: Array, response: Support, values: Array) -> Surfaces:
+def effect_surface(name: str, source: Axis, times: Array, response: Grid, values: Array) -> Surfaces:
     """`values` at `times` of the input and at the response's `shown_points`, with axes that can be told apart."""
     s, t = source.name or "s", response.axis.name or "t"
     labels = (s, t) if s != t else (f"{s} of {name}", f"{t} of {response.name}")

@@ -7,12 +7,10 @@ import numpy as np
 
 from curvelearn._typing import Array
 from curvelearn.data.curves import Curves
-from curvelearn.data.rows import row_blocks, thinned
+from curvelearn.data.rows import row_blocks, subsample
 from curvelearn.data.surfaces import Surfaces
-from curvelearn.functional.conditioning import expected_scores
-from curvelearn.functional.sparse import fit_sparse
-from curvelearn.functional.support import Axis, Support, support_of
-from curvelearn.storage import storable
+from curvelearn.functional.grid import Axis, Grid, grid_of
+from curvelearn.functional.sparse import expected_scores, fit_sparse
 
 MAX_COMPONENTS = 64
 MAX_POINTS = 200_000
@@ -22,7 +20,6 @@ SPARSE_BELOW = 0.5  # the observed share of the grid under which the covariance 
 FILLING_RANK, FILLING_ROUNDS = 30, 8
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class FPCA:
     """x(t) = mean(t) + Σ score_k components[k](t) + noise, with integrals over the domain rescaled to [0, 1].
@@ -41,7 +38,7 @@ class FPCA:
         guesswork, which a much fuller curve would magnify.
     """
 
-    support: Support
+    support: Grid
     mean: Array
     components: Array
     variances: Array
@@ -51,18 +48,18 @@ class FPCA:
     most_points: float = np.inf
 
     @classmethod
-    def fit(cls, sample: Curves | Surfaces, name: str | None = None, support: Support | None = None) -> Self:
+    def fit(cls, sample: Curves | Surfaces, name: str | None = None, support: Grid | None = None) -> Self:
         """Estimate the mean and components from the observed points. `support` sets the working grid."""
         own_support, observed_share = _working_support(sample, name)
         support = support or own_support
         if isinstance(sample, Curves) and observed_share < SPARSE_BELOW:
-            some = thinned(sample, MAX_ITERATED_ROWS)
+            some = subsample(sample, MAX_ITERATED_ROWS)
             mean, factors, noise, _ = fit_sparse(some.points, len(some), support.axis)
             variances, components = principal_components(factors.T, support.weights, 1)
             counts = sample.n_observed
             most_points = float(counts.max() * counts[counts > 0].mean() ** 2)  # it binds only with very few visits
             return cls(support, mean, components, variances, noise, len(variances), True, most_points)
-        values = _on_support(thinned(sample, min(MAX_ROWS, MAX_CELLS // support.size)), support)
+        values = _on_support(subsample(sample, min(MAX_ROWS, MAX_CELLS // support.size)), support)
         gaps = np.isnan(values)
         if not gaps.any():
             return cls._of_complete(values, support)
@@ -77,7 +74,7 @@ class FPCA:
         return fpca
 
     @classmethod
-    def _of_complete(cls, values: Array, support: Support) -> Self:
+    def _of_complete(cls, values: Array, support: Grid) -> Self:
         mean = np.where((values == values[0]).all(axis=0), values[0], values.mean(axis=0, dtype=float))
         centred = values - mean
         if np.abs(centred).max() <= 1e-13 * np.abs(mean).max():
@@ -89,14 +86,14 @@ class FPCA:
         return cls(support, mean, components, variances, max(float(noise), 1e-8 * total) or 1.0, rank, sparse=False)
 
     @property
-    def spread(self) -> float:
+    def std(self) -> float:
         """The root mean square distance of a curve from the mean; 1 if curves do not vary."""
         return float(np.sqrt(self.variances.sum())) or 1.0
 
     @property
     def mean_shape(self) -> Array:
-        """The mean curve about its own level, in spreads: what standardised curves lack of their shape."""
-        return (self.mean - self.mean.mean()) / self.spread
+        """The mean curve about its own level, in units of `std`: what standardised curves lack of their shape."""
+        return (self.mean - self.mean.mean()) / self.std
 
     def rank_for(self, share: float) -> int:
         """The fewest components that hold this share of the variance."""
@@ -108,7 +105,7 @@ class FPCA:
 
     def complete(self, sample: Curves | Surfaces, what: str = "The sample") -> Array:
         """The (n, m) values on the working grid, with gaps filled by their conditional expectation."""
-        own = support_of(sample)
+        own = grid_of(sample)
         self.support.check(sample, own.grid, what)
         if isinstance(sample, Curves) and (sample.irregular or self.sparse or not self._matches(own)):
             return self._from_points(sample)
@@ -117,7 +114,7 @@ class FPCA:
             values = own.resample(values, self.support.grid, smooth=False)
         return self._filled(values)
 
-    def _matches(self, other: Support) -> bool:
+    def _matches(self, other: Grid) -> bool:
         pairs = zip(self.support.axes, other.grid, strict=True)
         return other.shape == self.support.shape and all(axis.coincide(times).all() for axis, times in pairs)
 
@@ -177,9 +174,9 @@ def principal_components(
     return variances, components * np.where(components @ tilt < 0, -1, 1)[:, None]
 
 
-def _working_support(sample: Curves | Surfaces, name: str | None) -> tuple[Support, float]:
+def _working_support(sample: Curves | Surfaces, name: str | None) -> tuple[Grid, float]:
     """The grid to work on, and the share of it that a typical curve was observed on."""
-    support = support_of(sample, name)
+    support = grid_of(sample, name)
     if isinstance(sample, Curves) and sample.irregular:
         counts = np.bincount(np.searchsorted(sample.grid, sample.points.times))
         n_seen = len(np.unique(sample.points.rows))
@@ -209,7 +206,7 @@ def _working_support(sample: Curves | Surfaces, name: str | None) -> tuple[Suppo
     return replace(support, axes=(axis,)), share
 
 
-def _on_support(sample: Curves | Surfaces, support: Support) -> Array:
+def _on_support(sample: Curves | Surfaces, support: Grid) -> Array:
     values = sample.values.reshape(len(sample), -1)
     if isinstance(sample, Surfaces) or support.axis.holds(sample.grid):
         return values
@@ -219,7 +216,7 @@ def _on_support(sample: Curves | Surfaces, support: Support) -> Array:
     return placed
 
 
-def _roughly_filled(values: Array, support: Support) -> Array:
+def _roughly_filled(values: Array, support: Grid) -> Array:
     """Gaps bridged by straight lines in each curve's distance from the mean, as a start."""
     seen = ~np.isnan(values)
     counts = seen.sum(axis=0)

@@ -8,15 +8,15 @@ import numpy as np
 
 from curvelearn._typing import Array
 from curvelearn.data.curves import Curves, Points
-from curvelearn.data.inputs import Functions
-from curvelearn.functional.support import Support, support_of
+from curvelearn.data.inputs import FunctionalData
+from curvelearn.functional.grid import Grid, grid_of
 
 
 @dataclass(frozen=True, eq=False)
 class Observations:
     """The observed points of `sample`, by row and then time."""
 
-    sample: Functions
+    sample: FunctionalData
 
     @cached_property
     def counts(self) -> Array:
@@ -27,10 +27,10 @@ class Observations:
     def values(self) -> Array:
         return self.sample.values.reshape(self._seen.shape)[self._seen] if self._points is None else self._points.values
 
-    def of(self, on_grid: Array, support: Support, smooth: bool = True) -> Array:
+    def of(self, on_grid: Array, support: Grid, smooth: bool = True) -> Array:
         """Values (rows, m) on the grid of `support`, at the observed points."""
         if self._points is None:
-            return support.resample(on_grid, support_of(self.sample).grid, smooth)[self._seen]
+            return support.resample(on_grid, grid_of(self.sample).grid, smooth)[self._seen]
         return support.axis.interpolate(on_grid, self._points.times, smooth, self._points.rows)
 
     def by_row(self, values: Array) -> Array:

@@ -9,13 +9,11 @@ import numpy as np
 
 from curvelearn._typing import Array
 from curvelearn.data.rows import row_blocks
-from curvelearn.functional.support import Support
-from curvelearn.storage import storable
+from curvelearn.functional.grid import Grid
 
 MAX_POINTS = 128 * 128  # a finer surface is averaged over small blocks first
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class Patches:
     """How the surfaces on one support are cut.
@@ -24,13 +22,13 @@ class Patches:
     positions : along each axis, where in [0, 1] those points lie
     """
 
-    support: Support
+    support: Grid
     cells: tuple[int, ...]
     patch: tuple[int, ...]
     positions: tuple[Array, ...]
 
     @classmethod
-    def covering(cls, support: Support, most: int) -> Self:
+    def covering(cls, support: Grid, most: int) -> Self:
         """At most `most` patches an axis, made of the surface's own points. The last repeats its edge to fill up."""
         axes = _coarsened(support).axes
         patch = tuple(ceil(len(axis) / most) for axis in axes)
@@ -41,7 +39,7 @@ class Patches:
         )
         return cls(support, cells, patch, positions)
 
-    def aligned(self, support: Support) -> Self:
+    def aligned(self, support: Grid) -> Self:
         """The same cells on another surface, by relative position, with enough points to keep its detail."""
         patch = tuple(ceil(size / count) for size, count in zip(_coarsened(support).shape, self.cells, strict=True))
         positions = []
@@ -51,7 +49,7 @@ class Patches:
         return type(self)(support, self.cells, patch, tuple(positions))
 
     @cached_property
-    def coarse(self) -> Support:
+    def coarse(self) -> Grid:
         """The grid of block means; the support itself unless that has more than `MAX_POINTS`."""
         return _coarsened(self.support)
 
@@ -79,7 +77,7 @@ class Patches:
         return patches.reshape(len(values), height * width, down * across)
 
 
-def _coarsened(support: Support) -> Support:
+def _coarsened(support: Grid) -> Grid:
     strides, shape = [1, 1], list(support.shape)
     while prod(shape) > MAX_POINTS:
         longer = int(np.argmax(shape))

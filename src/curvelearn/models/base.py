@@ -4,38 +4,40 @@ A model implements `_fit`, which turns a `Dataset` into a `Predictor`: plain arr
 """
 
 import functools
-import os
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar, cast
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self, TypeVar, cast, dataclass_transform
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
-from curvelearn import storage
 from curvelearn._typing import Array
-from curvelearn.cores import one_blas_thread
 from curvelearn.data.checks import check_choice, check_count, listing, warn
-from curvelearn.data.inputs import Functions, Inputs, as_inputs, as_response
+from curvelearn.data.inputs import FunctionalData, Inputs, as_inputs, as_response
 from curvelearn.data.rows import row_blocks
 from curvelearn.data.sample import Sample
 from curvelearn.data.surfaces import Surfaces
-from curvelearn.encoded.bounds import UNBOUNDED
-from curvelearn.encoded.dataset import Dataset, as_weights
-from curvelearn.encoded.features import Features, InputEncoder
-from curvelearn.encoded.horizon import Horizon
-from curvelearn.encoded.response import ResponseCode, Target
-from curvelearn.encoded.splits import Fold
-from curvelearn.models.scoring import r_squared
-from curvelearn.preprocessing.outliers import Outliers, OutlierWarning, outlier_table, warn_of_outliers
-from curvelearn.preprocessing.screening import RESPONSE, Screening
+from curvelearn.data.types import ColumnLike, CurvesLike, InputsLike, PathLike, ResponseLike, Seed
+from curvelearn.evaluation.scores import r_squared
+from curvelearn.io import model_files
+from curvelearn.models.protocols import Predictor, Trained
+from curvelearn.preprocessing.dataset import Dataset, as_weights
+from curvelearn.preprocessing.encoders import Features, InputEncoder
+from curvelearn.preprocessing.folds import Folds
+from curvelearn.preprocessing.horizon import Horizon
+from curvelearn.preprocessing.outliers.screening import RESPONSE, Screening
+from curvelearn.preprocessing.outliers.table import Outliers, OutlierWarning, outlier_table, warn_of_outliers
+from curvelearn.preprocessing.response import UNBOUNDED, ResponseEncoder, Target
+from curvelearn.preprocessing.splitters import Split
+from curvelearn.runtime.cores import one_blas_thread, thread_map
 
 SMALL_ROWS = 5_000
 FLAG_BEYOND = 0.05  # of the training range; less is the ordinary scatter of new rows
 
+_Class = TypeVar("_Class", bound=type)
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
@@ -47,18 +49,11 @@ class BadInputWarning(OutlierWarning, OutsideRangeWarning):
     """Some new rows have bad readings in their inputs."""
 
 
-class Predictor(Protocol):
-    """Fitted state: a storable dataclass."""
-
-    def predict(self, features: Features) -> Array:
-        """The standardised response on the working grid: (n, m)."""
-
-
-class Trained(NamedTuple):
-    """A predictor for new rows, and one for each fold that never saw that fold's test rows."""
-
-    predictor: Predictor
-    by_fold: list[Predictor]
+@dataclass_transform(kw_only_default=True, field_specifiers=(field,))
+def estimator(cls: _Class) -> _Class:
+    """Make a model's annotated attributes, with those of its bases, the keywords of its constructor."""
+    dataclass(kw_only=True, repr=False, eq=False)(cls)
+    return cls
 
 
 def predict_in_blocks(predictor: Predictor, features: Features, size: int) -> Array:
@@ -99,6 +94,7 @@ def _share(argument: Any, name: str, names: list[str]) -> Any:
     return argument.get(name)
 
 
+@estimator
 class CurveModel(RegressorMixin, BaseEstimator):
     """Predicts curves or surfaces from curves, surfaces, numbers and categories.
 
@@ -113,38 +109,50 @@ class CurveModel(RegressorMixin, BaseEstimator):
     takes_surfaces: ClassVar[bool] = False
     scales_sites: ClassVar[bool] = False  # not for a model that reports effects in the response's own units
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
-    outliers: str
-    random_state: Any
-    time_ordered: bool
+    outliers: str = "auto"
+    time_ordered: bool = False
+    random_state: Seed = None
 
-    responses_: dict[str, Self] | None
-    encoder_: InputEncoder
-    response_: ResponseCode
-    predictor_: Any
+    responses_: dict[str, Any] | None = field(init=False)
+    encoder_: InputEncoder = field(init=False)
+    response_: ResponseEncoder = field(init=False)
+    predictor_: Any = field(init=False)
     # A model from a file of an earlier format has none of its own.
-    screening_: Screening = Screening()
-    horizon_: Horizon | None = None
-    response_range_: tuple[float, float] = UNBOUNDED
-
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's `locals()` unchanged, as scikit-learn requires."""
-        self.__dict__.update({name: arguments[name] for name in self._get_param_names()})
+    screening_: Screening = field(default=Screening(), init=False)
+    horizon_: Horizon | None = field(default=None, init=False)
+    response_range_: tuple[float, float] = field(default=UNBOUNDED, init=False)
 
     def _fit(self, data: Dataset) -> Predictor:
         """Learn from the data. It may set further attributes that end in an underscore."""
         raise NotImplementedError
 
-    def _fit_folds(self, data: Dataset, folds: list[Fold]) -> Trained:
-        """Also learn from each fold's training rows alone. A model overrides this if it can share work."""
-        by_fold = [self._fit(data[fold.train]) for fold in folds]
+    def fit_folds(self, folds: Folds) -> Trained:
+        """Learn from encoded data and from each fold's training rows, as a member of a blend."""
+        return self._fit_nested(folds) if folds.nested else self._fit_splits(folds.data, folds.splits)
+
+    def _fit_splits(self, data: Dataset, splits: list[Split]) -> Trained:
+        """For folds that share their encoders. A model overrides this if they can share more."""
+        by_fold = [self._fit(data[split.train]) for split in splits]
         return Trained(self._fit(data), by_fold)
 
-    def _check(self, inputs: Inputs, y: Functions) -> None:
+    def _fit_nested(self, folds: Folds) -> Trained:
+        parts = [folds.data, *(fold.training for fold in folds)]
+        whole, *by_fold = thread_map(lambda data: self._fit_splits(data, []).predictor, parts)
+        return Trained(whole, by_fold)
+
+    def _check(self, inputs: Inputs, y: FunctionalData) -> None:
         """Refuse settings or kinds of data that this model cannot take, before any work."""
         if not self.takes_surfaces and any(isinstance(part, Surfaces) for part in (y, *inputs.columns.values())):
             raise ValueError(f"{type(self).__name__} cannot take Surfaces. Use CurveRegressor, 'kernel' or 'ffbnn'.")
 
-    def fit(self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: InputsLike,
+        y: ResponseLike,
+        *,
+        groups: ColumnLike | None = None,
+        sample_weight: ColumnLike | None = None,
+    ) -> Self:
         """Fit the model.
 
         Parameters
@@ -175,7 +183,7 @@ class CurveModel(RegressorMixin, BaseEstimator):
     def _unfitted(self) -> Self:
         return type(self)(**self.get_params(deep=False))
 
-    def _learn(self, inputs: Inputs, y: Functions, groups: Any, sample_weight: Any) -> Self:
+    def _learn(self, inputs: Inputs, y: FunctionalData, groups: Any, sample_weight: Any) -> Self:
         with one_blas_thread() if len(y) <= SMALL_ROWS else nullcontext():
             data = self._prepare(inputs, y, groups, sample_weight)
             return self._adopt(self._fit(data))
@@ -188,7 +196,7 @@ class CurveModel(RegressorMixin, BaseEstimator):
         settings = bool(self.time_ordered), as_seed(self.random_state), self.outliers == "auto", self.scales_sites
         data = Dataset.build(inputs, response, groups, sample_weight, *settings)
         self.response_, self.screening_, self.response_range_ = data.response, data.source.screening, data.source.bounds
-        self.horizon_ = Horizon.fit(data)
+        self.horizon_ = Horizon.fit(data) if data.encoder.growing else None
         self._name_inputs(data.encoder)
         warn_of_outliers(self._named(self.screening_.found), "treated as missing")
         return data
@@ -244,7 +252,9 @@ class CurveModel(RegressorMixin, BaseEstimator):
         columns = {name: column for name, (column, _) in screened.items()}
         return replace(inputs, columns=columns), {name: found for name, (_, found) in screened.items() if found}
 
-    def _screened(self, actual: Functions, predicted: Functions, inputs: Inputs, outcome: str) -> Functions:
+    def _screened(
+        self, actual: FunctionalData, predicted: FunctionalData, inputs: Inputs, outcome: str
+    ) -> FunctionalData:
         """New values of the response, with gaps in place of bad readings. `predicted` has the same points."""
         if self.outliers == "keep":
             return actual
@@ -294,11 +304,11 @@ class CurveModel(RegressorMixin, BaseEstimator):
             )
         return inputs, features, excess
 
-    def _at(self, target: Target, values: Array) -> Functions:
+    def _at(self, target: Target, values: Array) -> FunctionalData:
         return target.wrap(np.clip(target.sample(values), *self.response_range_))
 
     @per_response
-    def predict(self, X: Any, at: Any = None) -> Any:
+    def predict(self, X: InputsLike, at: CurvesLike | None = None) -> Any:
         """Predicted Curves or Surfaces; a dict of them if there are several responses.
 
         Parameters
@@ -311,7 +321,7 @@ class CurveModel(RegressorMixin, BaseEstimator):
         inputs, features, _ = self._encode_and_flag(X)
         return self._at(self.response_.target(at, inputs), self._predict(features))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: InputsLike, y: ResponseLike, sample_weight: ColumnLike | None = None) -> float:
         """R² over all the observed points of `y`, pooled; with several responses, the mean of theirs.
 
         Bad readings of `y` are left out, and a warning counts them.
@@ -324,7 +334,7 @@ class CurveModel(RegressorMixin, BaseEstimator):
         actual, predicted = self._scored(X, self._as_actual(y))
         return r_squared(actual, predicted, as_weights(sample_weight, len(actual)))
 
-    def _scored(self, X: Any, actual: Functions) -> tuple[Functions, Functions]:
+    def _scored(self, X: Any, actual: FunctionalData) -> tuple[FunctionalData, FunctionalData]:
         """The response without its bad readings, and the predictions at the points that are left."""
         inputs, features, _ = self._encode_and_flag(X)
         values = self._predict(features)
@@ -332,7 +342,7 @@ class CurveModel(RegressorMixin, BaseEstimator):
         kept = self._screened(actual, predicted, inputs, "left out of the score")
         return kept, predicted if kept is actual else self._at(self.response_.target(kept, inputs), values)
 
-    def _as_actual(self, y: Any, what: str = "y") -> Functions:
+    def _as_actual(self, y: Any, what: str = "y") -> FunctionalData:
         """New values of the response. A bare array or table is taken to be on the grid of the predictions."""
         actual = as_response(y, what)
         if isinstance(y, Sample | pd.Series) or not actual.default_grid:
@@ -345,10 +355,14 @@ class CurveModel(RegressorMixin, BaseEstimator):
             )
         return self.response_.support.wrap(actual.values, actual.ids, grid)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: PathLike) -> None:
         """Write the fitted model to one file, atomically. `curvelearn.load` reads it."""
         self._check_fitted()
-        storage.write(self, path)
+        model_files.write(self, path)
+
+    def _stored(self) -> dict[str, Any]:
+        """The attributes that go into a model file."""
+        return dict(vars(self))
 
     def __sklearn_is_fitted__(self) -> bool:
         return "responses_" in vars(self)
@@ -367,7 +381,7 @@ class CurveModel(RegressorMixin, BaseEstimator):
         return f"{settings}: fitted, {listing(names)} from {listing(self.encoder_.codes)}"
 
 
-def as_seed(random_state: Any) -> int:
+def as_seed(random_state: Seed) -> int:
     """One whole number from any of the forms that scikit-learn and NumPy take."""
     if isinstance(random_state, np.random.RandomState):
         return int(random_state.randint(2**31))

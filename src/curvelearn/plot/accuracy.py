@@ -72,7 +72,7 @@ def comparison(table: pd.DataFrame, *, response: Any = None, ax: Axes | None = N
     table = table.sort_values("rmse", ascending=False)
     ax = prepared(ax, "held-out RMSE" + ("" if response is None else f" of {response}"), "")
     for height, (name, row) in enumerate(table.iterrows()):
-        errors = splits.loc[splits["model"] == name, "rmse"] if len(splits) else []
+        errors = list(splits["rmse"][splits["model"] == name]) if len(splits) else []
         ax.plot(errors, np.full(len(errors), height), "|", color=GREY, markersize=9)
         ax.plot(row["rmse"], height, "o", color=INK if name == baseline else BLUE)
         note = "baseline" if name == baseline else f"p = {row['p_value']:.2g}"

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from curvelearn._typing import Array
-from curvelearn.functional.support import Axis
-from curvelearn.models.continuous import ContinuousNetwork
+from curvelearn.functional.grid import Axis
+from curvelearn.models.neural.continuous import ContinuousNetwork
 from curvelearn.plot.style import heat_map, legend, line_styles, prepared
 
 POINTS = 120

@@ -10,7 +10,7 @@ from curvelearn import explain
 from curvelearn.data.checks import check_count
 from curvelearn.data.curves import Curves
 from curvelearn.data.inputs import check_rows_match
-from curvelearn.data.rows import thinned
+from curvelearn.data.rows import subsample
 from curvelearn.data.surfaces import Surfaces
 from curvelearn.plot.arguments import expect, row_of
 from curvelearn.plot.style import BLUE, INK, RED, axes_for, heat_map, legend, prepared, shade
@@ -25,7 +25,7 @@ def curves(sample: Curves, *, most: int = 50, highlight: Any = None, ax: Axes | 
     `highlight` is a row, by position or id, to draw over the rest.
     """
     sample = expect(sample, Curves, "sample")
-    shown = thinned(sample, check_count("most", most))
+    shown = subsample(sample, check_count("most", most))
     marked = None if highlight is None else row_of(sample, highlight)
     ax = axes_for(sample, ax)
     rows, times, values = shown.points

@@ -1,1 +1,1 @@
-"""What is done to rows as users have them before any model learns: bad readings, repeats and sites' scales."""
+"""From the rows that a user passes to the standardised arrays and folds that a model trains on."""

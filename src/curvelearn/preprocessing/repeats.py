@@ -67,7 +67,8 @@ def _near_duplicates(
     firsts = np.flatnonzero(twins == own)
     if len(firsts) < LEAST_SETS:
         return Repeats(own, own)
-    distances, nearest = KDTree(inputs[firsts]).query(inputs[firsts], min(NEIGHBOURS, len(firsts) // 2) + 1)
+    count = min(NEIGHBOURS, len(firsts) // 2) + 1
+    distances, nearest = map(np.asarray, KDTree(inputs[firsts]).query(inputs[firsts], count))
     ratios = (distances[:, 1:-1] + 1e-300) / (distances[:, 2:] + 1e-300)
     members = np.ones(len(firsts), int)
     # Among scattered rows, a gap of twice the size is less common. Only repeats make it the more common.

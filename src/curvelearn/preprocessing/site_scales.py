@@ -8,10 +8,9 @@ import pandas as pd
 
 from curvelearn._typing import Array
 from curvelearn.data.curves import Curves
-from curvelearn.data.inputs import Column, Functions, Inputs, as_categories
-from curvelearn.data.rows import thinned
-from curvelearn.preprocessing.readings import Readings, cells_per_row
-from curvelearn.storage import storable
+from curvelearn.data.inputs import Column, FunctionalData, Inputs, as_categories
+from curvelearn.data.rows import subsample
+from curvelearn.preprocessing.outliers.readings import Readings, cells_per_row
 
 LEAST_RATIO = 5.0  # of the largest site's spread to the smallest's
 LEAST_ROWS = 5  # from which a site's spread is judged
@@ -19,7 +18,6 @@ CLEAR = 3.0  # sizes must differ this many times more between sites than a row's
 MAX_CELLS = 10**6
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class SiteScale:
     """The size of a variable at each level of the category `by`, relative to the mean level, which unseen ones take."""
@@ -34,7 +32,7 @@ class SiteScale:
         categories = {name: labels for name, labels in inputs.columns.items() if labels.dtype == object}
         if not categories:
             return None
-        rows = thinned(np.arange(len(column)), max(2_000, MAX_CELLS // cells_per_row(column)))
+        rows = subsample(np.arange(len(column)), max(2_000, MAX_CELLS // cells_per_row(column)))
         sizes = _row_sizes(Readings.of(column[rows]).values)
         candidates = [
             cls._by(name, np.asarray(labels)[rows], column[rows], sizes) for name, labels in categories.items()
@@ -70,13 +68,15 @@ class SiteScale:
         return self.sizes_of(np.asarray(inputs.columns[self.by]))
 
     def sizes_of(self, labels: Array) -> Array:
-        positions = pd.Index(self.levels).get_indexer(labels if labels.dtype == object else as_categories(labels))
+        positions = pd.Index(self.levels).get_indexer(
+            pd.Index(labels if labels.dtype == object else as_categories(labels))
+        )
         return np.append(self.sizes, 1.0)[positions]
 
 
 def input_scales(inputs: Inputs) -> dict[str, SiteScale]:
     """The scale of each input curve that has one, such as the sites' own earlier responses."""
-    curves = {name: column for name, column in inputs.columns.items() if isinstance(column, Functions)}
+    curves = {name: column for name, column in inputs.columns.items() if isinstance(column, FunctionalData)}
     return {name: scale for name, column in curves.items() if (scale := SiteScale.find(column, inputs))}
 
 

@@ -7,13 +7,13 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from curvelearn import __version__
-from curvelearn.atomic import check_writable, replacing
 from curvelearn.explain.out_of_sample import assess, linear_rmse
-from curvelearn.models.blend import CurveRegressor
-from curvelearn.preprocessing.outliers import outlier_lines
+from curvelearn.models.ensemble.regressor import CurveRegressor
+from curvelearn.preprocessing.outliers.table import outlier_lines
 from curvelearn.report.reading import describe
 from curvelearn.report.section import LEVEL, Section
 from curvelearn.report.wording import counted, number
+from curvelearn.runtime.atomic import check_writable, replacing
 
 MAX_LISTED_INPUTS = 60
 
@@ -56,7 +56,7 @@ def write_report(
         found, y = {name: found}, {name: y}
     sections = []
     for name, assessment in found.items():
-        linear = linear_rmse(assessment, X, y[name], groups, sample_weight)
+        linear = linear_rmse(assessment)
         label, response = str(assessment.model.response_.support.name), assessment.model._as_actual(y[name])
         sections.append(Section(label, response, assessment, linear, isinstance(model, CurveRegressor)))
     inputs, outliers = model.encoder_.match(X), model.outliers_

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from curvelearn.data.curves import Curves
-from curvelearn.data.inputs import Column, Functions
+from curvelearn.data.inputs import Column, FunctionalData
 from curvelearn.data.rows import row_blocks
 from curvelearn.data.surfaces import Surfaces
 from curvelearn.report.wording import counted
@@ -14,26 +14,26 @@ from curvelearn.report.wording import counted
 MAX_LEVELS = 7
 
 
-class Variable(NamedTuple):
+class Description(NamedTuple):
     name: str
     kind: str
     extent: str
     gaps: str
 
 
-def describe(name: str, column: Column) -> Variable:
+def describe(name: str, column: Column) -> Description:
     if isinstance(column, Curves | Surfaces):
         return _describe_functions(name, column)
     missing = pd.isna(column)
     gaps, known = counted(int(missing.sum()), "row") if missing.any() else "none", column[~missing]
     if column.dtype != object:
-        return Variable(name, "number", f"{known.min():.6g} to {known.max():.6g}" if len(known) else "", gaps)
+        return Description(name, "number", f"{known.min():.6g} to {known.max():.6g}" if len(known) else "", gaps)
     levels = pd.unique(known)
     shown = ", ".join(map(str, levels[:MAX_LEVELS])) + ", …" * (len(levels) > MAX_LEVELS)
-    return Variable(name, "category", f"{counted(len(levels), 'level')}: {shown}", gaps)
+    return Description(name, "category", f"{counted(len(levels), 'level')}: {shown}", gaps)
 
 
-def _describe_functions(name: str, sample: Functions) -> Variable:
+def _describe_functions(name: str, sample: FunctionalData) -> Description:
     if isinstance(sample, Curves) and sample.irregular:
         seen = sample.n_observed
         least = f"{seen.min():,} to " if np.ptp(seen) else ""
@@ -51,4 +51,4 @@ def _describe_functions(name: str, sample: Functions) -> Variable:
         gaps.append(f"{counted(int((seen == 0).sum()), 'row')} empty")
     if isinstance(sample, Curves):
         size += f", {sample.time_name or 'time'} {sample.domain[0]:.10g} to {sample.domain[1]:.10g}"
-    return Variable(name, "curve" if isinstance(sample, Curves) else "surface", size, "; ".join(gaps) or "none")
+    return Description(name, "curve" if isinstance(sample, Curves) else "surface", size, "; ".join(gaps) or "none")

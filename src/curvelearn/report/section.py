@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 
 from curvelearn.data.curves import Curves
-from curvelearn.data.inputs import Functions
-from curvelearn.data.rows import thinned
+from curvelearn.data.inputs import FunctionalData
+from curvelearn.data.rows import subsample
 from curvelearn.data.surfaces import Surfaces
-from curvelearn.explain.assessment import Assessment
-from curvelearn.explain.out_of_sample import NEW_DATA
-from curvelearn.models.blending.summary import notes_on_rows
+from curvelearn.explain.assessment import NEW_DATA, Assessment
+from curvelearn.models.ensemble.summary import notes_on_rows
 from curvelearn.report import figures
 from curvelearn.report.figures import Case, Figure
 from curvelearn.report.wording import counted, number, versus
-from curvelearn.uncertainty.forecast import Band
+from curvelearn.uncertainty.predictive import Band
 
 LEVEL = 0.9
 SAMPLE_CURVES, STRETCHES = 25, 6
@@ -30,7 +29,7 @@ class Section:
     """`response` is all of the response that was passed; `linear_rmse` is None where it cannot be known."""
 
     name: str
-    response: Functions
+    response: FunctionalData
     assessment: Assessment
     linear_rmse: float | None
     is_blend: bool
@@ -89,7 +88,7 @@ class Section:
 
     @property
     def sample(self) -> Figure | None:
-        shown = thinned(self.assessment.actual, SAMPLE_CURVES)
+        shown = subsample(self.assessment.actual, SAMPLE_CURVES)
         return figures.sample(shown, self.time_name, self.name) if isinstance(shown, Curves) else None
 
     @property

@@ -10,19 +10,21 @@ from typing import Any, Self
 import joblib
 from sklearn.base import clone
 
-from curvelearn import __version__, progress, storage
+from curvelearn import __version__
 from curvelearn._typing import Array
-from curvelearn.cluster import NoWorkerLeft, WorkerDied
 from curvelearn.data.checks import listing, warn
 from curvelearn.data.inputs import Inputs, as_response, check_paired
 from curvelearn.data.notices import Warned
-from curvelearn.encoded.dataset import as_weights
-from curvelearn.encoded.splits import group_codes
+from curvelearn.io import model_files
 from curvelearn.models.base import CurveModel
 from curvelearn.models.registry import make_model
-from curvelearn.parallel import Finished, run_tasks
+from curvelearn.preprocessing.dataset import as_weights
+from curvelearn.preprocessing.splitters import group_codes
+from curvelearn.runtime import progress
+from curvelearn.runtime.cluster import NoWorkerLeft, WorkerDied
+from curvelearn.runtime.parallel import Finished, run_tasks
 from curvelearn.sites.lock import writing_to
-from curvelearn.sites.rows import deal, for_each_response
+from curvelearn.sites.rows import for_each_response, split_by_site
 from curvelearn.sites.store import INDEX, SiteEntry, SiteIndex, SiteStore, model_path, read_index, site_key
 
 
@@ -79,7 +81,7 @@ def fit_by(
         raise ValueError(f"model must be a curvelearn model or its short name, not {type(model).__name__}.")
     model, folder = clone(model), Path(store)
     check_folder(folder)
-    inputs, sites = deal(X, by)
+    inputs, sites = split_by_site(X, by)
     data = _checked(model, inputs, y, groups, sample_weight)
     responses = list(y) if isinstance(y, Mapping) else None
     settings = joblib.hash((__version__, model, sorted(inputs.columns), responses))
@@ -98,7 +100,7 @@ def fit_by(
             raise ValueError(f"No site could be fitted. Site {first!r}: {failed[first]}")
         entries |= {site: SiteEntry("", len(sites[site]), cause) for site, cause in failed.items()}
         index = SiteIndex(others | entries, shared, names, by if isinstance(by, str) else None, recipe)
-        storage.write(index, folder / INDEX)
+        model_files.write(index, folder / INDEX)
         _remove_replaced(folder, {site: path for site, path in paths.items() if site not in failed})
         result = SiteStore(folder)
 
@@ -169,7 +171,7 @@ def _fit_site(model: CurveModel, data: _Rows) -> CurveModel:
 
 def _loads(path: Path) -> bool:
     try:
-        storage.load(path)
+        model_files.load(path)
     except ValueError:
         return False
     return True
@@ -183,7 +185,7 @@ def _explained(error: BaseException) -> str:
 def _begin(folder: Path) -> None:
     """Mark a new folder as a store, so that a run that is cut short can resume in it."""
     if not (folder / INDEX).exists():
-        storage.write(SiteIndex({}), folder / INDEX)
+        model_files.write(SiteIndex({}), folder / INDEX)
 
 
 def _remove_replaced(folder: Path, current: dict[str, Path]) -> None:

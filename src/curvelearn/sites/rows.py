@@ -18,7 +18,7 @@ def site_names(labels: Any) -> Array:
     return as_categories(pd.Series(labels))
 
 
-def deal(X: Any, by: Any, wanted: Mapping[str, Any] | None = None) -> tuple[Inputs, dict[str, Array]]:
+def split_by_site(X: Any, by: Any, wanted: Mapping[str, Any] | None = None) -> tuple[Inputs, dict[str, Array]]:
     """The inputs, and the rows of each site in order of first appearance. `by` is labels, or a column of X."""
     X, by = xarray_table(as_pandas(X)), as_pandas(by)
     if isinstance(by, str):

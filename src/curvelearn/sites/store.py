@@ -13,7 +13,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from curvelearn import storage
 from curvelearn._typing import Array
 from curvelearn.data.checks import listing, warn
 from curvelearn.data.column import unwrapped
@@ -21,16 +20,16 @@ from curvelearn.data.inputs import Inputs, check_paired
 from curvelearn.data.notices import holding_warnings
 from curvelearn.data.sample import Sample
 from curvelearn.data.tables import as_pandas, is_xarray, rows_first
-from curvelearn.encoded.dataset import as_weights
+from curvelearn.evaluation.scores import r_squared
+from curvelearn.io import model_files
 from curvelearn.models.base import as_seed
-from curvelearn.models.scoring import r_squared
-from curvelearn.sites.rows import deal, for_each_response, gather, site_names
+from curvelearn.preprocessing.dataset import as_weights
+from curvelearn.sites.rows import for_each_response, gather, site_names, split_by_site
 
 INDEX = "sites.index"
 MAX_WARNED_SITES = 5
 
 
-@storage.storable
 @dataclass(frozen=True)
 class SiteEntry:
     """A site's model, by the fingerprint of its data and settings; or why it has none."""
@@ -40,7 +39,6 @@ class SiteEntry:
     error: str | None = None
 
 
-@storage.storable
 @dataclass(frozen=True)
 class SiteIndex:
     entries: dict[str, SiteEntry]
@@ -77,7 +75,7 @@ def model_path(folder: Path, site: str, fingerprint: str) -> Path:
 
 
 def read_index(folder: Path) -> SiteIndex:
-    index = storage.load(folder / INDEX) if (folder / INDEX).is_file() else None
+    index = model_files.load(folder / INDEX) if (folder / INDEX).is_file() else None
     if not isinstance(index, SiteIndex):
         raise ValueError(f"{folder} is not a store of site models. Give a folder that fit_by or fit --by wrote.")
     return index
@@ -168,7 +166,7 @@ class SiteStore:
             index = self._index
             self._check_sites([site])
             try:
-                return storage.load(model_path(self.path, site, index.entries[site].fingerprint))
+                return model_files.load(model_path(self.path, site, index.entries[site].fingerprint))
             except ValueError:
                 latest = read_index(self.path)
                 if latest.entries.get(site) == index.entries[site]:
@@ -245,7 +243,7 @@ class SiteStore:
     def _deal(self, X: Any, by: Any) -> tuple[Inputs, dict[str, Array]]:
         if by is None and self.by is None:
             raise ValueError("Pass by= with the site of each row.")
-        inputs, sites = deal(X, self.by if by is None else by, dict.fromkeys(self._index.inputs) or None)
+        inputs, sites = split_by_site(X, self.by if by is None else by, dict.fromkeys(self._index.inputs) or None)
         self._check_sites(list(sites))
         return inputs, sites
 

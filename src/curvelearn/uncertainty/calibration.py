@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.storage import storable
 
 TABLE = np.linspace(0, 1, 2001)
 # Held-out errors also chose stopping steps and weights. That flatters them by about this / n up to 30 curves;
@@ -14,7 +13,6 @@ TABLE = np.linspace(0, 1, 2001)
 OPTIMISM = 1.5
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class Calibration:
     """The quantiles of standardised errors, and the largest error of each curve, measured against a band.

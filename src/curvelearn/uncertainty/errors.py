@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.encoded.dataset import Dataset
-from curvelearn.encoded.features import Features
+from curvelearn.evaluation.out_of_fold import OutOfFold
 from curvelearn.functional.fpca import principal_components
-from curvelearn.storage import storable
-from curvelearn.uncertainty.library import ErrorLibrary, Outlook
+from curvelearn.preprocessing.dataset import Dataset
+from curvelearn.preprocessing.encoders import Features
+from curvelearn.uncertainty.residuals import ConditionalResiduals, ResidualSample
 from curvelearn.uncertainty.spread import Spread
 
 MAX_TRAITS, CONTEXT_SIZE = 24, 24
@@ -27,7 +27,6 @@ def _all_traits(features: Features, predicted: Array) -> Array:
     return np.hstack([plain, np.abs(plain), *oddness])
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class SpreadOfRows:
     """`Spread`, with the traits that it was fitted on."""
@@ -57,16 +56,12 @@ class SpreadOfRows:
         return self.spread.base, self.spread.shifts(predicted, standard)
 
 
-def _inputs_table(features: Features) -> Array:
-    return np.hstack([*features.scores.values(), features.scalars, np.zeros((len(features), 1))])
-
-
-def _widening(errors: Array, doubts: Array, seen: Array) -> Array:
-    """How many times larger missing inputs make each error, whose variance is a complete row's plus its doubt."""
+def _widening(errors: Array, missing: Array, seen: Array) -> Array:
+    """How many times larger missing inputs make each error, whose variance is a complete row's plus `missing`."""
     widening = np.ones(errors.shape)
-    for _ in range(8 * doubts.any()):
+    for _ in range(8 * missing.any()):
         complete = (np.square(errors / widening) * seen).sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
-        widening = np.sqrt(1 + doubts / (complete + 0.1 * complete.mean() + 1e-300))
+        widening = np.sqrt(1 + missing / (complete + 0.1 * complete.mean() + 1e-300))
     return widening
 
 
@@ -77,47 +72,46 @@ def _trust(sizes: Array, shifts: Array) -> float:
     return float(shares[np.argmin(costs)])
 
 
-@storable
 @dataclass(frozen=True, eq=False)
-class ErrorModel:
+class ResidualModel:
     """error(t) = spread(row, t) z(t), where z is like a curve of the library. All in standardised units."""
 
     spread: SpreadOfRows
     trust: float
     margin: float
     directions: Array
-    library: ErrorLibrary
+    library: ResidualSample
     varies: Array
 
     @classmethod
-    def fit(cls, data: Dataset, predicted: Array, doubts: Array, fold_of: Array, varies: Array) -> tuple[Self, Array]:
-        """Fit to held-out predictions for all of `data`. Also returns each row's spread, fitted without its fold.
+    def fit(cls, data: Dataset, record: OutOfFold, missing: Array, varies: Array) -> tuple[Self, Array]:
+        """Fit to the record of the rows in `data`. Also returns each row's spread, fitted without its fold.
 
-        `doubts` is the variance that missing inputs add. The model is of the errors that complete rows would have.
+        `missing` is the variance that missing inputs add. The model is of the errors that complete rows would have.
         """
-        seen = data.cell_weights > 0
+        seen, predicted = record.cell_weights > 0, record.predictions
         counted = seen & varies if varies.any() else seen
-        widening = _widening(data.values - predicted, doubts, seen)
-        errors, traits = (data.values - predicted) / widening, _all_traits(data.features, predicted)
+        widening = _widening(record.errors, missing, seen)
+        errors, traits = record.errors / widening, _all_traits(data.features, predicted)
 
         def fitted(rows: Array) -> SpreadOfRows:
             rows = rows if counted[rows].any() else np.ones_like(rows)
             return SpreadOfRows.fit(data, traits[rows], predicted[rows], errors[rows], counted[rows])
 
-        parts = fold_of if fold_of.any() else np.unique(data.groups, return_inverse=True)[1] % 3
+        parts = record.parts(3)
         bases, shifts = np.empty((2, *errors.shape))
         for part in np.unique(parts):
             own = parts == part
             bases[own], shifts[own] = fitted(~own).logarithms(traits[own], predicted[own])
         trust = _trust(np.abs(errors[counted]) / np.exp(bases[counted]), shifts[counted])
         spreads = np.exp(bases + trust * shifts)
-        table = _inputs_table(data.features)
+        table = data.features.table()
         directions = principal_components(table - table.mean(axis=0), np.ones(table.shape[1]), 1, CONTEXT_SIZE)[1].T
         directions /= np.sqrt(table.var(axis=0).sum()) or 1.0
         standardised = np.where(seen, errors / spreads, np.nan)
         margin = DRIFT_MARGIN if data.time_ordered else 1.0
         n_units = len(np.unique(data.groups))
-        library = ErrorLibrary.of(
+        library = ResidualSample.of(
             standardised, spreads, table @ directions, counted, data.response.support, n_units, data.rng(7)
         )
         model = cls(fitted(np.ones(len(data), bool)), trust, margin, directions, library, varies)
@@ -129,9 +123,9 @@ class ErrorModel:
 
     def contexts(self, features: Features) -> Array:
         """A few numbers that sum up each row's inputs."""
-        return _inputs_table(features) @ self.directions
+        return features.table() @ self.directions
 
-    def outlooks(self, given: Array, exact: Array) -> Iterator[tuple[Array, Array, Outlook]]:
+    def outlooks(self, given: Array, exact: Array) -> Iterator[tuple[Array, Array, ConditionalResiduals]]:
         """For each distinct row of the (n, m) masks: the rows that have it, `given`, and their outlook."""
         if not given.any():
             nothing = np.zeros(given.shape[1], bool)

@@ -1,6 +1,6 @@
 """What missing inputs add to the uncertainty of a prediction: how it moves as training rows' values stand in."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,13 +9,12 @@ import pandas as pd
 
 from curvelearn._typing import Array
 from curvelearn.data.curves import Curves
-from curvelearn.data.inputs import Functions, Inputs
+from curvelearn.data.inputs import FunctionalData, Inputs
 from curvelearn.data.rows import row_blocks
-from curvelearn.encoded.dataset import Dataset
-from curvelearn.encoded.features import CategoryCode, Features, InputEncoder
-from curvelearn.encoded.splits import Fold
 from curvelearn.functional.fpca import FPCA
-from curvelearn.storage import storable
+from curvelearn.preprocessing.dataset import Dataset
+from curvelearn.preprocessing.encoders import CategoryEncoder, Features, InputEncoder
+from curvelearn.preprocessing.splitters import Split
 
 DONORS = 32
 TRAINING_DONORS = 6  # enough there, as the errors of many rows are pooled
@@ -23,7 +22,6 @@ LATEST = 10  # one row in this many
 LONG_GAP = 0.1  # of the domain; shorter gaps are filled well enough
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class Donors:
     """The encoded inputs of a few training rows, adjusted so that numbers and curves have the variance of them all."""
@@ -49,7 +47,7 @@ class Donors:
             curves[name] = chosen / (size or 1.0) * drift(np.square(data.features.scores[name]).sum(axis=1))
         for name, block in data.encoder.blocks.items():
             values = data.features.scalars[:, block]
-            if isinstance(data.encoder.codes[name], CategoryCode):
+            if isinstance(data.encoder.codes[name], CategoryEncoder):
                 scalars[:, block] = values[representatives(values @ np.arange(1, values.shape[1] + 1))]
             else:
                 known = values[values[:, 1] < 0] if values.shape[1] > 1 else values
@@ -90,10 +88,10 @@ class Imputations:
         gaps = {}
         for name, column in inputs.columns.items():
             code = encoder.codes[name]
-            if isinstance(code, FPCA) and isinstance(column, Functions):
+            if isinstance(code, FPCA) and isinstance(column, FunctionalData):
                 gaps[name] = _long_gaps(column, code)
             else:  # a category that training saw missing has a level for that
-                gaps[name] = pd.isna(column) & (None not in getattr(code, "levels", ()))
+                gaps[name] = pd.isna(np.asarray(column)) & (None not in getattr(code, "levels", ()))
         gaps = {name: missing for name, missing in gaps.items() if missing.any()}
         if not gaps:
             return None
@@ -119,9 +117,9 @@ class Imputations:
             return
         # A gap is already filled by its expectation. The donor adds the error of filling the same gap in its curve.
         fpca, rows = self.encoder.functions[name], np.flatnonzero(missing.any(axis=1))
-        whole = fpca.mean + fpca.spread * self.donors.curves[name][donor_of[rows]]
+        whole = fpca.mean + fpca.std * self.donors.curves[name][donor_of[rows]]
         filled = fpca.complete(fpca.support.wrap(np.where(missing[rows], np.nan, whole)))
-        errors = (whole - filled) / fpca.spread
+        errors = (whole - filled) / fpca.std
         copies.curves[name][rows] += errors
         copies.scores[name][rows] += errors @ (fpca.components * fpca.support.weights).T
 
@@ -131,10 +129,10 @@ class Imputations:
             variances[rows] += np.mean(shifts**2, axis=0)
 
 
-def held_out_doubts(data: Dataset, folds: list[Fold], predictors: list[Callable[[Features], Array]]) -> Array:
-    """(tested rows, m) the variance that missing inputs add to each fold's standardised predictions."""
+def missing_variances(data: Dataset, splits: list[Split], predictors: Sequence[Callable[[Features], Array]]) -> Array:
+    """(tested rows, m) the variance that missing inputs add to each fold's predictions."""
     donors, parts = Donors.of(data, TRAINING_DONORS), []
-    for predict, (_, test) in zip(predictors, folds, strict=True):
+    for predict, (_, test) in zip(predictors, splits, strict=True):
         parts.append(np.zeros((len(test), data.values.shape[1])))
         inputs = data.source.inputs[data.rows[test]]
         if imputations := Imputations.of(data.encoder, donors, predict, inputs, data.features[test]):
@@ -142,7 +140,7 @@ def held_out_doubts(data: Dataset, folds: list[Fold], predictors: list[Callable[
     return np.concatenate(parts)
 
 
-def _long_gaps(column: Functions, fpca: FPCA) -> Array:
+def _long_gaps(column: FunctionalData, fpca: FPCA) -> Array:
     """(n, m) the gaps on the working grid, of the rows that lack much of it. Sparse curves have none unless empty."""
     support = fpca.support
     if fpca.sparse or (support.is_surface and column.shape[1:] != support.shape):

@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.storage import storable
 
 MAX_POINTS = 20_000  # that the regression is fitted on
 LEVEL_KNOTS = 6
@@ -14,7 +13,6 @@ ROW_PRIOR, LEVEL_PRIOR = 40.0, 1.0  # ridges, in independent errors
 LARGEST_SHIFT = 1.5  # in logarithms, that a row's traits may add or take away
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class Spread:
     """log E|error(t)| = base(t) + f(predicted level at t) + g(its distance from the mean) + traits' effects(t).

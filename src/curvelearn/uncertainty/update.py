@@ -10,14 +10,13 @@ from typing import Self
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.gaussian.covariance import squared_distances
 
 CENTRES, MOST_DIRECTIONS = 300, 48
 KERNEL_SHARE, KERNEL_WIDTH = 0.05, 2.0
 
 
 @dataclass(frozen=True, eq=False)
-class Bumps:
+class NystromFeatures:
     """Features whose inner products approximate the Gaussian kernel (Nyström)."""
 
     balance: Array
@@ -30,19 +29,19 @@ class Bumps:
         balance = (spreads + 0.01 * spreads.max() + 1e-300) ** -0.5  # half whitened, so shape counts as well as level
         balance *= 0.7 / (np.linalg.norm(spreads * balance) or np.inf)
         centres = np.hstack([scores * balance, contexts])[:CENTRES]
-        values, vectors = np.linalg.eigh(np.exp(-squared_distances(centres, centres) / KERNEL_WIDTH))
+        values, vectors = np.linalg.eigh(_gaussian(centres, centres))
         kept = values > 1e-5 * values[-1]
         return cls(balance, centres, vectors[:, kept] * np.sqrt(KERNEL_SHARE / values[kept]))
 
     def __call__(self, scores: Array, contexts: Array) -> Array:
         rows = np.hstack([scores * self.balance, contexts])
-        return np.exp(-squared_distances(rows, self.centres) / KERNEL_WIDTH) @ self.whitening
+        return _gaussian(rows, self.centres) @ self.whitening
 
 
 @dataclass(frozen=True, eq=False)
 class Update:
     directions: Array
-    bumps: Bumps | None
+    bumps: NystromFeatures | None
     coefficients: Array
 
     @classmethod
@@ -50,7 +49,7 @@ class Update:
         """The regression, linear if there are no `contexts`, and its leave-one-out errors."""
         directions = np.linalg.svd(seen, full_matrices=False).Vh[:MOST_DIRECTIONS].T
         directions /= np.linalg.norm(seen) / np.sqrt(len(seen)) or np.inf
-        bumps = None if contexts is None else Bumps.fit(seen @ directions, contexts)
+        bumps = None if contexts is None else NystromFeatures.fit(seen @ directions, contexts)
         design, roots = _design(seen @ directions, bumps, contexts), np.sqrt(weights)[:, None]
         coefficients, errors = _ridge(design * roots, unseen * roots)
         return cls(directions, bumps, coefficients), errors / roots
@@ -59,7 +58,13 @@ class Update:
         return _design(seen @ self.directions, self.bumps, contexts) @ self.coefficients
 
 
-def _design(scores: Array, bumps: Bumps | None, contexts: Array | None) -> Array:
+def _gaussian(a: Array, b: Array) -> Array:
+    from scipy.spatial.distance import cdist
+
+    return np.exp(-cdist(a, b, "sqeuclidean") / KERNEL_WIDTH)
+
+
+def _design(scores: Array, bumps: NystromFeatures | None, contexts: Array | None) -> Array:
     return scores if bumps is None or contexts is None else np.hstack([scores, bumps(scores, contexts)])
 
 

@@ -6,17 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.encoded.dataset import Dataset
-from curvelearn.encoded.features import Features
 from curvelearn.functional.bases import Basis, orthonormal_basis, standard_basis
 from curvelearn.functional.fpca import FPCA
+from curvelearn.functional.grid import Axis, unit_axis
 from curvelearn.functional.penalties import constant_moments, moments, side_by_side
-from curvelearn.functional.support import Axis, unit_axis
+from curvelearn.models.neural.layers import Layers, by_spread, input_spreads, random_matrix
 from curvelearn.models.neural.model import Candidate
 from curvelearn.models.neural.tables import input_row, output_scales, principal_axes, response_job
-from curvelearn.storage import storable
-from curvelearn.training.job import Arrays, mean_output
-from curvelearn.training.layers import Layers, by_spread, input_spreads, random_matrix
+from curvelearn.models.neural.training.job import Arrays, mean_output
+from curvelearn.preprocessing.dataset import Dataset
+from curvelearn.preprocessing.encoders import Features
 
 MAX_GRID = 256  # a direct layer on a finer grid interpolates its weights between this many points
 INPUT_SPREAD = 2.0  # the root of the summed variance of one input curve's features
@@ -34,7 +33,6 @@ class Shape(NamedTuple):
     sizes: tuple[int, int, int] | None
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class LayerBases:
     """w(s, t) = incoming(t) @ W @ outgoing(s)' and b(s) = intercept(s) @ B, for each neuron.
@@ -48,7 +46,6 @@ class LayerBases:
     neurons: int
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class ContinuousPredictor:
     network: Layers

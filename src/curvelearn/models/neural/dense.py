@@ -1,6 +1,6 @@
 """Dense networks: what the coefficient networks and the two baselines share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -8,16 +8,16 @@ import numpy as np
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import check_count
-from curvelearn.data.inputs import Functions, Inputs
-from curvelearn.encoded.dataset import Dataset
-from curvelearn.encoded.features import Features
+from curvelearn.data.inputs import FunctionalData, Inputs
 from curvelearn.functional.fpca import FPCA
 from curvelearn.functional.penalties import curve_roughness
+from curvelearn.models.base import estimator
+from curvelearn.models.neural.layers import Layers, dense_start, input_spreads
 from curvelearn.models.neural.model import NetworkModel, activations_for, one_or_several
 from curvelearn.models.neural.tables import input_row
-from curvelearn.storage import storable
-from curvelearn.training.job import Arrays, Job, mean_output
-from curvelearn.training.layers import Layers, dense_start, input_spreads
+from curvelearn.models.neural.training.job import Arrays, Job, mean_output
+from curvelearn.preprocessing.dataset import Dataset
+from curvelearn.preprocessing.encoders import Features
 
 CURVE_SPREAD = 2.0  # the root of the summed variance of one input curve's columns; a scalar's is 1
 NEGLIGIBLE_VARIANCE = 1e-6  # as a share of a curve's variance
@@ -29,7 +29,6 @@ ROWS_TO_SPECIALISE = 60  # for each input column
 FULL_SCHEDULE_ROWS, LEAST_STEPS = 2000, 500
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class DenseInputs:
     """The network's input row: each curve's leading scores or its grid values, and then the scalars.
@@ -68,10 +67,9 @@ class DenseInputs:
 
 
 def _useful_scores(fpca: FPCA, most: int | None) -> int:
-    return int((fpca.variances[:most] > NEGLIGIBLE_VARIANCE * fpca.spread**2).sum())
+    return int((fpca.variances[:most] > NEGLIGIBLE_VARIANCE * fpca.std**2).sum())
 
 
-@storable
 @dataclass(frozen=True)
 class DenseLayers(Layers):
     """Dense layers with a lasso on the hidden weights, and a penalty on the curves that they output."""
@@ -91,11 +89,10 @@ class DenseLayers(Layers):
 def lasso_strengths(data: Dataset) -> tuple[float, float]:
     """Like a prior, the lasso weighs in proportion to the noise over the number of curves."""
     fpca = data.response.fpca
-    first = min(fpca.noise / fpca.spread**2 / len(data), STRONGEST_LASSO)
+    first = min(fpca.noise / fpca.std**2 / len(data), STRONGEST_LASSO)
     return first, 0.3 * first
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class DensePredictor:
     """The mean of several networks' first `size` outputs; the rest are padding. A `decoder` maps them to the grid."""
@@ -111,6 +108,7 @@ class DensePredictor:
         return outputs if self.decoder is None else outputs @ self.decoder
 
 
+@estimator
 class DenseNetwork(NetworkModel):
     """A feed-forward network. Its parameters from `stopping` on are those of `ContinuousNetwork`.
 
@@ -124,10 +122,10 @@ class DenseNetwork(NetworkModel):
 
     takes_surfaces: ClassVar[bool] = True
     default_steps: ClassVar[int] = 4000
-    hidden: Any
-    activation: Any
+    hidden: int | Sequence[int] = (64, 64)
+    activation: str | Sequence[str] = "silu"
 
-    def _check(self, inputs: Inputs, y: Functions) -> None:
+    def _check(self, inputs: Inputs, y: FunctionalData) -> None:
         super()._check(inputs, y)
         self._layers()
 

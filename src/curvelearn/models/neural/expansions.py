@@ -8,8 +8,8 @@ import numpy as np
 from curvelearn._typing import Array
 from curvelearn.functional.bases import Basis, standard_basis
 from curvelearn.functional.fpca import FPCA
+from curvelearn.functional.grid import Axis
 from curvelearn.functional.penalties import moments, second_differences
-from curvelearn.functional.support import Axis
 
 LARGEST_SIZES = (64, 128, 256)
 LARGEST_SURFACE_SIZE = 16  # for each axis
@@ -31,7 +31,7 @@ class Expansion:
     @cached_property
     def mean(self) -> Array:
         """(m,) the mean response less the origin."""
-        return self.fpca.mean / self.fpca.spread * bool(self.bases)
+        return self.fpca.mean / self.fpca.std * bool(self.bases)
 
     @cached_property
     def gram(self) -> Array:
@@ -76,7 +76,7 @@ def largest_expansion(fpca: FPCA, kind: str) -> Expansion:
     if fpca.support.is_surface:
         return expansion(fpca, kind, LARGEST_SURFACE_SIZE)
     weights = fpca.support.weights
-    shapes = np.vstack([fpca.mean, np.sqrt(fpca.variances[:5, None]) * fpca.components[:5]]) / fpca.spread
+    shapes = np.vstack([fpca.mean, np.sqrt(fpca.variances[:5, None]) * fpca.components[:5]]) / fpca.std
     for size in LARGEST_SIZES:
         largest = expansion(fpca, kind, size)
         if ((shapes - largest.coefficients(shapes) @ largest.functions) ** 2 @ weights).sum() < 0.002:

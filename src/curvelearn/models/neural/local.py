@@ -6,14 +6,13 @@ from typing import Self
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.encoded.dataset import Dataset
-from curvelearn.encoded.features import Features
 from curvelearn.functional.bases import standard_basis
-from curvelearn.functional.support import Axis, matching_times
+from curvelearn.functional.grid import Axis, matching_times
+from curvelearn.models.neural.layers import random_matrix
 from curvelearn.models.neural.tables import padded, rounded_width, shares_compiled_code
-from curvelearn.storage import storable
-from curvelearn.training.job import Arrays, Job, Network
-from curvelearn.training.layers import random_matrix
+from curvelearn.models.neural.training.job import Arrays, Job, Network
+from curvelearn.preprocessing.dataset import Dataset
+from curvelearn.preprocessing.encoders import Features
 
 MAX_POINTS = 64  # a finer response is averaged onto this many
 POINTS_PER_ROW = 8  # training rows hold a few points of a curve, so their shape does not depend on the grid
@@ -22,7 +21,6 @@ CLOCK_SIZE, UNITS = 16, 32
 MIN_FEATURES = 24  # enough for eight input curves, so that most data sets share compiled code
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class LocalLayout:
     """`windows` holds, for each input curve, the (m_input, length, 3) weights of its value and recent averages."""

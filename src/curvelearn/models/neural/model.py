@@ -9,16 +9,17 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.cores import one_blas_thread
 from curvelearn.data.checks import check_choice, check_count, check_number
-from curvelearn.data.inputs import Functions, Inputs
-from curvelearn.encoded.dataset import Dataset
-from curvelearn.encoded.splits import Fold
-from curvelearn.models.base import CurveModel, Predictor, Trained
+from curvelearn.data.inputs import FunctionalData, Inputs
+from curvelearn.models.base import CurveModel, estimator
+from curvelearn.models.neural.layers import ACTIVATIONS
 from curvelearn.models.neural.tables import shares_compiled_code
-from curvelearn.training.device import chosen_device
-from curvelearn.training.job import Arrays, Job, Member, Outcome, Plan
-from curvelearn.training.layers import ACTIVATIONS
+from curvelearn.models.neural.training.job import Arrays, Job, Outcome, Plan, Replica, chosen_device
+from curvelearn.models.protocols import Predictor, Trained
+from curvelearn.preprocessing.dataset import Dataset
+from curvelearn.preprocessing.folds import Folds
+from curvelearn.preprocessing.splitters import Split
+from curvelearn.runtime.cores import one_blas_thread
 
 STOP_STEP: dict[str, Callable[..., Any]] = {"mean": np.mean, "median": np.median, "max": np.max, "min": np.min}
 STOPPING = ("ensemble", "validation", *STOP_STEP, "weights", None)
@@ -46,6 +47,7 @@ class Candidate:
     rows_per_curve: int = 1
 
 
+@estimator
 class NetworkModel(CurveModel):
     """A model trained by the compiled loop. A subclass supplies `_candidates`.
 
@@ -57,19 +59,19 @@ class NetworkModel(CurveModel):
     """
 
     default_steps: ClassVar[int] = 1000
-    stopping: str | None
-    validation_fraction: float
-    folds: int
-    repeats: int
-    steps: int | None
-    batch_size: int | None
-    learning_rate: float
-    weight_decay: float
+    stopping: str | None = "ensemble"
+    validation_fraction: float = 1 / 6
+    folds: int = 5
+    repeats: int = 1
+    steps: int | None = None
+    batch_size: int | None = None
+    learning_rate: float = 0.01
+    weight_decay: float = 0.3
 
     def _candidates(self, data: Dataset) -> list[Candidate]:
         raise NotImplementedError
 
-    def _check(self, inputs: Inputs, y: Functions) -> None:
+    def _check(self, inputs: Inputs, y: FunctionalData) -> None:
         super()._check(inputs, y)
         check_choice("stopping", self.stopping, STOPPING)
         check_number("validation_fraction", self.validation_fraction, 0, 1, strict=True)
@@ -82,21 +84,34 @@ class NetworkModel(CurveModel):
                 check_count(name, getattr(self, name), 1, most)
 
     def _fit(self, data: Dataset) -> Predictor:
-        from curvelearn.training.runner import run_plans
+        from curvelearn.models.neural.training.runner import run_plans
 
-        return run_plans([self._plan(data, data.folds(self.folds))])[0].predictor
+        return run_plans([self._plan(data, data.splits(self.folds))])[0].predictor
 
-    def _fit_folds(self, data: Dataset, folds: list[Fold]) -> Trained:
-        from curvelearn.training.runner import run_plans
+    def _fit_splits(self, data: Dataset, folds: list[Split]) -> Trained:
+        from curvelearn.models.neural.training.runner import run_plans
 
         return run_plans([self._plan(data, folds, keep_folds=True)])[0]
+
+    def _fit_nested(self, folds: Folds) -> Trained:
+        from curvelearn.models.neural.training.runner import run_plans
+
+        last = self._unfitted()
+        if self.stopping == "ensemble":  # the folds' networks cannot serve new rows, so as many train on all of them
+            last.set_params(stopping=None, repeats=self.repeats * min(len(folds), self.folds))
+        plans = [last._plan(folds.data, folds.data.splits(self.folds))]
+        for data, *split in folds:
+            alone = self._unfitted().set_params(stopping="ensemble")
+            plans.append(alone._plan(replace(data, time_ordered=False), [Split(*split)], keep_folds=True))
+        whole, *by_fold = run_plans(plans)
+        return Trained(whole.predictor, [trained.by_fold[0] for trained in by_fold])
 
     def _schedule(self, n_rows: int) -> tuple[int, int]:
         """Steps and batch size. Both grow with the data, so that a large sample is seen a few times."""
         batch = self.batch_size or (32 if n_rows <= 2000 else 64 if n_rows <= 20_000 else 256)
         return self.steps or int(self.default_steps * max(1.0, n_rows / (30 * batch)) ** 0.7), batch
 
-    def _plan(self, data: Dataset, folds: list[Fold], keep_folds: bool = False) -> Plan[Trained]:
+    def _plan(self, data: Dataset, folds: list[Split], keep_folds: bool = False) -> Plan[Trained]:
         candidates = self._candidates(data)
         chosen, self.selection_ = candidates[0], []
         by_fold = None
@@ -108,15 +123,15 @@ class NetworkModel(CurveModel):
             by_fold = None if chosen.point_folds else trials[int(np.argmin(losses))]
         if by_fold is None and (keep_folds or self.stopping not in ("validation", None)):
             (by_fold,) = yield [self._job(chosen, data, folds)]
-        by_fold = _sound(by_fold or [])
+        by_fold = check_converged(by_fold or [])
         final = by_fold
         if self.stopping == "validation":
-            (final,) = yield [self._job(chosen, data, [data.hold_out(self.validation_fraction)])]
+            (final,) = yield [self._job(chosen, data, data.splits(test_share=self.validation_fraction))]
         elif self.stopping in (*STOP_STEP, None) or data.time_ordered:  # forward folds never see the last rows
             stop = int(STOP_STEP.get(self.stopping or "", np.max)([o.step for o in by_fold])) if self.stopping else None
             copies = len(folds) if self.stopping == "ensemble" else 1
-            (final,) = yield [self._job(chosen, data, [Fold(np.arange(len(data)), NO_ROWS)] * copies, stop)]
-        weights = [outcome.weights for outcome in _sound(final)]
+            (final,) = yield [self._job(chosen, data, [Split(np.arange(len(data)), NO_ROWS)] * copies, stop)]
+        weights = [outcome.weights for outcome in check_converged(final)]
         if self.stopping == "weights":
             weights = [_averaged(weights[repeat :: self.repeats]) for repeat in range(self.repeats)]
         self.settings_, self.history_ = chosen.settings, [outcome.history for outcome in final]
@@ -124,14 +139,14 @@ class NetworkModel(CurveModel):
         fold_weights = [[outcome.weights for outcome in by_fold[k : k + self.repeats]] for k in starts]
         return Trained(chosen.finish(weights), [chosen.finish(part) for part in fold_weights])
 
-    def _trial(self, candidate: Candidate, data: Dataset, folds: list[Fold]) -> Job:
+    def _trial(self, candidate: Candidate, data: Dataset, folds: list[Split]) -> Job:
         if not candidate.point_folds:
             return self._job(candidate, data, folds)
         rows = np.arange(len(data))
-        job = self._job(candidate, data, [Fold(rows, rows)])
+        job = self._job(candidate, data, [Split(rows, rows)])
         return replace(job, members=[replace(job.members[0], held_points=held) for held in candidate.point_folds])
 
-    def _job(self, candidate: Candidate, data: Dataset, folds: list[Fold], stop: int | None = None) -> Job:
+    def _job(self, candidate: Candidate, data: Dataset, folds: list[Split], stop: int | None = None) -> Job:
         """`repeats` members for each fold."""
         steps, batch = self._schedule(len(data))
         # Folds start alike where their weights or their stopping steps are to be pooled.
@@ -142,7 +157,7 @@ class NetworkModel(CurveModel):
             train, test = ((rows[:, None] * len(parts) + parts).ravel() for rows in fold)
             for repeat in range(self.repeats):
                 rng = np.random.default_rng([data.seed, number * independent, repeat])
-                member = Member(candidate.start(rng), train, test, steps, self.learning_rate, self.weight_decay, stop)
+                member = Replica(candidate.start(rng), train, test, steps, self.learning_rate, self.weight_decay, stop)
                 keep_best, seed = self.stopping is not None, int(rng.integers(2**31))
                 members.append(replace(member, keep_best=keep_best, strengths=candidate.strengths, seed=seed))
         return replace(candidate.job, members=members, batch_size=batch)
@@ -153,11 +168,11 @@ _Network = TypeVar("_Network", bound=NetworkModel)
 
 def fit_together(model: _Network, problems: Iterable[tuple[Any, Any]]) -> list[_Network]:
     """Fit a copy of a network to each (X, y), all in one batch. On a GPU, hundreds take the time of one."""
-    from curvelearn.training.runner import run_plans
+    from curvelearn.models.neural.training.runner import run_plans
 
     with one_blas_thread():
         pairs = [(copy := model._unfitted(), copy._prepare(X, y)) for X, y in problems]
-        results = run_plans([copy._plan(data, data.folds(copy.folds)) for copy, data in pairs])
+        results = run_plans([copy._plan(data, data.splits(copy.folds)) for copy, data in pairs])
     return [copy._adopt(result.predictor) for (copy, _), result in zip(pairs, results, strict=True)]
 
 
@@ -169,10 +184,10 @@ def compiling_ahead(data: Dataset) -> Iterator[Callable[[NetworkModel], Any]]:
     """
 
     def one_step(model: NetworkModel) -> None:
-        from curvelearn.training.runner import run_jobs
+        from curvelearn.models.neural.training.runner import run_jobs
 
         if shares_compiled_code(data):
-            job = model._job(model._candidates(data)[0], data, [Fold(np.arange(len(data)), NO_ROWS)], stop=1)
+            job = model._job(model._candidates(data)[0], data, [Split(np.arange(len(data)), NO_ROWS)], stop=1)
             run_jobs([job], device=device)
 
     thread, device = ThreadPoolExecutor(1), chosen_device()
@@ -198,7 +213,7 @@ def activations_for(setting: Any, n_layers: int) -> tuple[str, ...]:
     return (names * n_layers)[:n_layers]
 
 
-def _sound(outcomes: list[Outcome]) -> list[Outcome]:
+def check_converged(outcomes: list[Outcome]) -> list[Outcome]:
     if any(outcome.diverged for outcome in outcomes):
         raise ValueError("Training diverged. Lower learning_rate, or check the data for extreme values.")
     return outcomes

@@ -8,19 +8,18 @@ import numpy as np
 
 from curvelearn._typing import Array
 from curvelearn.data.rows import row_blocks
-from curvelearn.encoded.dataset import Dataset
-from curvelearn.encoded.features import Features
 from curvelearn.functional.bases import orthonormal_basis
 from curvelearn.functional.fpca import FPCA
+from curvelearn.functional.grid import unit_axis
 from curvelearn.functional.patches import Patches
-from curvelearn.functional.support import unit_axis
 from curvelearn.models.neural.continuous_design import INPUT_SPREAD, Shape
+from curvelearn.models.neural.layers import random_matrix
 from curvelearn.models.neural.model import Candidate
+from curvelearn.models.neural.shared_layers import NEAR_GAIN, SharedLayers
 from curvelearn.models.neural.tables import input_row, response_job, rounded_width, scaled_components
-from curvelearn.storage import storable
-from curvelearn.training.job import Arrays, Job, mean_output
-from curvelearn.training.layers import random_matrix
-from curvelearn.training.shared_layers import NEAR_GAIN, SharedLayers
+from curvelearn.models.neural.training.job import Arrays, Job, mean_output
+from curvelearn.preprocessing.dataset import Dataset
+from curvelearn.preprocessing.encoders import Features
 
 DENSE_UNITS = 32
 INTERCEPT_SIZE, KERNEL_SIZE = 4, 7  # functions along each axis, for b(s) and for w(s - t)
@@ -30,7 +29,6 @@ SURE_ABOVE = 4.0  # squared standard errors, past which a wave in a mean surface
 EPOCHS, BATCH_SIZE = 20, 8
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class SurfacePredictor:
     network: SharedLayers
@@ -121,7 +119,7 @@ def _error_of_mean(fpca: FPCA, values: Array) -> Array:
     from scipy.fft import dctn, idctn
 
     shape = fpca.support.shape
-    mean = dctn(fpca.mean.reshape(shape) / fpca.spread, norm="ortho")
+    mean = dctn(fpca.mean.reshape(shape) / fpca.std, norm="ortho")
     variance = dctn(values[:100].reshape(-1, *shape), axes=(1, 2), norm="ortho").var(axis=0) / len(values)
     share = np.minimum(1, SURE_ABOVE * variance / (mean**2 + 1e-30))
     return idctn(share * mean, norm="ortho").reshape(1, -1)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.encoded.dataset import Dataset
 from curvelearn.functional.fpca import FPCA
-from curvelearn.training.job import Arrays, Job, Network
+from curvelearn.models.neural.training.job import Arrays, Job, Network
+from curvelearn.preprocessing.dataset import Dataset
 
 
 def rounded_width(width: int) -> int:
@@ -33,7 +33,7 @@ def input_row(parts: list[Array]) -> Array:
 
 def principal_axes(fpca: FPCA, functions: Array) -> tuple[Array, Array]:
     """For orthonormal `functions` (m, k): the spread (k,) of curves along each principal axis, and the axes (k, k)."""
-    loadings = np.sqrt(fpca.variances)[:, None] / fpca.spread * fpca.components * fpca.support.weights @ functions
+    loadings = np.sqrt(fpca.variances)[:, None] / fpca.std * fpca.components * fpca.support.weights @ functions
     _, spreads, axes = np.linalg.svd(np.vstack([loadings, np.zeros(functions.shape[1])]))
     return padded(spreads[: len(axes)], len(axes)), with_settled_signs(axes).T
 

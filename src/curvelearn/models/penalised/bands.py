@@ -11,15 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.data.inputs import Functions
+from curvelearn.data.inputs import FunctionalData
 from curvelearn.data.rows import row_blocks
-from curvelearn.encoded.dataset import Dataset
 from curvelearn.models.penalised.model import Regression
 from curvelearn.models.penalised.smoothing import MAX_FUNCTIONS
 from curvelearn.models.penalised.solver import LOOSE, Design, Prior, Solver
 from curvelearn.models.penalised.terms import ConcurrentTerm, IntegralTerm, ScalarTerm, column_slices, smooth_functions
 from curvelearn.models.penalised.variances import with_freer_groups
-from curvelearn.storage import storable
+from curvelearn.preprocessing.dataset import Dataset
 
 MAX_PARTS, MAX_BLOCKS_IN_TIME = 40, 16
 MAX_STORED = 2**24
@@ -35,12 +34,11 @@ ROTATIONS = 4_000
 class CoefficientBand(NamedTuple):
     """A confidence band, and the lightly penalised estimate at its centre."""
 
-    lower: Functions
-    upper: Functions
-    estimate: Functions
+    lower: FunctionalData
+    upper: FunctionalData
+    estimate: FunctionalData
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class Jackknife:
     """The lightly penalised coefficients, and their shift when each of G parts of the data is left out."""

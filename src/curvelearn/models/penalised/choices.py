@@ -1,13 +1,15 @@
 """The `terms` and `window` settings: how each input curve enters a model."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 from curvelearn.data.checks import check_choice, listing
 from curvelearn.data.curves import Curves
-from curvelearn.data.inputs import Functions, Inputs
+from curvelearn.data.inputs import FunctionalData, Inputs
 from curvelearn.data.sample import Sample
-from curvelearn.encoded.dataset import Dataset
+from curvelearn.preprocessing.dataset import Dataset
+
+TermsLike: TypeAlias = str | Sequence[str] | Mapping[str, str | Sequence[str]]
 
 
 def setting_for(setting: Any, name: str, default: Any = None) -> Any:
@@ -32,7 +34,7 @@ def check_names(what: str, setting: Any, inputs: Inputs) -> None:
         raise ValueError(f"{what} names {listing(unknown)}, which is not an input curve. {known}")
 
 
-def check_terms(terms: Any, allowed: Iterable[str], inputs: Inputs, y: Functions) -> None:
+def check_terms(terms: Any, allowed: Iterable[str], inputs: Inputs, y: FunctionalData) -> None:
     check_names("terms", terms, inputs)
     for name, column in inputs.columns.items():
         kinds = kinds_for(terms, name)

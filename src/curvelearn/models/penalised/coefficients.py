@@ -9,26 +9,26 @@ import numpy as np
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import listing
-from curvelearn.data.inputs import Functions, as_categories
-from curvelearn.encoded.features import CategoryCode, InputEncoder
-from curvelearn.encoded.response import ResponseCode
+from curvelearn.data.inputs import FunctionalData, as_categories
 from curvelearn.functional.effects import effect_surface, shown_points
-from curvelearn.functional.support import Support
+from curvelearn.functional.grid import Grid
 from curvelearn.models.penalised.model import TermsPredictor
 from curvelearn.models.penalised.terms import ConcurrentTerm, HistoricalTerm, IntegralTerm, ScalarTerm
+from curvelearn.preprocessing.encoders import CategoryEncoder, InputEncoder
+from curvelearn.preprocessing.response import ResponseEncoder
 
 KINDS = {ScalarTerm: "scalar", IntegralTerm: "integral", ConcurrentTerm: "concurrent", HistoricalTerm: "historical"}
 
 
 @dataclass(frozen=True)
-class Reading:
+class CoefficientMap:
     """One term's coefficient as a linear map of the solver's: left @ coefficients[rows] @ right', masked."""
 
     is_local: bool
     rows: slice
     left: Array
     right: Array
-    wrap: Callable[[Array], Functions]
+    wrap: Callable[[Array], FunctionalData]
     mask: Array | float = 1.0
 
     def __call__(self, weights: Array, local: Array) -> Array:
@@ -50,37 +50,37 @@ def locate(predictor: TermsPredictor) -> dict[tuple[str, str], tuple[Any, slice]
 
 
 def reading(
-    term: Any, rows: slice, predictor: TermsPredictor, encoder: InputEncoder, response: ResponseCode, between: Any
-) -> Reading:
+    term: Any, rows: slice, predictor: TermsPredictor, encoder: InputEncoder, response: ResponseEncoder, between: Any
+) -> CoefficientMap:
     code: Any = encoder.codes[term.name]
-    if between is not None and not isinstance(code, CategoryCode):
+    if between is not None and not isinstance(code, CategoryEncoder):
         raise ValueError(f"between compares two levels of a category, but {term.name!r} is not a category.")
     is_local, support = isinstance(term, ConcurrentTerm | HistoricalTerm), response.support
-    right = response.fpca.spread * (predictor.outer if is_local else predictor.basis)
+    right = response.fpca.std * (predictor.outer if is_local else predictor.basis)
     if isinstance(term, ScalarTerm | ConcurrentTerm):
-        if isinstance(code, CategoryCode):
+        if isinstance(code, CategoryEncoder):
             left, ids = _contrasts(code, term.name, between)
         else:
-            left, ids = np.eye(1, rows.stop - rows.start) / (code.spread or np.inf), [term.name]
-        return Reading(is_local, rows, left, right, partial(Support(support.axes, term.name).wrap, ids=ids))
+            left, ids = np.eye(1, rows.stop - rows.start) / (code.std or np.inf), [term.name]
+        return CoefficientMap(is_local, rows, left, right, partial(Grid(support.axes, term.name).wrap, ids=ids))
     volume = np.prod([axis.length for axis in code.support.axes])
-    left = term.projection / (code.support.weights[:, None] * code.spread * volume)
+    left = term.projection / (code.support.weights[:, None] * code.std * volume)
     if code.support.is_surface or support.is_surface:
-        return Reading(is_local, rows, left, right, partial(_stack, code.support, support, term.name))
+        return CoefficientMap(is_local, rows, left, right, partial(_stack, code.support, support, term.name))
     source, s, t = code.support.axis, shown_points(code.support.axis), shown_points(support.axis)
     mask = (term.starts[t] <= s[:, None]) & (s[:, None] < term.stops[t]) if is_local else 1.0
     wrap = partial(effect_surface, term.name, source, source.points[s], support)
-    return Reading(is_local, rows, left[s], right[t], wrap, mask)
+    return CoefficientMap(is_local, rows, left[s], right[t], wrap, mask)
 
 
-def _stack(source: Support, response: Support, name: str, values: Array) -> Functions:
+def _stack(source: Grid, response: Grid, name: str, values: Array) -> FunctionalData:
     """With surfaces on either side: a function of the input's point for each point of the response."""
     if source.is_surface:
-        return Support(source.axes, name).wrap(values.T, None if response.is_surface else response.axis.points)
-    return Support(response.axes, name).wrap(values, source.axis.points)
+        return Grid(source.axes, name).wrap(values.T, None if response.is_surface else response.axis.points)
+    return Grid(response.axes, name).wrap(values, source.axis.points)
 
 
-def _contrasts(code: CategoryCode, name: str, between: Any) -> tuple[Array, list[str]]:
+def _contrasts(code: CategoryEncoder, name: str, between: Any) -> tuple[Array, list[str]]:
     """Each level against the average row, or one level against another."""
     if not code.levels:
         return np.zeros((1, 1)), [name]

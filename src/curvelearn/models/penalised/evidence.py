@@ -20,7 +20,7 @@ POOLING = 4.0
 MAX_STEPS = 25
 
 
-class Trait(NamedTuple):
+class VarianceCovariate(NamedTuple):
     """A property of columns that adds to their log prior variance, with a normal prior on its coefficient."""
 
     key: tuple[str, ...]
@@ -28,21 +28,21 @@ class Trait(NamedTuple):
     spread: float
 
 
-Traits = dict[Trait, Array]
+VarianceCovariates = dict[VarianceCovariate, Array]
 
 
-class TraitTable(NamedTuple):
+class CovariateTable(NamedTuple):
     """log a = offset + matrix @ e, for standard normal e."""
 
     offset: Array
     matrix: Any
 
     @classmethod
-    def of(cls, blocks: list[Traits]) -> "TraitTable":
+    def of(cls, blocks: list[VarianceCovariates]) -> "CovariateTable":
         """Join the traits of consecutive blocks of columns. Equal traits share a coefficient."""
         from scipy.sparse import csr_array
 
-        numbers: dict[Trait, int] = {}
+        numbers: dict[VarianceCovariate, int] = {}
         rows: list[int] = []
         columns, values, start = [], [], 0
         for block in blocks:
@@ -132,7 +132,7 @@ class Evidence:
         gradient = mass.sum(axis=1) @ left @ loadings**2 - (precisions * mass)[ratio, component] @ slopes**2
         return -float(importance @ evidence), (gradient - gradient.sum() * variances * self.sizes) / 2
 
-    def search(self, traits: TraitTable, start: Array) -> Array:
+    def search(self, traits: CovariateTable, start: Array) -> Array:
         """The most probable standardised coefficients of the traits."""
         from scipy.optimize import minimize
 

@@ -7,28 +7,26 @@ import numpy as np
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import check_number
-from curvelearn.data.inputs import Functions, Inputs
+from curvelearn.data.inputs import FunctionalData, Inputs
 from curvelearn.data.rows import tabulated
-from curvelearn.encoded.dataset import Dataset
-from curvelearn.encoded.features import Features
-from curvelearn.encoded.splits import Fold
-from curvelearn.models.base import CurveModel, Trained
+from curvelearn.models.base import CurveModel, estimator
 from curvelearn.models.penalised.random_intercept import RandomIntercept
 from curvelearn.models.penalised.smoothing import choose_prior, response_functions
 from curvelearn.models.penalised.solver import Design, Solution, Solver, local_part
 from curvelearn.models.penalised.terms import LocalTerm, Term, smooth_functions
-from curvelearn.storage import storable
+from curvelearn.models.protocols import Trained
+from curvelearn.preprocessing.dataset import Dataset
+from curvelearn.preprocessing.encoders import Features
+from curvelearn.preprocessing.splitters import Split
 
 # A blend predicts new groups, whose inputs also say something of their own curve. The full share cost it 3% or more.
 MEMBER_GROUP_SHARE = 0.04
-MIN_CONSTANT_ROWS = 10
 TYPICAL_COLUMNS = 512  # only to size the blocks of rows
 LOCAL_COEFFICIENTS = 1_000  # shared by all the terms that vary along the response
 FINE_LOCAL_COEFFICIENTS = 64  # a few concurrent terms can afford the splines for a narrow peak
 LOCAL_RATIO = 1e3  # the signal-to-noise ratio at which the search for such a term's penalty starts
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class TermsPredictor:
     """intercept + columns @ weights @ basis' + the local terms, whose coefficients are in the basis `outer`."""
@@ -91,7 +89,7 @@ class Regression:
         columns = tabulated(lambda rows: _columns(terms, data.features[rows]), len(data), TYPICAL_COLUMNS)
         random = RandomIntercept.of(data.groups, data.weights, group_share) if data.has_groups else None
         design = Design(columns, varying, outer, data.values, row_weights, cells, random)
-        self.varies = _varies(data)[:, None]
+        self.varies = data.varies[:, None]  # splines would carry an effect into where it is constant
         self.functions = response_functions(data.response.fpca, design)
         self.design, prior = choose_prior(data, design, self.functions, terms, shapes, validate)
         self.prior = prior._replace(components=prior.components / smoothing, local=prior.local / smoothing)
@@ -124,31 +122,25 @@ class Regression:
             totals += part.weights.sum(axis=0)
         totals[totals == 0] = np.inf
         correction = rough(sums / totals)
-        detail = rough(fpca.mean / fpca.spread) + correction
+        detail = rough(fpca.mean / fpca.std) + correction
         return correction - min(1.0, (squares / totals**2).sum() / (detail @ detail or 1.0)) * detail
-
-
-def _varies(data: Dataset) -> Array:
-    """(m,) false where enough curves show that the response is constant. Splines would carry an effect into there."""
-    n_observed = np.full(data.values.shape[1], len(data)) if data.counts is None else (data.counts > 0).sum(axis=0)
-    largest = np.maximum(data.values.max(axis=0), -data.values.min(axis=0))
-    return (largest > 1e-9) | (n_observed < min(len(data), MIN_CONSTANT_ROWS))
 
 
 def _falling(orders: Array) -> Array:
     return np.hypot(1, orders / 2) ** -3.0
 
 
+@estimator
 class PenalisedModel(CurveModel):
     """A model that is a sum of terms. A subclass says which."""
 
     always_validates: ClassVar[bool] = False
-    smoothing: float
+    smoothing: float = 1.0
 
     def _terms(self, data: Dataset) -> tuple[list[Term], list[LocalTerm]]:
         raise NotImplementedError
 
-    def _check(self, inputs: Inputs, y: Functions) -> None:
+    def _check(self, inputs: Inputs, y: FunctionalData) -> None:
         super()._check(inputs, y)
         check_number("smoothing", self.smoothing, 1e-12, 1e12)
 
@@ -158,6 +150,6 @@ class PenalisedModel(CurveModel):
     def _fit(self, data: Dataset) -> TermsPredictor:
         return self._regression(data).predictor()
 
-    def _fit_folds(self, data: Dataset, folds: list[Fold]) -> Trained:
+    def _fit_splits(self, data: Dataset, folds: list[Split]) -> Trained:
         regression = self._regression(data, MEMBER_GROUP_SHARE)
         return Trained(regression.predictor(), [regression.predictor(fold.train) for fold in folds])

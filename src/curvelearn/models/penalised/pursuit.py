@@ -11,14 +11,12 @@ from curvelearn.models.penalised.evidence import Evidence
 from curvelearn.models.penalised.random_intercept import RandomIntercept
 from curvelearn.models.penalised.solver import Design
 from curvelearn.models.penalised.splines import ValueSplines
-from curvelearn.storage import storable
 
 LINK_DEGREES = {1: 9, 2: 8, 3: 6, 4: 4}  # by the number of indices: the largest sum of the splines' orders
 LINK_DECAY, LINK_REACH = 4.0, 0.5
 MAX_STEPS = 25
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class Link:
     """Products of one spline of each index."""
@@ -46,7 +44,7 @@ class Link:
         return result
 
 
-class Rows(NamedTuple):
+class IndexRows(NamedTuple):
     inputs: Array  # (n, p)
     targets: Array  # (n, K) the leading components of the response
     weights: Array
@@ -58,7 +56,7 @@ class Rows(NamedTuple):
 class LinkFit:
     """The ridge regression of the targets on a link's features, with each component's penalty chosen by REML."""
 
-    def __init__(self, rows: Rows, directions: Array, settings: "LinkFit | None" = None) -> None:
+    def __init__(self, rows: IndexRows, directions: Array, settings: "LinkFit | None" = None) -> None:
         """With `settings`, keep that fit's link and penalties, so that the two losses can be compared."""
         self.directions, self.indices = directions, rows.inputs @ directions
         self.link: Link = settings.link if settings else Link.fit(self.indices)
@@ -86,7 +84,7 @@ class LinkFit:
         """The predicted targets, less their mean."""
         return (self.link(inputs @ self.directions) - self.centre) @ self.coefficients
 
-    def normal_equations(self, rows: Rows, precisions: Array) -> tuple[Array, Array]:
+    def normal_equations(self, rows: IndexRows, precisions: Array) -> tuple[Array, Array]:
         """The Gauss-Newton Hessian and descent direction for the flat directions, allowing for the link's refit."""
         slopes = np.stack(
             [self.link(self.indices, along) @ self.coefficients for along in range(len(self.link.splines))]
@@ -102,7 +100,7 @@ class LinkFit:
         return hessian, descent
 
 
-def pursue(rows: Rows, start: Array) -> LinkFit:
+def pursue(rows: IndexRows, start: Array) -> LinkFit:
     """Improve the (p, indices) directions under a ridge penalty whose strength follows the evidence."""
     (n, p), count = rows.inputs.shape, start.shape[1]
     fit, damping, penalties = LinkFit(rows, standardised(rows.inputs, start)), 1e-3, np.ones(count)

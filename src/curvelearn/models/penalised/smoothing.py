@@ -8,14 +8,14 @@ import numpy as np
 
 from curvelearn._typing import Array
 from curvelearn.data.rows import table_dtype, tabulated
-from curvelearn.encoded.dataset import Dataset
-from curvelearn.encoded.splits import make_folds
 from curvelearn.functional.fpca import FPCA, principal_components
 from curvelearn.models.penalised.clear_effects import clear_effects, relaxed
-from curvelearn.models.penalised.evidence import Evidence, TraitTable
+from curvelearn.models.penalised.evidence import CovariateTable, Evidence
 from curvelearn.models.penalised.solver import LOOSE, Design, Prior, Solver, local_part
 from curvelearn.models.penalised.terms import Term, smooth_functions
 from curvelearn.models.penalised.variances import with_estimated_ratio
+from curvelearn.preprocessing.dataset import Dataset
+from curvelearn.preprocessing.splitters import group_splits
 
 MAX_FUNCTIONS, ROUGH_FUNCTIONS = 128, 32
 GAIN_PER_FUNCTION = 0.75  # in log likelihood; pure noise gains about 0.25
@@ -32,7 +32,7 @@ def choose_prior(
     The basis is chosen within `functions`. `local` has the starting prior (A, L) of each term that varies along the
     response. The design comes back with the variance between its groups estimated.
     """
-    traits = TraitTable.of([term.traits() for term in terms])
+    traits = CovariateTable.of([term.traits() for term in terms])
     starts = np.vstack([np.empty((0, design.outer.shape[1])), *local])
     design, prior, evidence = _by_likelihood(design, functions, traits, starts)
     clear = clear_effects(design, prior, evidence, terms)
@@ -43,7 +43,7 @@ def choose_prior(
 
 
 def _by_likelihood(
-    design: Design, functions: Array, traits: TraitTable, local: Array
+    design: Design, functions: Array, traits: CovariateTable, local: Array
 ) -> tuple[Design, Prior, Evidence]:
     exact = design.cell_weights is None and not design.has_local and design.random is None
     design = with_estimated_ratio(design, None)
@@ -113,7 +113,7 @@ def _size_needed(gains: Array) -> int:
 def _validated(data: Dataset, design: Design, prior: Prior, local_widths: list[int]) -> Prior:
     """The prior with the strengths of θ's penalty and of each local term's that predict held-out curves best."""
     # A fixed seed keeps these models deterministic.
-    folds = make_folds(data.groups, 5, data.time_ordered, np.random.default_rng(0))
+    folds = group_splits(data.groups, 5, data.time_ordered)
     folds = folds[-max(1, 20_000 * len(folds) // len(design)) :]
     independent = replace(design, random=None)  # a held-out group's own curve is unknown, and counts as error
     trials = [(Solver(design[fold.train], prior), independent[fold.test]) for fold in folds]

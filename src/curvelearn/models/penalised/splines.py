@@ -7,14 +7,12 @@ import numpy as np
 
 from curvelearn._typing import Array
 from curvelearn.functional.bases import orthonormal_basis
-from curvelearn.functional.support import Axis
-from curvelearn.storage import storable
+from curvelearn.functional.grid import Axis
 
 TABLE_STEPS = 400
 REACH = 0.25  # the share of the training range over which a function continues straight, before it stays level
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class ValueSplines:
     """Orthonormal splines from smooth to rough, the first two being straight lines, held as a table."""

@@ -6,16 +6,14 @@ from typing import Self
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.encoded.dataset import Dataset
-from curvelearn.encoded.features import Features
-from curvelearn.storage import storable
+from curvelearn.preprocessing.dataset import Dataset
+from curvelearn.preprocessing.encoders import Features
 
 SCORES_PER_CURVE = 16
 SMALLEST_SPREAD = 1e-5
 SCREENING_ROWS = 5_000
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class Summaries:
     """Chosen columns among the scalars and each curve's leading principal scores, which keep their own spreads."""

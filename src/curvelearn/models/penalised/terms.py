@@ -9,13 +9,12 @@ import numpy as np
 
 from curvelearn._typing import Array
 from curvelearn.data.rows import table_dtype
-from curvelearn.encoded.dataset import Dataset
-from curvelearn.encoded.features import Features
 from curvelearn.functional.bases import orthonormal_basis
-from curvelearn.functional.support import Axis, Support, matching_times
-from curvelearn.models.penalised.evidence import Trait, Traits
+from curvelearn.functional.grid import Axis, Grid, matching_times
+from curvelearn.models.penalised.evidence import VarianceCovariate, VarianceCovariates
 from curvelearn.models.penalised.summaries import share_columns
-from curvelearn.storage import storable
+from curvelearn.preprocessing.dataset import Dataset
+from curvelearn.preprocessing.encoders import Features
 
 CURVE_COLUMNS = 512  # shared by all the input curves
 SIZE_SPREAD = 1.5
@@ -27,7 +26,7 @@ class Term(Protocol):
     def columns(self, features: Features) -> Array:
         """(n, p)"""
 
-    def traits(self) -> Traits:
+    def traits(self) -> VarianceCovariates:
         """What the prior variance of each of the p columns depends on."""
 
 
@@ -51,7 +50,7 @@ class LocalTerm(Protocol):
         """(n, m, A)"""
 
 
-def smooth_functions(support: Support, size: int) -> tuple[Array, Array]:
+def smooth_functions(support: Grid, size: int) -> tuple[Array, Array]:
     """Up to `size` orthonormal splines (m, k) from smooth to rough, and their orders (k,), which act as frequencies."""
     per_axis = size if not support.is_surface else max(int(1.2 * np.sqrt(size)) + 1, size // min(support.shape))
     tables = [orthonormal_basis("bspline", per_axis, axis).on(axis) for axis in support.axes]
@@ -66,12 +65,11 @@ def roughness(orders: Array) -> Array:
     return -np.log(np.hypot(1, orders / 3))
 
 
-def size_trait(*key: str) -> Trait:
+def size_trait(*key: str) -> VarianceCovariate:
     """How strong one input's effect is beside the others'."""
-    return Trait(("size", *key), 0.0, SIZE_SPREAD)
+    return VarianceCovariate(("size", *key), 0.0, SIZE_SPREAD)
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class ScalarTerm:
     """z β(t) for a number, or a curve for each level of a category."""
@@ -87,11 +85,10 @@ class ScalarTerm:
     def columns(self, features: Features) -> Array:
         return features.scalars[:, self.start : self.stop]
 
-    def traits(self) -> Traits:
+    def traits(self) -> VarianceCovariates:
         return {size_trait(self.name): np.ones(self.stop - self.start)}
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class IntegralTerm:
     """∫ β(s, t) x(s) ds. The prior variance of β falls as a fitted power of the frequency in s."""
@@ -104,13 +101,13 @@ class IntegralTerm:
         curves = features.curves[self.name]
         return curves @ self.projection.astype(curves.dtype, copy=False)
 
-    def traits(self) -> Traits:
+    def traits(self) -> VarianceCovariates:
         ones = np.ones(len(self.orders))
         return {
-            Trait(("curves",), 0.0, 2.0): ones,
+            VarianceCovariate(("curves",), 0.0, 2.0): ones,
             size_trait(self.name): ones,
-            Trait(("decay",), 1.0, 5.0): roughness(self.orders),
-            Trait(("decay", self.name), 0.0, 1.0): roughness(self.orders),
+            VarianceCovariate(("decay",), 1.0, 5.0): roughness(self.orders),
+            VarianceCovariate(("decay", self.name), 0.0, 1.0): roughness(self.orders),
         }
 
 
@@ -140,7 +137,6 @@ def linear_terms(data: Dataset) -> list[Term]:
     return [*scalar_terms(data), *integral_terms(data, list(data.encoder.functions))]
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class ConcurrentTerm:
     """β(t) x(t)."""
@@ -162,7 +158,6 @@ class ConcurrentTerm:
         return self.axis.interpolate(features.curves[self.name], self.times, smooth=False)[..., None]
 
 
-@storable
 @dataclass(frozen=True, eq=False)
 class HistoricalTerm:
     """∫ β(s, t) x(s) ds over t - window ≤ s ≤ t, as a difference of running sums."""

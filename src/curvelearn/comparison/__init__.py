@@ -1,1 +1,0 @@
-"""Cross-validate several models on the same splits, and test their differences."""

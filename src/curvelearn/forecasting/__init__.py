@@ -1,0 +1,1 @@
+"""Predicting the later periods of a log."""

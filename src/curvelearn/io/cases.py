@@ -1,0 +1,66 @@
+"""The rows that were read from files, as a model takes them."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import pandas as pd
+
+from curvelearn._typing import Array
+from curvelearn.data.checks import listing
+from curvelearn.data.inputs import Column
+from curvelearn.io.logs import Log
+from curvelearn.io.recipe import Recipe
+
+
+@dataclass(eq=False)
+class Cases:
+    """What was read, with rows matched by id: ready for `model.fit(cases.X, cases.y, groups=cases.groups)`.
+
+    Attributes
+    ----------
+    X : dict of named columns
+    responses : dict of the responses by name; `y` is the only one, or this dict if there are several
+    ids, groups : (n,) arrays; `groups` may be None
+    roles : what became of each column, in words
+    recipe : how to read new files the same way
+    """
+
+    X: dict[str, Column]
+    responses: dict[str, Any]
+    ids: Array
+    recipe: Recipe
+    groups: Array | None = None
+    roles: dict[str, str] = field(default_factory=dict)
+    log: Log | None = None
+
+    @property
+    def y(self) -> Any:
+        return self.responses if len(self.recipe.responses) > 1 else next(iter(self.responses.values()), None)
+
+    @property
+    def time_ordered(self) -> bool:
+        return self.recipe.settings.time_ordered or self.log is not None
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, rows: Array | slice) -> Self:
+        """Some of the rows."""
+        X, responses = ({name: part[rows] for name, part in parts.items()} for parts in (self.X, self.responses))
+        groups, log = None if self.groups is None else self.groups[rows], None if self.log is None else self.log[rows]
+        return replace(self, X=X, responses=responses, ids=self.ids[rows], groups=groups, log=log)
+
+    def __repr__(self) -> str:
+        return f"Cases: {len(self):,} rows, {listing(self.responses)} from {listing(self.X, 20)}"
+
+    def read(self, files: Any, **options: Any) -> "Cases":
+        """New files or DataFrames, read the same way for predicting. See `read_new` for the options."""
+        from curvelearn.io.new_data import read_new
+
+        return read_new(self.recipe, files, **options)
+
+    def to_frame(self, predicted: Any, band: Any = None) -> pd.DataFrame:
+        """Predictions for these rows as columns id, time, prediction; a log's have real time stamps."""
+        from curvelearn.io.output import prediction_blocks
+
+        return pd.concat([block.to_pandas() for block in prediction_blocks(self, predicted, band)], ignore_index=True)

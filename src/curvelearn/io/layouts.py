@@ -1,0 +1,178 @@
+"""Tell wide, long and scalar tables apart, and list the variables of each."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from functools import partial
+
+import numpy as np
+import pyarrow.compute as pc
+
+from curvelearn.data.checks import listing
+from curvelearn.data.curves import Curves
+from curvelearn.io.parsing import cells, stamps
+from curvelearn.io.parsing.header_times import MIN_NUMBERED, header_grid, numbered_headers, timed_headers
+from curvelearn.io.parsing.months import month_headers
+from curvelearn.io.rows import TableRows
+from curvelearn.io.settings import find
+from curvelearn.io.table import Table
+from curvelearn.io.variables import ColumnVariable, Variable, WideVariable
+
+
+def table_variables(tables: Sequence[Table], curves: Collection[str], scalars: Collection[str]) -> list[Variable]:
+    """The variables of some tables. `curves` and `scalars` are the names that are known to be such."""
+    layouts, alone = [Layout(table, curves, scalars) for table in tables], len(tables) == 1
+    id_names: list[str] = []
+    # Wide and long files go first, since they show what the id column of a scalar table is called.
+    for layout in sorted(layouts, key=lambda layout: not layout.timed and layout.time is None):
+        layout.find_keys(id_names, alone)
+        if layout.id is not None:
+            id_names.append(layout.table.headers[layout.id])
+    # Parquet files may all do without ids. In text, that more likely means that the header is missing.
+    countable = alone or (not id_names and all(table.typed for table in tables))
+    return [variable for layout in layouts for variable in layout.variables(countable)]
+
+
+class Layout:
+    """What the columns of one table are, by position.
+
+    id, time : the key columns, once `find_keys` has run
+    timed : the columns whose headers are times
+    numbered : for each prefix of headers such as cca_1, cca_2, ... that are a curve, the time of each column
+    undecided : those of the prefixes whose columns could as well be scalars
+    others : the columns that are each a variable
+    """
+
+    def __init__(self, table: Table, curves: Collection[str], scalars: Collection[str]) -> None:
+        self.table, self.curve_names, self.scalar_names = table, curves, scalars
+        self.id: int | None = None
+        self.time = table.position(table.settings.time[0] if table.settings.time else None)
+        self.timed = [] if self.time is not None else timed_headers(table.headers) or self._month_headers()
+        self.others = sorted(set(range(len(table.headers))) - {self.time, *self.timed})
+        counts = Counter(table.headers[j] for j in self.others)
+        if repeated := [header for header, count in counts.items() if header and count > 1]:
+            raise ValueError(f"{table.source} has more than one column called {listing(repeated)}. Rename one.")
+        self.numbered: dict[str, dict[int, str]] = {}
+        self.undecided: set[str] = set()
+        if self.time is None:
+            self._find_numbered()
+
+    def _month_headers(self) -> list[int]:
+        positions = month_headers(self.table.headers)
+        scalars = [*self.scalar_names, *self.table.settings.as_scalars]
+        return [] if any(find(self.table.headers[j], scalars) for j in positions) else positions
+
+    def _find_numbered(self) -> None:
+        table, settings = self.table, self.table.settings
+        for prefix, group in numbered_headers(table.headers, self.others).items():
+            headers = [table.headers[j] for j in group]
+            if find(prefix, settings.as_scalars) or any(find(name, headers) for name in self.scalar_names):
+                continue
+            whole_file = not self.timed and len(group) >= max(2, len(self.others) - 1)
+            known = find(prefix, self.curve_names) or (whole_file and find(table.name, self.curve_names))
+            if known or find(prefix, (*settings.as_curve, *settings.ignore)):
+                self.numbered[prefix] = group
+            elif len(group) >= MIN_NUMBERED and all(cells.holds_numbers(table.column(j)) for j in list(group)[:3]):
+                self.numbered[prefix] = group
+                self.undecided.add(prefix)
+        self.others = sorted(set(self.others).difference(*self.numbered.values()))
+
+    def find_keys(self, id_names: list[str], alone: bool) -> None:
+        """Find the ids, and the times of a long table that names them `time`. Other tables have the `id_names`."""
+        table, headers = self.table, self.table.headers
+        self.id = self._id_column(id_names, alone)
+        self.others = [j for j in self.others if j != self.id and headers[j].lower() not in ("", "id")]
+        if self.id is not None and self.time is None and not self.timed and not self.numbered:
+            time = next((j for j in self.others if headers[j].lower() == "time"), None)
+            if time is not None and not cells.are_distinct(table.column(self.id)):
+                self.time = time
+                self.others.remove(time)
+
+    def _id_column(self, id_names: list[str], alone: bool) -> int | None:
+        table = self.table
+        for name in (table.settings.id, "id", *filter(None, id_names)):
+            if (position := table.position(name)) in self.others:
+                return position
+        if not self.others or (alone and find(table.headers[self.others[0]], self.scalar_names)):
+            return None
+        if self.time == 0 and stamps.holds_dates(table.column(0)):
+            raise ValueError(
+                f"{table.source} starts with time stamps. Add --period day, week or year to cut it into curves, "
+                "or name its column of ids with --id."
+            )
+        first = self.others[1] if self._starts_with_row_numbers() else self.others[0]
+        if self.time is not None and find(table.headers[first], self.curve_names):
+            rest = [table.headers[j] for j in self.others if j != first and table.headers[j]]
+            raise ValueError(
+                f"{table.source} starts with the curve {table.headers[first]!r}, where the ids were expected. "
+                + (f"Name their column with --id, from {listing(rest, 12)}." if rest else "Add a column 'id'.")
+            )
+        return first
+
+    def _starts_with_row_numbers(self) -> bool:
+        """pandas and R write row numbers under an empty header, which must not pass for the ids beside them."""
+        table = self.table
+        if len(self.others) < 2 or table.headers[self.others[0]]:
+            return False
+        texts = cells.as_text(table.column(self.others[0]))
+        if not (cells.matches(texts, r"^(0|[1-9]\d*)$").all() and cells.are_distinct(texts)):
+            return False
+        return self.time is not None or (bool(self.timed) and cells.are_distinct(table.column(self.others[1])))
+
+    def variables(self, countable: bool) -> list[Variable]:
+        """The table's variables. If it has no ids but is `countable`, its rows count from 0."""
+        table, headers = self.table, self.table.headers
+        rows = TableRows(table, self.id, self.time, self.others, bool(self.timed), countable)
+        wide = partial(WideVariable, source=table.source, read_ids=lambda: rows.ids)
+        found: list[Variable] = []
+        if self.timed:
+            found.append(wide(table.name, read_values=partial(self._curves, {j: headers[j] for j in self.timed})))
+        for prefix, times in self.numbered.items():
+            by_file = len(self.numbered) == 1 and not (self.timed or self.others or find(prefix, self.curve_names))
+            name, read = table.name if by_file else prefix, partial(self._curves, times)
+            found.append(wide(name, read_values=read, named_by_file=by_file, question=self._question(prefix)))
+        for j in self.others:
+            if table.typed and cells.holds_lists(table.column(j)):
+                found.append(wide(headers[j], read_values=partial(self._lists, j)))
+            else:
+                by_file = self.time is not None and headers[j].lower() == "value" and "value" not in self.curve_names
+                found.append(ColumnVariable(table.name if by_file else headers[j], rows, [(table, j)], by_file))
+        keys = {headers[j]: role for j, role in ((self.id, "id"), (self.time, "time")) if j is not None and headers[j]}
+        for variable in found:
+            variable.keys, variable.headers = keys, headers
+        return found
+
+    def _question(self, prefix: str) -> str | None:
+        if prefix not in self.undecided:
+            return None
+        headers = [self.table.headers[j] for j in self.numbered[prefix]]
+        return (
+            f"In {self.table.source}, the {len(headers)} columns {headers[0]!r} to {headers[-1]!r} could be one "
+            f"curve or separate scalars. Choose with --as-curve {prefix} or --as-scalars {prefix}."
+        )
+
+    def _curves(self, times: dict[int, str]) -> Curves:
+        """Curves from the columns at some positions, each with the text of its time."""
+        table, positions, texts = self.table, list(times), list(times.values())
+        try:
+            grid, time_name = header_grid(texts, table.settings.date_order, table.mark)
+        except cells.BadCell as bad:
+            raise ValueError(f"{table.source}: the header {texts[bad.position]!r} {bad.problem}") from None
+        steps = np.diff(grid)
+        in_order = time_name or (steps > 0).all() or (steps < 0).all() or texts == sorted(set(texts))
+        if not in_order and not find(table.headers[0], ["id", "", table.settings.id or ""]) and self.id in (0, None):
+            raise ValueError(
+                f"{table.source} seems to have no header: it starts with {listing(table.headers[:4])}. "
+                "Add a first row with 'id' and then the time of each column."
+            )
+        order = np.argsort(grid, kind="stable")  # sorting here saves a copy of the values
+        return Curves(table.matrix([positions[j] for j in order]), grid[order], time_name=time_name)
+
+    def _lists(self, position: int) -> Curves:
+        column = self.table.column(position)
+        lengths = np.asarray(pc.fill_null(pc.list_value_length(column), 0))
+        if np.ptp(lengths):
+            raise ValueError(
+                f"The lists in {self.table.source}, column {self.table.headers[position]!r} differ in length, "
+                "so their times are unknown. Use a long table with a time column."
+            )
+        return Curves(np.asarray(pc.list_flatten(column)).reshape(len(lengths), -1))

@@ -1,0 +1,154 @@
+"""Match variables to the names that a model knows, and their rows to each other by id."""
+
+import copy
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from curvelearn._typing import Array
+from curvelearn.data.checks import listing, warn
+from curvelearn.data.curves import Curves
+from curvelearn.data.inputs import Column
+from curvelearn.io.parsing import stamps
+from curvelearn.io.parsing.cells import BadCell
+from curvelearn.io.settings import FileSettings, find
+from curvelearn.io.variables import ColumnVariable, Role, Variable
+
+# Words in a file's name that say which rows it has, not which variable.
+_OCCASION = re.compile(
+    r"train(ing)?|test|val(id(ation)?)?|holdout|new|old|next|past|future|forecast|actuals?|today|tomorrow|copy|data|"
+    r"given|morning|observed|partial"
+)
+_DATE = re.compile(r"(?<!\d)20\d\d([-_]?[01]\d([-_]?[0-3]\d)?)?(?!\d)")
+
+
+def by_name(variables: Iterable[Variable]) -> dict[str, list[Variable]]:
+    found: dict[str, list[Variable]] = {}
+    for variable in variables:
+        found.setdefault(variable.name, []).append(variable)
+    return found
+
+
+def sole(candidates: list[Variable]) -> Variable:
+    """The variable of one name. Several files may repeat a scalar, such as each patient's sex, if they agree."""
+    first, *others = candidates
+    for other in others:
+        if not (isinstance(first, ColumnVariable) and isinstance(other, ColumnVariable) and _agree(first, other)):
+            raise ValueError(
+                f"{first.source} and {other.source} both have {first.name!r}. Keep it in one of them, or rename one."
+            )
+    return max(candidates, key=lambda variable: len(variable.ids)) if others else first
+
+
+def _agree(first: Variable, second: Variable) -> bool:
+    role = first.role()
+    if role.kind not in ("number", "category") or second.role().kind != role.kind:
+        return False
+    a, b = (pd.Series(part.read("", role)[""], part.ids) for part in (first, second))
+    both = pd.concat([a, b], axis=1).dropna()
+    return bool((both[0] == both[1]).all())
+
+
+def recognise(roles: Mapping[str, Role], found: Mapping[str, list[Variable]]) -> dict[str, str]:
+    """The name in the files of each of a model's variables that is there.
+
+    A wide file's name may differ by a word such as "test" or a date: temperature_new.csv holds `temperature`.
+    """
+    names = {wanted: name for wanted in roles if (name := find(wanted, found))}
+    spare = [name for name in found if name not in names.values() and found[name][0].named_by_file]
+    lacking = [wanted for wanted in roles if wanted not in names and roles[wanted].is_function]
+    for wanted in lacking:
+        alike = [name for name in spare if _essence(name) == _essence(wanted)]
+        if len(alike) == 1 and sum(_essence(other) == _essence(wanted) for other in lacking) == 1:
+            names[wanted] = alike[0]
+    return names
+
+
+def is_anonymous(name: str) -> bool:
+    """Whether a file's name, such as new.csv, says nothing of its variable."""
+    return not _essence(name)
+
+
+def _essence(name: str) -> list[str]:
+    return [word for word in re.findall(r"[^\W_]+", _DATE.sub("", name.casefold())) if not _OCCASION.fullmatch(word)]
+
+
+def common_ids(variables: Sequence[Variable], settings: FileSettings, optional: Sequence[Variable] = ()) -> Array:
+    """The ids of the rows, in the order of the first variable. The `optional` variables may lack some."""
+    ids = variables[0].ids
+    dropped = np.zeros(len(ids), bool)
+    problems, needed = [], {id(variable.ids) for variable in variables}  # a table's variables share their ids
+    for variable in {id(variable.ids): variable for variable in (*variables[1:], *optional)}.values():
+        rows = positions(ids, variable.ids, settings)
+        if rows is None:
+            continue
+        if (rows < 0).all():
+            _refuse_transposed(variables[0], variable)
+        absent = (rows < 0) & (id(variable.ids) in needed)
+        extra = np.delete(variable.ids, rows[rows >= 0])
+        for those, there, elsewhere in ((ids[absent], variables[0], variable), (extra, variable, variables[0])):
+            if len(those):
+                count = "1 id is" if len(those) == 1 else f"{len(those):,} ids are"
+                problems.append(f"{count} in {there.source} but not in {elsewhere.source}: {listing(those, 10)}.")
+        dropped |= absent[: len(dropped)]
+        if settings.unmatched == "keep" and id(variable.ids) in needed:
+            ids = np.concatenate([ids, extra])
+    if problems and (settings.unmatched == "refuse" or (settings.unmatched == "drop" and dropped.all())):
+        raise ValueError(
+            f"{' '.join(problems)} Ids are compared as text. Correct the files, or add --unmatched drop to leave "
+            "those ids out, or --unmatched keep to treat what they lack as missing."
+        )
+    if problems:
+        outcome = "They are left out." if settings.unmatched == "drop" else "What they lack is treated as missing."
+        warn(f"{' '.join(problems)} {outcome}")
+    return ids[~dropped] if settings.unmatched == "drop" and dropped.any() else ids
+
+
+def _refuse_transposed(first: Variable, second: Variable) -> None:
+    for turned, other in ((first, second), (second, first)):
+        if len(other.ids) >= len(turned.headers) - 2 and set(other.ids) <= set(turned.headers):
+            raise ValueError(
+                f"The ids of {other.source} ({listing(other.ids, 3)}) are headers in {turned.source}, so one of them "
+                "has a column for each curve. Transpose it, to have a row for each."
+            )
+
+
+def positions(wanted: Array, ids: Array, settings: FileSettings) -> Array | None:
+    """Where each wanted id is among `ids`, or -1; None if they are the same. Dates match however they are spelt."""
+    if wanted is ids or np.array_equal(wanted, ids):
+        return None
+    rows = pd.Index(ids, dtype=object).get_indexer(pd.Index(wanted, dtype=object))
+    if (rows < 0).any():
+        own, theirs = as_dates(ids, settings), as_dates(wanted, settings)
+        if own is not None and theirs is not None and pd.Index(own).is_unique:
+            return pd.Index(own).get_indexer(theirs)
+    return rows
+
+
+def as_dates(ids: Array, settings: FileSettings) -> Array | None:
+    """The moments that ids name, if they all do so beyond doubt."""
+    texts = pa.array(ids, pa.string())
+    try:
+        return stamps.as_stamps(texts, settings.date_order).clock if stamps.holds_dates(texts) else None
+    except BadCell:
+        return None
+
+
+def aligned(column: Column, rows: Array | None, ids: Array) -> Column:
+    """The column's `rows`, under `ids`. Row -1 is a missing value, or a curve with no observation."""
+    if isinstance(column, np.ndarray):
+        return column if rows is None else np.append(column, [None if column.dtype == object else np.nan])[rows]
+    if rows is not None and (rows < 0).any():
+        nothing: Any
+        if isinstance(column, Curves) and column.irregular:
+            nothing = Curves(np.full((1, 1), np.nan), column.domain[:1])
+        else:
+            nothing = type(column)(np.full((1, *column.shape[1:]), np.nan, column.values.dtype), column.grid)
+        column = column.concatenate([column, nothing])  # type: ignore[list-item]
+    column = copy.copy(column) if rows is None else column[rows]
+    column.ids = ids
+    return column

@@ -1,0 +1,135 @@
+"""Read new files as a fitted model's were read, keeping from it the response that it is to predict."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from curvelearn.data.checks import listing, warn
+from curvelearn.data.curves import Curves, Points
+from curvelearn.data.inputs import Column
+from curvelearn.io import matching, midnight
+from curvelearn.io.cases import Cases
+from curvelearn.io.lags import History, lagged
+from curvelearn.io.logs import Log
+from curvelearn.io.parsing import stamps
+from curvelearn.io.parsing.cells import BadCell
+from curvelearn.io.recipe import Recipe
+from curvelearn.io.settings import FileSettings
+from curvelearn.io.sources import open_variables, read_columns
+from curvelearn.io.variables import ColumnVariable, Role, Variable
+
+UNNAMED_RESPONSE = "response"
+
+
+def read_new(recipe: Recipe, files: Any, response: bool = False, until: Any = None) -> Cases:
+    """The inputs in new files. Variables that the model does not use are never read.
+
+    Parameters
+    ----------
+    response : bool
+        Also read the response, to score against or to pass as `given`. Otherwise `responses` is empty, and
+        the response is read only for the lags, which take it from earlier periods alone.
+    until : number, time of day or time stamp, optional
+        Read the response, but only up to and including this time along each curve, or this moment of a log.
+    """
+    settings, response = recipe.settings, response or until is not None
+    found, log = open_variables(files, settings, recipe)
+    names = _names_in_files(recipe, found, response)
+    present = {name: role for name, role in recipe.responses.items() if name in names and (response or settings.lag)}
+    variables = {name: matching.sole(found[names[name]]) for name in recipe.inputs | present}
+    needed, optional = ([variables[name] for name in roles] for roles in (recipe.inputs, present))
+    ids = log.ids if log else matching.common_ids(needed, settings, optional)
+    X = read_columns(variables, recipe.inputs, ids, settings)
+    actual: dict[str, Any] = read_columns(variables, present, ids, settings)
+    for name, column in X.items():
+        if isinstance(column, Curves) and (empty := column.n_observed == 0).any():
+            warn(
+                f"The input {name!r} has no value for {listing(ids[empty])}, so its average stands in. "
+                "An input that is not known in advance should be left out with fit --ignore."
+            )
+    past = actual
+    if until is not None:
+        if log:
+            actual = read_columns(_cut_short(variables, log, str(until)), present, ids, settings)
+        else:
+            actual = {name: _up_to(curves, present[name], str(until), settings) for name, curves in actual.items()}
+        past = actual if _time_along_curve(str(until)) is None else past
+    if log:
+        X |= recipe.calendar_columns(log)
+        for name, remembered in recipe.histories.items():
+            X |= lagged(log, name, History.of(log, past.get(name), remembered.grid), remembered)
+    return Cases(X, actual if response else {}, ids, recipe, log=log)
+
+
+def _names_in_files(recipe: Recipe, found: Mapping[str, list[Variable]], need_response: bool) -> dict[str, str]:
+    roles = recipe.inputs | recipe.responses
+    names = matching.recognise(roles, found)
+
+    def spare() -> list[str]:
+        return [name for name in found if name not in names.values() and found[name][0].named_by_file]
+
+    lacking = [name for name in recipe.inputs if name not in names]
+    if len(lacking) == len(spare()) == 1 and roles[lacking[0]].is_function:
+        unnamed = list(recipe.inputs) == ["x"] and not recipe.settings.response  # bare Curves, fitted in Python
+        if unnamed or matching.is_anonymous(spare()[0]):
+            names[lacking.pop()] = spare()[0]
+    if lacking:
+        raise ValueError(
+            f"The model needs the input {listing(lacking, 20)}, but the files have {listing(found, 20)}. "
+            "Add what is missing."
+            + f" To say which variable a wide file holds, write NAME=FILE, such as {lacking[0]}=new.csv."
+            * bool(spare())
+        )
+    if need_response and not names.keys() & recipe.responses.keys():
+        unnamed = UNNAMED_RESPONSE in recipe.responses
+        if len(recipe.responses) > 1 or len(spare()) != 1 or not (unnamed or matching.is_anonymous(spare()[0])):
+            raise ValueError(
+                f"The files do not have the response {listing(recipe.responses)}; they have {listing(found, 20)}. "
+                "Add it; to say which variable a wide file holds, write NAME=FILE."
+            )
+        names[next(iter(recipe.responses))] = spare()[0]
+    return names
+
+
+def _time_along_curve(text: str) -> float | None:
+    try:
+        return float(text)
+    except ValueError:
+        return stamps.clock_hours(text)
+
+
+def _stamp(until: str, dated: bool, settings: FileSettings) -> stamps.Stamps:
+    try:
+        return stamps.as_stamps(pa.array([until if dated else ""]), settings.date_order)
+    except BadCell:
+        raise ValueError(
+            "--given-until must be a time along the curve, such as 12 or 12:00"
+            f"{', or a time stamp, such as 2024-01-31 12:00' * dated}, not {until!r}."
+        ) from None
+
+
+def _cut_short(variables: Mapping[str, Variable], log: Log, until: str) -> dict[str, Variable]:
+    """A log's variables, without the rows after `until`."""
+    time = _time_along_curve(until)
+    limit = log.zone.local(_stamp(until, True, log.settings))[0] if time is None else time
+    earlier = log.until(limit, is_moment=time is None)
+    return {name: replace(own, rows=earlier) for name, own in variables.items() if isinstance(own, ColumnVariable)}
+
+
+def _up_to(curves: Column, role: Role, until: str, settings: FileSettings) -> Curves:
+    if not isinstance(curves, Curves):
+        raise ValueError("--given-until applies to curves. For surfaces, use --given with the unknown cells empty.")
+    limit: Any = _time_along_curve(until)
+    if limit is None:
+        limit = _stamp(until, curves.time_name == stamps.DATE_AXIS, settings).clock[0] / stamps.DAY
+    elif ":" in until and role.grid is not None and role.grid[-1] > 24:
+        limit = midnight.within(role.grid, limit)
+    rows, times, values = curves.points
+    known = times <= limit + 1e-9
+    if curves.irregular:
+        points = Points(rows[known], times[known], values[known])
+        return Curves.from_points(points, len(curves), ids=curves.ids, name=curves.name, time_name=curves.time_name)
+    return curves.with_values(np.where(known, values, np.nan))

@@ -1,0 +1,79 @@
+"""Headers that are times: numbers with at most one unit, times of day, durations, dates, or a name with a number."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from curvelearn._typing import Array
+from curvelearn.io.parsing import cells, stamps
+from curvelearn.io.parsing.cells import BadCell
+from curvelearn.io.parsing.months import month_grid
+
+MIN_NUMBERED = 3  # fewer numbered headers, such as pm10 and pm25, are scalars
+_NUMBER = r"(?:\d+(?:[.,]\d*)?|\.\d+)(?:e[-+]?\d+)?"
+_TIME = re.compile(rf"([-+]?{_NUMBER})( ?(?:[^\W\d_]{{1,7}}|%|cm-1))?", re.IGNORECASE)
+_NUMBERED = re.compile(rf"(.*?\D)((?<=[_ =])-{_NUMBER}|\d\d?:\d\d|\d+(?:[.,]\d+)?)")
+_DATE = re.compile(r"\d{1,4}[-/. ]\w{1,9}[-/. ]\d{1,4}([T ]\d.*)?|\d{4}-\d\d")
+_DURATION = re.compile(r"-?\d+ days?,? \+?\d\d?:\d\d:\d\d(\.\d+)?")
+
+
+def is_moment(header: str) -> bool:
+    """Whether a header is a time of day, a duration or a date."""
+    return stamps.clock_hours(header) is not None or bool(_DATE.fullmatch(header) or _DURATION.fullmatch(header))
+
+
+def timed_headers(headers: Sequence[str]) -> list[int]:
+    """The positions of the headers that are times."""
+    by_unit = defaultdict(list)
+    for position, header in enumerate(headers):
+        if match := _TIME.fullmatch(header):
+            by_unit[match[2] or ""].append(position)
+        elif is_moment(header):
+            by_unit[""].append(position)
+    unit, timed = max(by_unit.items(), key=lambda item: len(item[1]), default=("", []))
+    if len(timed) < (MIN_NUMBERED if unit else 1 if len(headers) == 2 else 2):
+        return []
+    # Any header among the times that starts with a digit is a mistyped time, which must not become an input.
+    return sorted({*timed, *(j for j in range(timed[0], len(headers)) if headers[j][:1].isdigit())})
+
+
+def numbered_headers(headers: Sequence[str], positions: Iterable[int]) -> dict[str, dict[int, str]]:
+    """For each prefix of headers such as cca_1, cca_2, ..., the time that each position names."""
+    groups: dict[str, dict[int, str]] = defaultdict(dict)
+    for j in positions:
+        if (match := _NUMBERED.fullmatch(headers[j])) and (prefix := match[1].rstrip("_ .-=")):
+            groups[prefix][j] = match[2]
+    return groups
+
+
+def header_grid(times: list[str], date_order: str | None, mark: str | None) -> tuple[Array, str | None]:
+    """The times in some headers as numbers, and the name of their axis unless they are plain numbers."""
+    if within_year := month_grid(times):
+        return within_year
+    if all(_DATE.fullmatch(time) for time in times):
+        return stamps.as_stamps(pa.array(times), date_order).clock / stamps.DAY, stamps.DATE_AXIS
+    if all(stamps.clock_hours(time) is not None for time in times):
+        return _clock_grid(times), "hour"
+    if all(_DURATION.fullmatch(time) for time in times):
+        return np.array(pd.to_timedelta(times) / pd.Timedelta(hours=1)), "hour"
+    units = Counter(match[2] or "" for time in times if (match := _TIME.fullmatch(time)))
+    unit = max(units, key=units.__getitem__, default="")
+    try:
+        return cells.as_numbers(pa.array([time.removesuffix(unit) for time in times]), mark), None
+    except BadCell as bad:
+        problem = "is not a time like the others." if "not a number" in bad.problem else bad.problem
+        raise BadCell(bad.position, problem) from None
+
+
+def _clock_grid(times: list[str]) -> Array:
+    """Hours, which count on past 24 if the curve runs through midnight."""
+    hours = np.array([stamps.clock_hours(time) for time in times], float)
+    falls = np.diff(hours, prepend=hours[0]) < 0
+    overnight = hours + 24 * np.cumsum(falls)
+    # A pivot sorts text, which puts 9:00 after 17:00. If that could explain the fall, the shorter reading wins.
+    only_sorted = times == sorted(times) and np.ptp(hours) <= np.ptp(overnight)
+    return overnight if falls.sum() == 1 and hours[-1] <= hours[0] and not only_sorted else hours

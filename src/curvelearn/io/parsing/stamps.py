@@ -1,0 +1,179 @@
+"""Dates, time stamps and times of day, as people and programs write them."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from curvelearn._typing import Array
+from curvelearn.io.parsing.cells import BadCell, Cells, as_text, factorized, is_text, matches
+
+SECOND, MINUTE, HOUR, DAY = 1_000, 60_000, 3_600_000, 86_400_000  # moments are milliseconds since 1970
+DATE_AXIS = "days since 1970"  # the name of an axis whose times are written back as dates
+DAY_ZERO, DAY_ZERO_1904 = -25_569 * DAY, -24_107 * DAY  # where the two date systems of spreadsheets start
+
+_CLOCK = re.compile(r"(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?\s*(?:([ap])\.?m\.?)?", re.IGNORECASE)
+_STAMP = (
+    r"(?i)^(?P<date>.*?)(?:[T\s,_]+(?P<clock>\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s*[ap]\.?m\.?)?)"
+    r"\s*(?P<offset>Z|(?:UTC|GMT)?(?:[+-]\d\d?(?::?\d\d)?)?))?$"
+)
+_YEAR_FIRST = r"(\d{4})[-/.年] ?(\d\d?)[-/.月] ?(\d\d?)[.日]?"
+_YEAR_LAST = r"(\d\d?)([-/.])(\d\d?)[-/.](\d{4}|\d\d)"
+_WITH_MONTH_NAME = r"([a-z]+,? )?(\d\d?[a-z.]*[- /][a-z]{3,9}\.?|[a-z]{3,9}\.? \d\d?[a-z]*),?[- /](\d{4}|\d\d)"
+_FIXED_ZONE = re.compile(r"[+-]|(Etc/)?(UTC|GMT)$")  # which says nothing of the local clock
+_LENGTHS = {"Y": 4, "D": 10, "m": 16, "s": 19, "ms": 23}  # of 2024-01-31 08:30:00.000, up to each unit
+_NOT_A_DATE = "is not a date or a time stamp. Write it as 2024-01-31 08:30."
+
+
+class Stamps(NamedTuple):
+    """What the clock showed, and how far it was ahead of UTC where the text says so."""
+
+    clock: Array
+    offsets: Array | None = None
+    timezone: str | None = None
+    date_order: str | None = None  # if some date showed it
+    hour_ending: bool = False  # whether midnight is written as 24:00, the end of the day before
+
+    @property
+    def are_dates(self) -> bool:
+        return not (self.hour_ending or (self.clock[:2] % DAY).any() or (self.clock % DAY).any())
+
+
+def holds_dates(cells: Cells) -> bool:
+    """Whether a column starts with dates or time stamps."""
+    if not is_text(cells):
+        return pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)
+    start = as_text(cells.drop_null()[:20])
+    dated = matches(start, rf"(?i)^({_YEAR_FIRST}|{_YEAR_LAST}|{_WITH_MONTH_NAME})([T\s,_]|$)")
+    return bool(2 * dated.sum() > len(start))
+
+
+def holds_clock_times(cells: Cells) -> bool:
+    """Whether a column of times starts with one such as 08:30, and not with a number."""
+    return bool(matches(as_text(cells.drop_null()[:1]), ":").any())
+
+
+def clock_hours(text: str) -> float | None:
+    """08:30 or 8:30 am as 8.5; None for any other text."""
+    if not (match := _CLOCK.fullmatch(text)):
+        return None
+    hour, minute, second, half = match.groups()
+    whole = int(hour) % 12 + 12 * (half.lower() == "p") if half else int(hour)
+    return whole + int(minute) / 60 + float((second or "0").replace(",", ".")) / 3600
+
+
+def as_stamps(cells: Cells, date_order: str | None, day_zero: int = DAY_ZERO) -> Stamps:
+    """Read a column in which every cell is a date or a time stamp."""
+    if not pa.types.is_timestamp(cells.type):
+        cells = as_text(cells)
+    if cells.null_count:
+        raise BadCell(np.asarray(cells.is_null()).argmax(), "should be a time stamp. Fill it in or remove the row.")
+    if is_text(cells):
+        try:
+            cells[:1].cast(pa.timestamp("us"))  # Arrow goes on past a bad cell, and words an error for each
+            cells = cells.cast(pa.timestamp("us"))
+        except pa.ArrowInvalid:
+            numeric = matches(cells, r"^\d+([.,]\d+)?$").all()
+            return _from_numbers(cells, day_zero) if numeric else _from_text(cells, date_order)
+    if cells.type.tz is None:
+        return Stamps(_moments(cells))
+    clock = _moments(pc.local_timestamp(cells))
+    return Stamps(clock, clock - _moments(cells), None if _FIXED_ZONE.match(cells.type.tz) else cells.type.tz)
+
+
+def _moments(cells: Cells) -> Array:
+    return np.asarray(cells).astype("datetime64[ms]").astype(np.int64)
+
+
+def _from_numbers(texts: Cells, day_zero: int) -> Stamps:
+    """202401310830, a spreadsheet's day count, or seconds or milliseconds since 1970."""
+    length = len(texts[0].as_py())
+    if length in (8, 10, 12, 14) and matches(texts, rf"^(19|20)\d{{{length - 2}}}$").all():
+        compact = pd.to_datetime(texts.to_pandas(), format="%Y%m%d%H%M%S"[: length - 2], errors="coerce")
+        if compact.notna().all():
+            return Stamps(_moments(compact))
+    numbers = np.asarray(pc.replace_substring(texts, ",", ".").cast(pa.float64()))
+    for low, high, unit in ((15_000, 80_000, DAY), (1e8, 1e10, SECOND), (1e11, 1e13, 1)):
+        fits = (low < numbers) & (numbers < high)
+        if fits.all() and unit == DAY:
+            return Stamps(day_zero + np.round(numbers * 86_400).astype(np.int64) * SECOND)
+        if fits.all():
+            return Stamps(np.round(numbers * unit).astype(np.int64), np.zeros(len(numbers), np.int64))
+        if fits[0]:
+            raise BadCell(fits.argmin(), _NOT_A_DATE)
+    raise BadCell(0, _NOT_A_DATE)
+
+
+def _from_text(texts: Cells, date_order: str | None) -> Stamps:
+    """A log repeats few dates, times and offsets, so each distinct one is read once."""
+    parts = pc.extract_regex(texts, _STAMP)
+    if parts.null_count:
+        raise BadCell(np.asarray(parts.is_null()).argmax(), _NOT_A_DATE)
+    (date_of, dates), (clock_of, clocks), (offset_of, offsets) = (
+        factorized(pc.struct_field(parts, name)) for name in ("date", "clock", "offset")
+    )
+    try:
+        days, shown = _days(dates.to_pylist(), date_order)
+    except BadCell as bad:
+        raise BadCell((date_of == bad.position).argmax(), bad.problem) from None
+    hours = np.array([clock_hours(text or "0:00") for text in clocks.to_pylist()], float)[clock_of]
+    if not (hours <= 24).all():
+        raise BadCell((hours <= 24).argmin(), _NOT_A_DATE)
+    clock = days[date_of] + np.round(hours * HOUR).astype(np.int64)
+    ahead = np.array([_offset(text) for text in offsets.to_pylist()])[offset_of]
+    if np.isnan(ahead).all():
+        return Stamps(clock, date_order=shown, hour_ending=ends_at_24(hours))
+    if np.isnan(ahead).any():
+        raise BadCell(np.isnan(ahead).argmax(), "has no UTC offset, though other stamps have one. Add it.")
+    return Stamps(clock, ahead.astype(np.int64), date_order=shown, hour_ending=ends_at_24(hours))
+
+
+def ends_at_24(hours: Array) -> bool:
+    return bool(hours.max() == 24 and hours.min() > 0)
+
+
+def _offset(text: str) -> float:
+    if match := re.search(r"([+-])(\d\d?):?(\d\d)?$", text):
+        return int(f"{match[1]}1") * (int(match[2]) * HOUR + int(match[3] or 0) * MINUTE)
+    return 0 if text else np.nan
+
+
+def _days(texts: list[str], date_order: str | None) -> tuple[Array, str | None]:
+    """The moment at which each date starts, and the order of day and month if the dates show it."""
+    year_last = {i: match for i, text in enumerate(texts) if (match := re.fullmatch(_YEAR_LAST, text))}
+    shown = None
+    for match in year_last.values():
+        shown = shown or ("dmy" if int(match[1]) > 12 else "mdy" if int(match[3]) > 12 else None)
+    order = shown or date_order
+    days = np.empty(len(texts), np.int64)
+    for position, text in enumerate(texts):
+        try:
+            if found := year_last.get(position):
+                first, separator, second, year = found.groups()
+                if order is None and separator != "." and int(first) != int(second):
+                    raise BadCell(position, "could have the day or the month first. Add --date-order dmy or mdy.")
+                day, month = (second, first) if order == "mdy" else (first, second)
+                century = 0 if len(year) == 4 else 1900 if int(year) >= 69 else 2000
+                date = pd.Timestamp(century + int(year), int(month), int(day))
+            elif found := re.fullmatch(_YEAR_FIRST, text):
+                date = pd.Timestamp(int(found[1]), int(found[2]), int(found[3]))
+            elif re.fullmatch(rf"{_WITH_MONTH_NAME}|\d{{4}}-\d\d|[a-z]{{3,9}} \d{{4}}", text, re.IGNORECASE):
+                date = pd.Timestamp(text)
+            else:
+                raise BadCell(position, _NOT_A_DATE)
+        except ValueError:
+            raise BadCell(position, _NOT_A_DATE) from None
+        days[position] = _moments(date.to_datetime64())
+    return days, shown
+
+
+def written(moments: Array, unit: str | None = None) -> Array:
+    """Moments as ISO 8601 text, to the `unit` Y, D, m, s or ms; by default the coarsest that loses nothing."""
+    steps = {"D": DAY, "m": MINUTE, "s": SECOND, "ms": 1}
+    unit = unit or next(name for name, step in steps.items() if not (moments % step).any())
+    codes, distinct = pd.factorize(moments)  # several series share their stamps
+    texts = pa.array(distinct, pa.timestamp("ms")).cast(pa.string())
+    return pc.utf8_slice_codeunits(texts, 0, _LENGTHS[unit]).to_numpy(zero_copy_only=False)[codes]

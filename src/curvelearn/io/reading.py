@@ -1,0 +1,171 @@
+"""Read files for fitting."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from curvelearn._typing import Array
+from curvelearn.data.checks import listing
+from curvelearn.data.curves import Curves
+from curvelearn.data.inputs import Column
+from curvelearn.io import matching
+from curvelearn.io.cases import Cases
+from curvelearn.io.lags import History, lagged
+from curvelearn.io.logs import Log
+from curvelearn.io.recipe import Recipe
+from curvelearn.io.roles import as_in_files, assign_roles
+from curvelearn.io.settings import FileSettings
+from curvelearn.io.sources import open_variables, read_columns
+from curvelearn.io.subjects import find_subjects, names_subjects
+from curvelearn.io.variables import ColumnVariable, Role, Variable
+
+
+def read_files(files: Any, response: str | Sequence[str], **options: Any) -> Cases:
+    """Read wide, long and scalar tables, or a time-stamped log, as `curvelearn fit` does.
+
+    Parameters
+    ----------
+    files : path or DataFrame, or a list of them, or a dict of them by name
+        CSV, TSV, Excel, Parquet or NumPy files. A wide file's variable takes the file's name, or NAME
+        if the path is given as "NAME=path".
+    response : name or names
+    id : name, optional
+        The column of ids; by default `id`, or else the first. In a log, a column that names several series.
+    time : name, optional
+        The time column of long tables and logs.
+    groups : name, optional
+        A column, such as the subject, whose rows stay together in validation. It is not an input. By default it is
+        a column of repeated values with a name such as `subject` or `patient_id`.
+    by : name, optional
+        The column of sites, for `fit_by`. It stays in X as labels. In a log it is also the default `id`.
+    inputs, ignore : names, optional
+        The only inputs to use; columns to leave out.
+    categorical, numeric : names, optional
+        Columns that are labels, or amounts, whatever they look like.
+    as_curve, as_scalars : prefixes, optional
+        Whether headers such as cca_1, cca_2, ... are one curve or separate scalars.
+    unmatched : "refuse", "drop" or "keep"
+        What to do with ids that some file lacks.
+    time_ordered : bool
+        The rows are in time order. If the ids are dates, the rows are sorted by them.
+    period, lag, timezone :
+        For a log; see `cut_periods`.
+    date_order : "dmy" or "mdy", decimal : "." or ",", encoding : str, sheet : names
+        For files that leave these in doubt.
+
+    Returns
+    -------
+    Cases, with `.X`, `.y`, `.groups` and `.ids`.
+    """
+    settings = FileSettings().updated(response=response, **options)
+    if not settings.response:
+        raise ValueError("Name the variable to predict with --response.")
+    if settings.period and not settings.id:
+        settings = settings.updated(id=settings.by)
+    found, log = open_variables(files, settings)
+    named = as_in_files(settings, found)
+    variables, inputs, responses, unused = assign_roles(found, named)
+
+    ids = matching.common_ids(list(variables.values()), settings)
+    if settings.time_ordered and not log and (dates := matching.as_dates(ids, settings)) is not None:
+        ids = ids[np.argsort(dates, kind="stable")]
+    X, y = (read_columns(variables, roles, ids, settings) for roles in (inputs, responses))
+    scalars = {name: column for name, column in X.items() if isinstance(column, np.ndarray)}
+    scalars |= _other_labels(found, named, ids)
+    if subjects := find_subjects(scalars, next(iter(y.values())), named):
+        named, variables[subjects] = named.updated(groups=subjects), matching.sole(found[subjects])
+        unused[subjects] = "groups: taken for subjects, whose rows stay together in validation; or see --categorical"
+        X.pop(subjects, None)
+        inputs.pop(subjects, None)
+    if not log:
+        inputs, responses = _with_spans(inputs, X), _with_spans(responses, y)
+    cases = Cases(X, y, ids, Recipe(settings.updated(by=named.by, groups=subjects), inputs, responses), log=log)
+    cases.roles = {name: f"response: {_describe(column)}" for name, column in y.items()}
+    cases.roles |= {name: f"input: {_describe(column)}" for name, column in X.items()}
+    if groups := named.groups:
+        cases.groups = np.asarray(read_columns(variables, {groups: Role("category")}, ids, settings)[groups])
+        _refuse_missing("group", groups, cases.groups, ids)
+    if by := named.by:
+        _refuse_missing("site", by, X[by], ids)
+        cases.roles[by] = f"sites: one model for each of {listing(pd.unique(X[by]), 3)}"
+    if log:
+        _add_calendar(cases, log, [name for name in named.ignore if name not in found], found)
+        _add_lags(cases, log, found)
+        if settings.id and not groups:
+            cases.groups = log.numbers  # or one series' period would be validated on another's, from the same hours
+    if not cases.X.keys() - {by}:
+        raise ValueError(f"The files have no input beside {listing(responses)}. Add a file of curves or scalars.")
+    keys = dict.fromkeys(settings.time, "time") if log else {}
+    for variable in variables.values():
+        keys |= variable.keys
+    cases.roles |= unused | {name: role for name, role in keys.items() if name not in (*cases.roles, role)}
+    return cases
+
+
+def _other_labels(found: Mapping[str, list[Variable]], named: FileSettings, ids: Array) -> dict[str, Array]:
+    """The named groups, and any subjects that --inputs leaves out, whose rows belong together all the same."""
+    variables = {named.groups: matching.sole(found[named.groups])} if named.groups else {}
+    for name in filter(names_subjects, found) if named.inputs else ():
+        variable = found[name][0]
+        listed = name in (*named.inputs, *named.ignore, *named.response)
+        if not listed and isinstance(variable, ColumnVariable) and variable.role().kind in ("number", "category"):
+            variables.setdefault(name, variable)
+    columns = read_columns(variables, dict.fromkeys(variables, Role("category")), ids, named)
+    return {name: np.asarray(column) for name, column in columns.items()}
+
+
+def _with_spans(roles: dict[str, Role], columns: Mapping[str, Any]) -> dict[str, Role]:
+    """Note where each curve starts and ends, which tells on which day 01:00 in a new file falls."""
+    spans = {name: np.array(column.domain) for name, column in columns.items() if isinstance(column, Curves)}
+    return {name: replace(role, grid=spans.get(name, role.grid)) for name, role in roles.items()}
+
+
+def _refuse_missing(kind: str, name: str, labels: Column, ids: Array) -> None:
+    if (missing := pd.isna(labels)).any():
+        raise ValueError(f"The {kind} {name!r} is missing for {listing(ids[missing])}. Give every id a {kind}.")
+
+
+def _add_calendar(cases: Cases, log: Log, ignored: list[str], taken: Collection[str]) -> None:
+    """Add the calendar inputs, and note in the recipe what the log showed of its clock."""
+    names = {
+        own: f"calendar_{own}" if own in taken else own
+        for group, columns in log.calendar.inputs(log.numbers).items()
+        if group not in ignored
+        for own in columns
+    }
+    recipe = cases.recipe.with_settings(timezone=log.zone.name, date_order=log.date_order)
+    cases.recipe = replace(recipe, calendar=log.calendar, calendar_inputs=names)
+    for name, column in cases.recipe.calendar_columns(log).items():
+        cases.X[name], cases.roles[name] = column, f"input: {_describe(column)}; from the calendar"
+    if log.calendar.period != "year" and not log.calendar.has_seasons:
+        cases.roles.setdefault("season", "not used: in under a year it cannot be told from the trend")
+
+
+def _add_lags(cases: Cases, log: Log, taken: Collection[str]) -> None:
+    """Add earlier periods' responses as inputs, and keep the last ones in the recipe."""
+    lags, histories = log.settings.lag, {}
+    for name, response in cases.responses.items() if lags else ():
+        history = History.of(log, response, response.grid)
+        histories[name] = history.latest(lags)
+        for (column, curves), lag in zip(lagged(log, name, history).items(), lags, strict=True):
+            if column in taken or np.isnan(curves.values).all():
+                problem = "is already a column of the log" if column in taken else "reaches back before the log starts"
+                raise ValueError(f"The lag {column!r} {problem}. Change --lag.")
+            origin = f"{name} {lag} {log.calendar.period}{'s' * (lag > 1)} earlier"
+            cases.X[column], cases.roles[column] = curves, f"input: {_describe(curves)}; {origin}"
+    cases.recipe = replace(cases.recipe, histories=histories)
+
+
+def _describe(column: Column) -> str:
+    if isinstance(column, Curves):
+        return f"curve, {repr(column.renamed('')).split(', ', 1)[1]}"
+    if not isinstance(column, np.ndarray):
+        return f"surface, {' by '.join(map(str, column.shape[1:]))} points"
+    missing = pd.isna(column)
+    gaps = f", {missing.sum():,} missing" * bool(missing.any())
+    if column.dtype == object:
+        return f"category, {listing(pd.unique(column[~missing]), 3)}{gaps}"
+    return f"number, {np.fmin.reduce(column):.4g} to {np.fmax.reduce(column):.4g}{gaps}"

@@ -1,0 +1,177 @@
+"""The id that each row of a table belongs to and, in a long table, its time."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import pandas as pd
+
+from curvelearn._typing import Array
+from curvelearn.data.checks import listing, warn
+from curvelearn.data.curves import Curves, Points
+from curvelearn.io import midnight
+from curvelearn.io.parsing import cells, stamps
+from curvelearn.io.parsing.cells import BadCell
+from curvelearn.io.settings import find
+from curvelearn.io.table import Table
+
+MANY_REPEATS = 20  # fewer may differ in some column by chance
+
+
+class Placed(NamedTuple):
+    """A table's rows: the position of the id that each belongs to, and its time. Scalar tables have no times."""
+
+    owners: Array
+    times: Array | None
+
+
+class Rows(Protocol):
+    """Rows that belong to ids, in one table or, for a log, in several."""
+
+    @property
+    def ids(self) -> Array:
+        """The distinct ids."""
+
+    def place(self, table: Table) -> Placed:
+        """Where the rows of one of the tables belong."""
+
+    def grid(self, placed: Placed, values: Array) -> Array | None:
+        """The times that a model should remember for a variable, if any."""
+
+    def curves(self, placed: Placed, values: Array, grid: Array | None) -> Curves:
+        """A curve for each id."""
+
+
+@dataclass(eq=False)
+class TableRows:
+    """The rows of one table, by the positions of its columns.
+
+    others : the columns that are each a variable
+    wide : whether some headers are times
+    countable : whether rows may count from 0 in place of ids
+    """
+
+    table: Table
+    id: int | None
+    time: int | None
+    others: list[int]
+    wide: bool
+    countable: bool
+
+    @property
+    def ids(self) -> Array:
+        return self._owners[1]
+
+    def place(self, table: Table) -> Placed:
+        return self._placed[0]
+
+    def grid(self, placed: Placed, values: Array) -> Array | None:
+        assert placed.times is not None
+        return np.array([np.nanmin(placed.times), np.nanmax(placed.times)]) if self._clock_hours is not None else None
+
+    def curves(self, placed: Placed, values: Array, grid: Array | None) -> Curves:
+        assert placed.times is not None and self.time is not None
+        times = placed.times
+        if self._clock_hours is not None:  # on the day on which training had them
+            times = self._clock_hours if grid is None or grid[-1] < 24 else midnight.within(grid, times)
+        timed = ~np.isnan(times)
+        if (untimed := ~timed & ~np.isnan(values)).any():
+            with self.table.blaming(self.time):
+                raise BadCell(untimed.argmax(), "should be a time. Fill it in or remove the row.")
+        points = Points(placed.owners[timed], times[timed], values[timed])
+        return Curves.from_points(points, len(self.ids), time_name=self._placed[1])
+
+    @cached_property
+    def _owners(self) -> tuple[Array, Array]:
+        table = self.table
+        if self.id is None:
+            if not self.countable or self.time is not None:
+                raise ValueError(f"{table.source} has no column of ids, or no header. Add a first column called 'id'.")
+            return np.arange(len(table)), np.arange(len(table)).astype(str).astype(object)
+        owners, ids = table.ids(self.id)
+        if self.time is None and len(ids) < len(table):
+            again = pd.Series(owners).duplicated().idxmax()
+            others = [table.headers[j] for j in self.others]
+            raise ValueError(
+                f"{table.source}, row {table.rows[again]} repeats the id {ids[owners[again]]!r} of column "
+                f"{table.headers[self.id]!r}. Give each id one row, or name the right column with --id."
+                + ("" if self.wide else f" For a long table add --time, with one of {listing(others, 12)}.")
+            )
+        return owners, ids
+
+    @cached_property
+    def _clock_hours(self) -> Array | None:
+        """The times as written, if they are times of day."""
+        assert self.time is not None
+        column = self.table.column(self.time)
+        return (
+            self.table.times(self.time) if stamps.holds_clock_times(column) and not stamps.holds_dates(column) else None
+        )
+
+    @cached_property
+    def _placed(self) -> tuple[Placed, str | None]:
+        """The rows, and the name of their time axis."""
+        table, owners = self.table, self._owners[0]
+        if self.time is None:
+            return Placed(owners, None), None
+        if stamps.holds_dates(table.column(self.time)):
+            times, time_name = self._dated_times(self.time, owners)
+        elif self._clock_hours is not None:
+            times, time_name = midnight.through_midnight(self._clock_hours, owners), table.headers[self.time]
+        else:
+            times, time_name = table.times(self.time), table.headers[self.time]
+        check_repeats(table, owners, times, self.others, "Give each {!r} its own column or its own ids")
+        return Placed(owners, times), time_name
+
+    def _dated_times(self, position: int, owners: Array) -> tuple[Array, str]:
+        """Time stamps are usable if each id stays within a day, or if all ids cover the same dates."""
+        clock = self.table.stamps(position).clock
+        span = pd.Series(clock).groupby(owners).agg(["min", "max"])
+        if (span["min"] // stamps.DAY == span["max"] // stamps.DAY).all() and (clock % stamps.DAY).any():
+            return clock % stamps.DAY / stamps.HOUR, "hour"
+        if (span["min"] - clock.min()).median() <= 0.1 * np.ptp(clock):
+            return clock / stamps.DAY, stamps.DATE_AXIS
+        raise ValueError(
+            f"{self.table.source}, column {self.table.headers[position]!r} holds dates, and the curves start on "
+            "different ones. Replace them with the days since each curve's start, or cut a log with --period."
+        )
+
+
+def check_repeats(
+    table: Table, owners: Array, times: Array, others: Iterable[int], remedy: str, expected: int = 0
+) -> None:
+    """Rows with one owner and one time are averaged, unless one of the `others` shows that they are different things.
+
+    Up to `expected` repeats pass without a warning.
+    """
+    if _strictly_sorted(owners, times) or _strictly_sorted(times, owners):
+        return
+    cell = pd.DataFrame({"owner": owners, "time": times}).dropna()
+    repeated = cell.duplicated()
+    if repeated.sum() <= expected:
+        return
+    if repeated.mean() > 0.2 or repeated.sum() >= expected + MANY_REPEATS:
+        most = cell.value_counts().max()
+        for position in sorted(others, key=lambda j: cells.holds_numbers(table.column(j))):  # labels first
+            if find(header := table.headers[position], (*table.settings.ignore, *table.settings.response)):
+                continue
+            codes, levels = table.labels(position)
+            if not 1 < len(levels) <= 2 * most:
+                continue
+            # Each series may have repeats of its own, as when the clocks go back.
+            left = cell.assign(other=codes[cell.index]).duplicated().sum()
+            if left <= min(expected * len(levels) + 0.1 * repeated.sum(), 0.25 * repeated.sum()):
+                raise ValueError(
+                    f"{table.source} has several rows for the same time, one for each {header!r} "
+                    f"({listing(levels, 3)}). {remedy.format(header)}, or --ignore it to average those rows."
+                )
+    warn(
+        f"In {table.source}, {repeated.sum():,} of the rows repeat the time of an earlier row of their curve, first "
+        f"row {table.rows[repeated.idxmax()]}. Values at the same time are averaged."
+    )
+
+
+def _strictly_sorted(major: Array, minor: Array) -> bool:
+    return bool(((major[1:] > major[:-1]) | ((major[1:] == major[:-1]) & (minor[1:] > minor[:-1]))).all())

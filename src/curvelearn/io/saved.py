@@ -1,0 +1,91 @@
+"""One view of whatever was saved: a model or a store, of one response or several, fitted on files or in Python."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from curvelearn.functional.fpca import FPCA
+from curvelearn.io.cases import Cases
+from curvelearn.io.new_data import UNNAMED_RESPONSE
+from curvelearn.io.recipe import Recipe
+from curvelearn.io.settings import FileSettings
+from curvelearn.io.variables import Role
+from curvelearn.preprocessing.encoders import CategoryEncoder
+from curvelearn.sites.store import SiteStore
+
+
+def typical(model: Any) -> Any:
+    """The model itself; for a store, one of its models."""
+    return model.first if isinstance(model, SiteStore) else model
+
+
+def single_models(model: Any) -> dict[str, Any]:
+    """The fitted model, or store, of each response, by name."""
+    if (parts := model.responses_) is not None:
+        return {str(name): part for name, part in parts.items()}
+    return {typical(model).response_.support.name or UNNAMED_RESPONSE: model}
+
+
+def for_each_site(model: Any, cases: Cases, call: Callable[[Any, Cases], Any]) -> Any:
+    """`call(model, cases)`; for a store, that for each site's model and rows, joined in the order of the cases.
+
+    Loading a site's model takes longer than using it, so one call should do all that is wanted of it.
+    """
+    if isinstance(model, SiteStore):
+        return model.apply(lambda own, rows: call(own, cases[rows]), cases.X)
+    return call(model, cases)
+
+
+def recipe_of(model: Any) -> Recipe:
+    """The recipe that was saved with a model; for one fitted in Python, what its inputs imply."""
+    if isinstance(model, SiteStore):
+        if model.by is None:
+            raise ValueError(f"{model.path} does not say which column names the sites. Fit it with by= a column of X.")
+        recipe = model.recipe if isinstance(model.recipe, Recipe) else recipe_of(model.first)
+        return replace(recipe, inputs=recipe.inputs | {model.by: Role("category")})
+    if saved := getattr(model, "recipe_", None):
+        return saved
+
+    def role(code: Any) -> Role:
+        if isinstance(code, FPCA):
+            return (
+                Role("surface") if code.support.is_surface else Role("curve", grid=np.array(code.support.axis.domain))
+            )
+        return (
+            Role("category", tuple(filter(None, code.levels))) if isinstance(code, CategoryEncoder) else Role("number")
+        )
+
+    responses = {name: part.response_.fpca for name, part in single_models(model).items()}
+    functions = [*model.encoder_.functions.values(), *responses.values()]
+    times = [code.support.axis.name for code in functions if not code.support.is_surface and code.support.axis.name]
+    inputs = {name: role(code) for name, code in model.encoder_.codes.items()}
+    return Recipe(FileSettings(time=tuple(times[:1])), inputs, {name: role(code) for name, code in responses.items()})
+
+
+def predictions(
+    model: Any,
+    cases: Cases,
+    level: float | None = None,
+    simultaneous: bool = False,
+    at: Sequence[Any] | None = None,
+) -> dict[str, Any]:
+    """The arguments of `prediction_blocks`. Any responses that the cases have are taken as given."""
+
+    def predict(own: Any, rows: Cases) -> dict[str, Any]:
+        where = {"at": at} | ({"given": _as_given(own, rows)} if rows.responses else {})
+        results = {"predicted": own.predict(rows.X, **where)}
+        if level is not None:
+            results["band"] = own.predict_band(rows.X, level, simultaneous, **where)
+        if hasattr(own, "outside_range"):
+            results["outside"] = own.outside_range(rows.X)
+        return results
+
+    return for_each_site(model, cases, predict)
+
+
+def _as_given(model: Any, cases: Cases) -> Any:
+    if model.responses_ is None:
+        return cases.y
+    return {name: cases.responses[str(name)] for name in model.responses_ if str(name) in cases.responses}

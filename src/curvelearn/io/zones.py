@@ -1,0 +1,106 @@
+"""Between the stamps of a log and the local clock, across both daylight-saving changes."""
+
+import numpy as np
+import pandas as pd
+
+from curvelearn._typing import Array
+from curvelearn.data.checks import listing
+from curvelearn.io.parsing.stamps import DAY, HOUR, MINUTE, SECOND, Stamps, written
+from curvelearn.io.table import Table
+
+
+class Zone:
+    """How far the local clock is ahead of UTC: by a time zone's rules, or else as the log's own stamps show.
+
+    `trained` holds the offsets that training saw, and is None in training. New stamps must be on the same clock,
+    or curves would shift.
+    """
+
+    def __init__(self, tables: dict[Table, Stamps], name: str | None, trained: tuple[int, ...] | None = None) -> None:
+        parts = list(tables.values())
+        self.name = name or next((part.timezone for part in parts if part.timezone), None)
+        if not self.name:
+            _refuse_local_beside_utc(tables, trained)
+        elif trained and not self._keeps(trained, parts[0].clock[0]):
+            if name or trained != (0,):
+                raise ValueError(
+                    f"The model's stamps had the UTC offset {listing(map(_offset_text, trained))}, which is not the "
+                    f"clock of {self.name}. Give stamps on the model's clock, or fit again with --timezone."
+                )
+            self.name = "UTC"
+        trained = trained or ()
+        aware = [(part.clock - part.offsets, part.offsets) for part in parts if part.offsets is not None]
+        self.offsets: tuple[int, ...] = ()
+        if self.name or not aware:
+            return
+        instants, offsets = (np.concatenate(arrays) for arrays in zip(*aware, strict=True))
+        order = np.argsort(instants, kind="stable")
+        changes = order[np.flatnonzero(np.diff(offsets[order], prepend=DAY))]
+        self._since, self._ahead = instants[changes], offsets[changes]
+        self.offsets = tuple(np.unique(offsets).tolist())
+        seen = {*self.offsets, *trained}
+        if trained == (0,) and 0 not in self.offsets:
+            self.name = "UTC"
+        elif (
+            max(seen) - min(seen) > HOUR
+            or (trained and 0 not in trained and self.offsets == (0,))
+            or len(changes) > 2 + 4 * np.ptp(instants) / (365 * DAY)
+        ):
+            raise ValueError(
+                f"The time stamps{' of training and of these files' * bool(trained)} mix the UTC offsets "
+                f"{listing(map(_offset_text, sorted(seen)))}, so the local clock is unknown. Name it with "
+                "--timezone, such as Europe/Berlin."
+            )
+
+    def _keeps(self, offsets: tuple[int, ...], moment: int) -> bool:
+        """Whether the named zone has these offsets at some time in the years before a moment."""
+        return set(offsets) <= set(self.ahead(moment - 30 * DAY * np.arange(120)).tolist())
+
+    def ahead(self, instants: Array) -> Array:
+        if self.name is None:
+            return self._ahead[np.maximum(np.searchsorted(self._since, instants, side="right") - 1, 0)]
+        utc = pd.DatetimeIndex(instants.astype("datetime64[ms]"), tz="UTC")
+        return utc.tz_convert(self.name).tz_localize(None).to_numpy("datetime64[ms]").astype(np.int64) - instants
+
+    def local(self, stamps: Stamps) -> Array:
+        """Stamps on the local clock. Those without an offset are on it already."""
+        if stamps.offsets is None or not (self.name or self.offsets):
+            return stamps.clock
+        instants = stamps.clock - stamps.offsets
+        return instants + self.ahead(instants)
+
+    def stamped(self, clock: Array, curves: Array, dates_only: bool) -> tuple[Array, Array]:
+        """Positions in `clock` and their stamps as text, by curve and then instant.
+
+        A time that the clocks skip has no stamp, and one that they repeat has two.
+        """
+        unit = "D" if dates_only else "ms" if (clock % SECOND).any() else "s" if (clock % MINUTE).any() else "m"
+        if dates_only or not (self.name or self.offsets):
+            return np.arange(len(clock)), written(clock, unit)
+        before, after = self.ahead(clock - DAY), self.ahead(clock + DAY)
+        early = np.flatnonzero(self.ahead(clock - before) == before)
+        late = np.flatnonzero((self.ahead(clock - after) == after) & (after != before))
+        positions, offsets = np.concatenate([early, late]), np.concatenate([before[early], after[late]])
+        order = np.lexsort((clock[positions] - offsets, curves[positions]))
+        distinct, which = np.unique(offsets[order], return_inverse=True)
+        suffixes = np.array([_offset_text(offset) for offset in distinct], dtype=object)[which]
+        return positions[order], written(clock[positions[order]], unit) + suffixes
+
+
+def _refuse_local_beside_utc(tables: dict[Table, Stamps], trained: tuple[int, ...] | None) -> None:
+    """Stamps with no offset may be on the clock of any others, except that UTC is seldom the local one."""
+    timed = [(table.source, part.offsets) for table, part in tables.items() if not part.are_dates]
+    local = [source for source, offsets in timed if offsets is None]
+    utc = [source for source, offsets in timed if offsets is not None and not offsets.any()]
+    local += ["The model's training data"] * (trained == ())
+    utc += ["The model's training data"] * (trained == (0,))
+    if local and utc:
+        raise ValueError(
+            f"{utc[0]} has stamps in UTC. {local[0]} has stamps with no offset, so the two may be hours apart. "
+            "Name the local clock with --timezone, such as America/New_York, or add --timezone UTC if all are in UTC."
+        )
+
+
+def _offset_text(offset: int) -> str:
+    hours, minutes = divmod(abs(int(offset)) // MINUTE, 60)
+    return f"{'-' if offset < 0 else '+'}{hours:02}:{minutes:02}"

@@ -1,0 +1,63 @@
+"""Which members the blend tries, in which order, for each level of effort."""
+
+from sklearn.base import clone
+
+from curvelearn.models.ensemble.stacking import Entry, Stack
+from curvelearn.models.ensemble.transforms import suggested_transform
+from curvelearn.models.ensemble.trees import TreesRegressor
+from curvelearn.models.gaussian.kernel import KernelRegressor
+from curvelearn.models.neural.gated import GatedNetworkRegressor
+from curvelearn.models.neural.model import compiling_ahead
+from curvelearn.models.registry import make_model
+from curvelearn.preprocessing.dataset import Dataset
+from curvelearn.preprocessing.splitters import GroupFolds
+
+EFFORTS = ("low", "normal", "high")
+ONE_FOLD_ABOVE, ONE_FOLD_OF_SURFACES_ABOVE, MAX_HELD_OUT = 5_000, 500, 4_000
+ENOUGH_ROWS = 100_000  # for members whose size is fixed; only the gated network goes on gaining
+MIN_NETWORK_ROWS = 40
+CLEARLY_NONLINEAR = 0.8  # the kernel's squared error over the linear model's
+LOCAL_CELLS = 2 * 10**6  # rows times input curves times points that the local term trains on
+
+
+def default_splitter(data: Dataset) -> GroupFolds | None:
+    """One split, where that tests plenty of rows and training is dear. Otherwise None, for the usual five folds."""
+    if len(data) <= (ONE_FOLD_OF_SURFACES_ABOVE if data.has_surfaces else ONE_FOLD_ABOVE):
+        return None
+    return GroupFolds(1, data.time_ordered, [data.seed, 2], test_share=min(0.15, MAX_HELD_OUT / len(data)))
+
+
+def add_default_members(stack: Stack, effort: str) -> None:
+    """Cheap members come first, and what they show decides which dearer ones are worth trying."""
+    data, high = stack.data, effort == "high"
+    kernel = KernelRegressor(learning_rows=800, evaluations=50, max_centres=3000) if high else KernelRegressor()
+    repeats = 3 if high else 2 if len(stack.folds) == 1 else 1
+    gated = GatedNetworkRegressor(repeats=repeats)
+    local = clone(gated).set_params(layers=1, gated=False, local=True, learning_rate=0.015, weight_decay=0.1)
+    tries_local = effort != "low" and len(data) >= MIN_NETWORK_ROWS and not data.response.support.is_surface
+    with compiling_ahead(data) as compile_ahead:
+        if tries_local:
+            compile_ahead(local)
+        linear = stack.add(Entry("linear", make_model("linear"), most_rows=ENOUGH_ROWS))
+        plain = stack.add(Entry("kernel", kernel, most_rows=ENOUGH_ROWS))
+        if effort == "low":
+            return
+        tries_gated = len(data) >= MIN_NETWORK_ROWS and (high or plain.loss < CLEARLY_NONLINEAR * linear.loss)
+        if tries_gated:
+            compile_ahead(gated)
+        scale = suggested_transform(plain, next(iter(stack.folds)).data.response.fpca.std)
+        if scale and stack.add(Entry(f"kernel ({scale})", kernel, scale, most_rows=ENOUGH_ROWS)).loss > plain.loss:
+            scale = None
+        if not data.has_surfaces:
+            stack.add(Entry("additive", make_model("additive"), most_rows=ENOUGH_ROWS // 5))
+        stack.add(Entry("trees", TreesRegressor(trees=80 if high else 24), raced=True, most_rows=20_000))
+        if data.has_surfaces:
+            stack.add(Entry("ffbnn", make_model("ffbnn")))
+        if tries_local:
+            most_rows = max(2_000, LOCAL_CELLS // (64 * max(1, len(data.encoder.functions) // 8)))
+            stack.add(Entry(f"local network ({scale})" if scale else "local network", local, scale, True, most_rows))
+        if tries_gated:
+            stack.add(Entry("gated network", gated, raced=True))
+    if high and not data.has_surfaces:
+        for name in ("quadratic", "ffbnn" if data.encoder.functions else "nnbr"):
+            stack.add(Entry(name, make_model(name), most_rows=50_000))

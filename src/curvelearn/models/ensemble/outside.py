@@ -1,0 +1,89 @@
+"""Any scikit-learn regressor as a member of the blend."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.multioutput import MultiOutputRegressor
+from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
+
+from curvelearn._typing import Array
+from curvelearn.functional.fpca import MAX_COMPONENTS
+from curvelearn.models.ensemble.trees import Forest
+from curvelearn.models.protocols import Predictor, Trained
+from curvelearn.preprocessing.dataset import Dataset
+from curvelearn.preprocessing.encoders import Features
+from curvelearn.preprocessing.folds import Folds
+
+MOST_SINGLE_OUTPUTS = 10  # for a regressor that must be fitted to each component in turn
+
+
+@dataclass(frozen=True, eq=False)
+class AffinePredictor:
+    slopes: Array
+    intercept: Array
+
+    def predict(self, features: Features) -> Array:
+        return self.intercept + features.table(MAX_COMPONENTS) @ self.slopes
+
+
+@dataclass(frozen=True, eq=False)
+class EstimatorPredictor:
+    """A fitted regressor that cannot be put as plain arrays, and so cannot be saved."""
+
+    estimator: Any
+    components: Array
+    mean: Array
+
+    def predict(self, features: Features) -> Array:
+        return self.of_table(features.table(MAX_COMPONENTS)) if len(features) else np.empty((0, len(self.mean)))
+
+    def of_table(self, table: Array) -> Array:
+        return self.mean + self.estimator.predict(table).reshape(len(table), -1) @ self.components
+
+
+@dataclass(frozen=True)
+class OutsideMember:
+    """A regressor from the inputs' scores and scalars to the scores of the response."""
+
+    estimator: BaseEstimator
+
+    def fit_folds(self, folds: Folds) -> Trained:
+        return Trained(self._fit(folds.data), [self._fit(fold.training) for fold in folds])
+
+    def _fit(self, data: Dataset) -> Predictor:
+        estimator = seeded(self.estimator, data.seed)
+        weighted = np.ptp(data.weights) > 1e-9 and has_fit_parameter(estimator, "sample_weight")
+        several = get_tags(estimator).target_tags.multi_output
+        mean, components, scores = data.response_components(MAX_COMPONENTS if several else MOST_SINGLE_OUTPUTS)
+        table = data.features.table(MAX_COMPONENTS)
+        if not len(components):
+            return AffinePredictor(np.zeros((table.shape[1], len(mean))), mean)
+        # The scores have a total variance of about one, as a regressor's default settings expect.
+        scale = np.sqrt(len(mean))
+        targets, components = scores / scale, components * scale
+        estimator = estimator if several or len(components) == 1 else MultiOutputRegressor(estimator)
+        extras = {"sample_weight": data.weights} if weighted else {}
+        estimator.fit(table, targets if len(components) > 1 else targets[:, 0], **extras)
+        return _as_arrays(EstimatorPredictor(estimator, components, mean), data.features)
+
+
+def seeded(estimator: Any, seed: int) -> Any:
+    """A copy in which every part that has no seed takes this one."""
+    settings = estimator.get_params().items()
+    unseeded = [key for key, value in settings if key.split("__")[-1] == "random_state" and value is None]
+    return clone(estimator).set_params(**dict.fromkeys(unseeded, seed % 2**32))
+
+
+def _as_arrays(fitted: EstimatorPredictor, features: Features) -> Predictor:
+    """The same predictor as plain arrays, if it is affine or a mean of trees."""
+    features, table = features[:200], features[:200].table(MAX_COMPONENTS)
+    trees = [getattr(tree, "tree_", None) for tree in getattr(fitted.estimator, "estimators_", [fitted.estimator])]
+    if all(trees) and all(tree.n_outputs == len(fitted.components) for tree in trees if tree):
+        plain: Predictor = Forest.of(trees, fitted.components, fitted.mean, MAX_COMPONENTS)
+    else:
+        corners = fitted.of_table(np.eye(table.shape[1] + 1, table.shape[1], -1))
+        plain = AffinePredictor(corners[1:] - corners[0], corners[0])
+    return plain if np.allclose(plain.predict(features), fitted.of_table(table), rtol=0, atol=1e-5) else fitted

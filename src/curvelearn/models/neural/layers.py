@@ -1,0 +1,143 @@
+"""Continuous layers, written once for NumPy and JAX.
+
+A layer integrates its incoming neurons against a basis, mixes the coefficients, expands them on its own
+grid and applies the activation there (Rao and Reimherr, eq. 12). With a grid as the basis the first and
+third steps vanish, which gives their direct layer (eq. 8) and, equally, an ordinary dense layer.
+
+Layer `i` has the weights `w{i}` and `b{i}`. If `fixed` has `analysis{i}` (grid, D), `synthesis{i}`
+(C, grid) and `intercept{i}` (B, grid), those are its bases.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from curvelearn._typing import Array
+from curvelearn.functional.penalties import Moments, curve_roughness, surface_roughness
+from curvelearn.models.neural.training.job import Arrays
+
+BOUND = 3.0
+
+
+def _sigmoid(xp: Any, x: Any) -> Any:
+    return 0.5 + 0.5 * xp.tanh(0.5 * x)  # unlike 1 / (1 + exp(-x)), it cannot overflow
+
+
+ACTIVATIONS: dict[str, Callable[[Any, Any], Any]] = {
+    "silu": lambda xp, x: x * _sigmoid(xp, x),
+    "relu": lambda xp, x: xp.maximum(x, 0),
+    "tanh": lambda xp, x: xp.tanh(x),
+    "sigmoid": _sigmoid,
+    "linear": lambda xp, x: x,
+}
+
+
+def each_neuron(values: Any, matrix: Any) -> Any:
+    """Apply `matrix` (a, b) to each neuron of values (..., neurons * a), as one product of two matrices."""
+    return (values.reshape(-1, matrix.shape[0]) @ matrix).reshape(*values.shape[:-1], -1)
+
+
+def continuous_layer(weights: Arrays, fixed: Arrays, layer: int, incoming: Any) -> Any:
+    """b(s) + Σ_j ∫ w_j(s, t) H_j(t) dt for each neuron, before the activation: (batch, neurons * grid)."""
+    if (analysis := fixed.get(f"analysis{layer}")) is not None:
+        incoming = each_neuron(incoming, analysis)
+    mixed, intercept = incoming @ weights[f"w{layer}"], weights[f"b{layer}"]
+    if (synthesis := fixed.get(f"synthesis{layer}")) is not None:
+        mixed = each_neuron(mixed, synthesis)
+    if (basis := fixed.get(f"intercept{layer}")) is not None:
+        intercept = each_neuron(intercept, basis)
+    return mixed + intercept
+
+
+def local_term(xp: Any, weights: Arrays, local: Any, hidden: Any) -> Any:
+    """Continuous neurons whose weights are concentrated on s = t, at some points of the response: (batch, points).
+
+    `local` (batch, points, features) holds a basis of time and the inputs at and just before each point.
+    The last hidden layer gives each curve's context.
+    """
+    # The second layer's kinks make sharp thresholds; the first's curves make smooth effects.
+    silu, relu, batch = ACTIVATIONS["silu"], ACTIVATIONS["relu"], local.shape[:2]
+    flat = local.reshape(-1, local.shape[-1])
+    first = silu(xp, (flat @ weights["local0"]).reshape(*batch, -1) + (hidden @ weights["context"])[:, None])
+    second = relu(xp, first.reshape(len(flat), -1) @ weights["local1"] + weights["b_local1"])
+    return (second @ weights["local2"] + flat @ weights["concurrent"]).reshape(batch)
+
+
+@dataclass(frozen=True)
+class Layers:
+    """Hidden layers with the given activations, then a linear output layer.
+
+    gated : each hidden unit is activation(a) * b, and a linear path `skip` joins the input to the output
+    local : add `local_term`, so that the output at t sees the inputs at and just before t
+    bounded : the hidden layers see inputs that grow only logarithmically past BOUND; `skip` sees them whole
+    """
+
+    activations: tuple[str, ...]
+    gated: bool = False
+    local: bool = False
+    bounded: bool = False
+
+    def forward(self, xp: Any, weights: Arrays, fixed: Arrays, inputs: Arrays) -> Any:
+        hidden = BOUND * xp.arcsinh(inputs["x"] / BOUND) if self.bounded else inputs["x"]
+        for layer, activation in enumerate(self.activations):
+            hidden = self._activate(xp, activation, continuous_layer(weights, fixed, layer, hidden))
+        outputs = continuous_layer(weights, fixed, len(self.activations), hidden)
+        if self.gated:
+            outputs = outputs + inputs["x"] @ weights["skip"]
+        if self.local:
+            points = inputs["points"].astype(int)
+            local = xp.concatenate([fixed["clock"][points], inputs["local"]], axis=-1)
+            at_points = (fixed["loadings"][points] * outputs[:, None]).sum(axis=-1)
+            outputs = at_points + local_term(xp, weights, local, hidden)
+        return outputs
+
+    def _activate(self, xp: Any, activation: str, values: Any) -> Any:
+        if not self.gated:
+            return ACTIVATIONS[activation](xp, values)
+        half = values.shape[-1] // 2
+        return ACTIVATIONS[activation](xp, values[..., :half]) * values[..., half:]
+
+    def penalty(self, weights: Arrays, fixed: Arrays, outputs: Any, strengths: Any) -> Any:
+        """strengths[0] J_b + strengths[1] J_w (eq. 14 to 16), for the layers whose moments `fixed` holds.
+
+        With `fixed["lasso"]`, a group lasso on the inputs is added.
+        """
+        # Left free, the context memorises each curve's level before the local term has learnt its part.
+        total = fixed["lasso"] * (((weights["w0"] ** 2).sum(axis=1) + 1e-8) ** 0.5).sum() if "lasso" in fixed else 0.0
+        for layer in range(len(self.activations) + 1):
+            if f"rows{layer}" in fixed:
+                rows, columns = Moments(*fixed[f"rows{layer}"]), Moments(*fixed[f"columns{layer}"])
+                total += strengths[0] * curve_roughness(weights[f"b{layer}"], fixed[f"bends{layer}"])
+                total += strengths[1] * surface_roughness(weights[f"w{layer}"], rows, columns)
+        return total
+
+
+def dense_start(
+    rng: np.random.Generator, spreads: Array, widths: Sequence[int], gated: bool, gains: tuple[float, float]
+) -> Arrays:
+    """Starting weights for layers of the given `widths`, the output last; `gains` are the first's and the others'."""
+    weights: Arrays = {"skip": np.zeros((len(spreads), widths[-1]), np.float32)} if gated else {}
+    for layer, (rows, columns) in enumerate(pairwise([len(spreads), *widths])):
+        hidden = layer < len(widths) - 1
+        columns *= 2 if gated and hidden else 1
+        weights[f"w{layer}"] = random_matrix(rng, rows, columns, gains[layer > 0] if hidden else 0.1)
+        weights[f"b{layer}"] = random_matrix(rng, 1, columns, 0.25 * hidden)[0]
+    weights["w0"] *= by_spread(spreads)
+    return weights
+
+
+def input_spreads(table: Arrays) -> Array:
+    return np.minimum(table["x"][:2000].std(axis=0), 1)
+
+
+def by_spread(spreads: Array) -> Array:
+    """Factors for the first layer's rows, so that inputs that hardly vary start near zero and stay there."""
+    return spreads[:, None] * np.sqrt(len(spreads) / max(np.sum(spreads**4), 1.0))
+
+
+def random_matrix(rng: np.random.Generator, rows: int, columns: int, gain: float = 1.0) -> Array:
+    """Starting weights that carry unit variance in to `gain`² out."""
+    return rng.standard_normal((rows, columns), np.float32) * np.float32(gain / np.sqrt(max(rows, 1)))

@@ -1,0 +1,1 @@
+"""Threads, processes, clusters, progress and safe writing. Nothing here knows about curves."""

@@ -1,1 +1,0 @@
-"""A saved model, or a store of them, at work on new files."""
