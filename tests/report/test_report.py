@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 import curvelearn as cl
-from curvelearn.report.charts import Mark, chart
 from curvelearn.report.wording import versus
 
 MARKUP = '"></title></svg><script>document.title="ran"</script><img src=x> {{ 7*7 }} & é'
@@ -144,20 +143,13 @@ def test_comparisons_in_words(error, words):
     assert versus(error, 1.0) == words
 
 
-def test_a_chart_breaks_at_gaps_and_keeps_a_narrow_peak():
-    values = np.zeros(50_000)
-    values[12_345], values[30_000:40_000] = 1, np.nan
-    path = chart([Mark("line", "main", np.arange(50_000), values)], "x", "y").paths[0][1]
-    assert path.count("M") == 2 and "L247 37" in path and len(path) < 5_000
-
-
 FRAMES = """<iframe src="report.html" width=1200></iframe><iframe src="report.html" width=340></iframe>
 <script>onload = () => document.body.textContent = JSON.stringify([0, 1].map(number => {
   const page = frames[number].document, all = selector => [...page.querySelectorAll(selector)];
   const boxes = selector => all(selector).map(item => item.getBoundingClientRect());
   return {title: page.title, overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
           charts: boxes(".frame > svg").map(box => box.width), cutOff: boxes("svg text").some(box => box.left < 0),
-          tick: Math.min(...boxes("svg text").map(box => box.height)), band: boxes(".band")[0].height};
+          tick: Math.min(...boxes("svg text").map(box => box.height)), band: boxes("[id^=FillBetween]")[0].height};
 }))</script>"""
 
 

@@ -84,6 +84,8 @@ def prediction(
             look: dict[str, Any] = {"marker": "o", "markersize": 3.8, "linestyle": "none", "markeredgewidth": 0.9}
             if len(times) > MAX_DOTS:
                 look = {"linewidth": 0.9, "alpha": 0.45 if hollow else 1}
+                if not parts[name].irregular:  # so that a gap breaks the line
+                    times, values = parts[name].grid, parts[name].values[row]
             (line,) = ax.plot(times, values, color=INK, markerfacecolor="white" if hollow else INK, **look)
             entries.append((line, label))
     legend(ax, entries)

@@ -1,18 +1,17 @@
 """Write the report."""
 
-import os
 from pathlib import Path
-from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from curvelearn import __version__
+from curvelearn.data.types import ColumnLike, InputsLike, PathLike, ResponseLike
 from curvelearn.explain.out_of_sample import assess, linear_rmse
+from curvelearn.models.base import CurveModel
 from curvelearn.models.ensemble.regressor import CurveRegressor
 from curvelearn.preprocessing.outliers.table import outlier_lines
-from curvelearn.report.reading import describe
 from curvelearn.report.section import LEVEL, Section
-from curvelearn.report.wording import counted, number
+from curvelearn.report.wording import counted, describe, number
 from curvelearn.runtime.atomic import check_writable, replacing
 
 MAX_LISTED_INPUTS = 60
@@ -28,13 +27,13 @@ _PAGES.filters |= {"number": number, "counted": counted, "percent": "{:.0%}".for
 
 
 def write_report(
-    model: Any,
-    X: Any,
-    y: Any,
-    path: str | os.PathLike[str],
-    groups: Any = None,
+    model: CurveModel,
+    X: InputsLike,
+    y: ResponseLike,
+    path: PathLike,
+    groups: ColumnLike | None = None,
     *,
-    sample_weight: Any = None,
+    sample_weight: ColumnLike | None = None,
     unseen: bool = False,
 ) -> Path:
     """Write one self-contained HTML page on a fitted model, in which every score is out of sample.
@@ -51,14 +50,8 @@ def write_report(
     """
     target = check_writable(path)
     found = assess(model, X, y, groups, sample_weight=sample_weight, unseen=unseen)
-    if model.responses_ is None:
-        name = model.response_.support.name
-        found, y = {name: found}, {name: y}
-    sections = []
-    for name, assessment in found.items():
-        linear = linear_rmse(assessment)
-        label, response = str(assessment.model.response_.support.name), assessment.model._as_actual(y[name])
-        sections.append(Section(label, response, assessment, linear, isinstance(model, CurveRegressor)))
+    assessments = found.values() if isinstance(found, dict) else [found]
+    sections = [Section(own, linear_rmse(own), isinstance(model, CurveRegressor)) for own in assessments]
     inputs, outliers = model.encoder_.match(X), model.outliers_
     page = _PAGES.get_template("page.html").render(
         sections=sections,

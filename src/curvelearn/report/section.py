@@ -1,19 +1,18 @@
 """What the report says and shows about one response."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from curvelearn import plot
 from curvelearn.data.curves import Curves
 from curvelearn.data.inputs import FunctionalData
-from curvelearn.data.rows import subsample
 from curvelearn.data.surfaces import Surfaces
 from curvelearn.explain.assessment import NEW_DATA, Assessment
 from curvelearn.models.ensemble.summary import notes_on_rows
-from curvelearn.report import figures
-from curvelearn.report.figures import Case, Figure
+from curvelearn.report.figures import Figure, figure
 from curvelearn.report.wording import counted, number, versus
 from curvelearn.uncertainty.predictive import Band
 
@@ -26,13 +25,19 @@ PREDICTIONS_PER_ROW, LEAST_SHUFFLED_ROWS, MOST_SHUFFLED_ROWS = 3, 60, 500
 
 @dataclass(frozen=True)
 class Section:
-    """`response` is all of the response that was passed; `linear_rmse` is None where it cannot be known."""
+    """`linear_rmse` is None where it cannot be known."""
 
-    name: str
-    response: FunctionalData
     assessment: Assessment
     linear_rmse: float | None
     is_blend: bool
+
+    @property
+    def name(self) -> str:
+        return str(self.assessment.model.response_.support.name)
+
+    @property
+    def response(self) -> FunctionalData:
+        return self.assessment.passed.as_given[1]
 
     @property
     def noun(self) -> str:
@@ -83,13 +88,11 @@ class Section:
         return self.assessment.calibration((0.5, 0.7, 0.8, LEVEL, 0.95)).dropna()
 
     @property
-    def time_name(self) -> str:
-        return self.assessment.model.response_.support.axis.name or "time"
-
-    @property
     def sample(self) -> Figure | None:
-        shown = subsample(self.assessment.actual, SAMPLE_CURVES)
-        return figures.sample(shown, self.time_name, self.name) if isinstance(shown, Curves) else None
+        if not isinstance(self.response, Curves):
+            return None
+        title = f"{min(len(self.response), SAMPLE_CURVES)} of the curves"
+        return figure(title, "drawn at random", partial(plot.curves, self.response, most=SAMPLE_CURVES))
 
     @property
     def cases(self) -> list[Figure]:
@@ -99,27 +102,37 @@ class Section:
         places = {middle: "Typical", middle + 1: "Typical", last: "Worst", last - 1: "Second worst"}
         if isinstance(self.response, Surfaces) or len(ranked) < 6:
             places = {middle: "Typical", last: "Worst"}
+        rows, found = ranked["row"].to_numpy()[list(places)], self.assessment
+        tables = [part[rows].values for part in (found.actual, found.predicted, *(self.band or ()))]
+        low, high = min(map(np.nanmin, tables)), max(map(np.nanmax, tables))
+        room = 0.04 * (high - low) or abs(high) or 1.0
         chosen = zip(places.values(), ranked.iloc[list(places)].itertuples(), strict=True)
-        cases = [self._case(word, *entry) for word, entry in chosen]
-        if isinstance(self.response, Surfaces):
-            return [figure for case in cases for figure in figures.surface_case(case)]
-        return figures.curve_cases(cases, self.time_name, self.name)
+        return [item for word, case in chosen for item in self._case(word, (low - room, high + room), *case)]
 
-    def _case(self, word: str, id: Any, row: int, rmse: float) -> Case:
+    def _case(self, word: str, limits: tuple[float, float], id: object, row: int, rmse: float) -> list[Figure]:
+        """One row's prediction, on the scale that all the cases share. A surface takes a figure for each side."""
         found, label = self.assessment, str(id).removesuffix(" 00:00:00")
         kind = "row " if found.labels is found.rows else "id " if label.isdigit() else ""
-        band = [side[row] for side in self.band or ()]
-        return Case(f"{word}: {kind}{label}", rmse, found.actual[row], found.predicted[row], band)
+        title, note = f"{word}: {kind}{label}", f"RMSE {number(rmse)}"
+        sides: list[Any] = [side[row] for side in (found.actual, found.predicted, *(self.band or ()))]
+        if isinstance(self.response, Curves):
+            actual, predicted, *band = sides
+            actual.ids = predicted.ids
+            return [figure(title, note, partial(plot.prediction, predicted, tuple(band) or None, actual), limits)]
+        names = "observed", "predicted", "lower side of the band", "upper side of the band"
+        pairs = zip(names, sides, strict=False)
+        return [figure(f"{title}, {name}", note, partial(plot.surface, side, limits=limits)) for name, side in pairs]
 
     @property
     def calibration(self) -> Figure | None:
-        return None if self.band is None else figures.calibration(self.coverage)
+        draw = self.band and partial(plot.calibration, self.coverage)
+        return figure("Calibration", "honest bands follow the grey line", draw) if draw else None
 
     @property
     def residuals(self) -> Figure | None:
         if not isinstance(self.response, Curves) or len(table := self.assessment.residuals()) < 2:
             return None
-        return figures.residuals(table)
+        return figure("Errors along the curve", "their mean and middle 90%", partial(plot.residuals, table))
 
     def _shuffling(self, parts: int) -> dict[str, int]:
         rows = PREDICTIONS_PER_ROW * len(self.response) // parts
@@ -143,4 +156,5 @@ class Section:
         name = next((name for name in clear if name in codes and not codes[name].support.is_surface), None)
         if name is None:
             return None
-        return figures.stretches(self.assessment.stretch_importance(name, STRETCHES, **self._shuffling(2 * STRETCHES)))
+        table = self.assessment.stretch_importance(name, STRETCHES, **self._shuffling(2 * STRETCHES))
+        return figure(f"Which stretch of {name}", "each shuffled alone", partial(plot.stretch_importance, table))
