@@ -1,21 +1,23 @@
 """Models cross-validated on the same splits, with paired tests against a baseline."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtr
+from sklearn.base import BaseEstimator
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import check_choice, check_count
+from curvelearn.data.checks import check_choice, check_count, listing
 from curvelearn.data.inputs import as_inputs, as_response, check_paired
 from curvelearn.data.notices import holding_warnings
 from curvelearn.data.types import ColumnLike, InputsLike, ResponseLike, Seed
-from curvelearn.evaluation.entrants import MEAN_CURVE, ModelsLike, configured, labelled
 from curvelearn.evaluation.problem import Problem
 from curvelearn.models.base import CurveModel, OutsideRangeWarning, as_seed
+from curvelearn.models.ensemble.outside import seeded
+from curvelearn.models.registry import MODELS, make_model
 from curvelearn.preprocessing.dataset import as_weights
 from curvelearn.preprocessing.outliers.table import OutlierWarning
 from curvelearn.preprocessing.splitters import SplitterLike, group_codes
@@ -23,6 +25,8 @@ from curvelearn.runtime import progress
 from curvelearn.runtime.parallel import map_tasks
 
 MAX_REPEATS = 1_000
+ModelsLike: TypeAlias = str | BaseEstimator | Sequence[str | BaseEstimator] | Mapping[str, str | BaseEstimator]
+MEAN_CURVE = "mean_curve"
 
 
 def compare(
@@ -160,3 +164,36 @@ def _summary(scores: pd.DataFrame, baseline: str, test: str) -> pd.DataFrame:
             "p_value": np.nan if label == baseline else _paired_p_value(differences, overlap),
         }
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")
+
+
+def labelled(models: ModelsLike) -> dict[str, Any]:
+    """Each model by its label."""
+    if isinstance(models, str) or not pd.api.types.is_list_like(models):
+        models = [models]
+    found: dict[str, Any] = {}
+    for label, model in models.items() if isinstance(models, Mapping) else ((None, model) for model in models):
+        estimator = make_model(model) if isinstance(model, str) else model
+        if isinstance(model, type) or not all(hasattr(estimator, part) for part in ("fit", "predict", "get_params")):
+            raise ValueError(f"models holds {model!r}. Give short names ({listing(MODELS, 20)}) or estimator objects.")
+        stem = str(label) if label is not None else model.lower() if isinstance(model, str) else _short_name(model)
+        if stem == MEAN_CURVE:
+            raise ValueError(f"The label {MEAN_CURVE!r} is taken by the reference row. Choose another.")
+        labels = (stem, *(f"{stem} ({number})" for number in range(2, len(found) + 2)))
+        found[next(label for label in labels if label not in found)] = estimator
+    if not found:
+        raise ValueError("models is empty. Give at least one, such as ['linear'].")
+    return found
+
+
+def _short_name(model: Any) -> str:
+    for name, (class_name, implied) in MODELS.items():
+        is_ours = isinstance(model, CurveModel) and type(model).__name__ == class_name
+        if is_ours and all(getattr(model, key) == value for key, value in implied.items()):
+            return name
+    return type(model).__name__
+
+
+def configured(model: BaseEstimator, seed: int, time_ordered: bool) -> Any:
+    """A copy that is seeded and, like any model inside it, knows whether rows are in time order."""
+    ordered = [key for key in model.get_params() if key.split("__")[-1] == "time_ordered" and time_ordered]
+    return seeded(model, seed).set_params(**dict.fromkeys(ordered, True))

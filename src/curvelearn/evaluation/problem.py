@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import has_fit_parameter
 
 from curvelearn._typing import Array
@@ -15,6 +15,7 @@ from curvelearn.data.inputs import FunctionalData, Inputs
 from curvelearn.data.notices import holding_warnings
 from curvelearn.data.sample import Sample
 from curvelearn.data.tables import take_rows
+from curvelearn.data.types import InputsLike
 from curvelearn.functional.fpca import FPCA
 from curvelearn.functional.grid import grid_of
 from curvelearn.functional.observations import Observations
@@ -45,7 +46,14 @@ class Problem:
 
     @classmethod
     def of(
-        cls, X: Any, inputs: Inputs, y: FunctionalData, groups: Array, weights: Array, time_ordered: bool, screens: bool
+        cls,
+        X: InputsLike,
+        inputs: Inputs,
+        y: FunctionalData,
+        groups: Array,
+        weights: Array,
+        time_ordered: bool,
+        screens: bool,
     ) -> Self:
         """The rows as a model takes them, so that repeats share a split and bad readings are not scored."""
         seen = y.n_observed > 0
@@ -81,7 +89,7 @@ class Problem:
             )
         return [Split(rows[split.train], rows[split.test]) for split in splits]
 
-    def score(self, model: Any, fold: Split) -> dict[str, Any]:
+    def score(self, model: BaseEstimator | None, fold: Split) -> dict[str, Any]:
         """The held-out error of a fresh copy of the model; with no model, that of the mean curve."""
         start, seen = time.perf_counter(), Observations(self.scored[fold.test])
         predicted = self._mean_curve(fold, seen) if model is None else self._predicted(clone(model), fold, seen)

@@ -1,8 +1,7 @@
 """What a fitted model does and how far to trust it, returned as data. `curvelearn.plot` draws each result."""
 
 from curvelearn.explain.assessment import Assessment
-from curvelearn.explain.effects import relation, what_if
-from curvelearn.explain.modes import Mode, mode
+from curvelearn.explain.effects import Mode, mode, relation, what_if
 from curvelearn.explain.out_of_sample import assess, importance, stretch_importance
 from curvelearn.explain.slopes import sensitivity
 

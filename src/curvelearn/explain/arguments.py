@@ -8,13 +8,14 @@ import numpy as np
 
 from curvelearn.data.checks import check_count, listing
 from curvelearn.data.rows import subsample
+from curvelearn.data.types import InputsLike
 from curvelearn.models.base import CurveModel, per_response
 from curvelearn.preprocessing.encoders import Features
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def check_model(model: Any) -> None:
+def check_model(model: object) -> None:
     if not isinstance(model, CurveModel):
         raise ValueError(
             f"model must be a fitted curvelearn model, not a {type(model).__name__}. "
@@ -28,21 +29,21 @@ def explanation(function: _Function) -> _Function:
     for_each = per_response(function)
 
     @functools.wraps(function)
-    def checked(model: Any, *args: Any, **kwargs: Any) -> Any:
+    def checked(model: object, *args: Any, **kwargs: Any) -> Any:
         check_model(model)
         return for_each(model, *args, **kwargs)
 
     return cast(_Function, checked)
 
 
-def code_of(model: CurveModel, name: Any) -> Any:
+def encoder_of(model: CurveModel, name: object) -> Any:
     """What the model learnt of one input."""
     if not isinstance(name, str) or name not in model.encoder_.codes:
         raise ValueError(f"The model has no input {name!r}. It has {listing(model.encoder_.codes, 20)}.")
     return model.encoder_.codes[name]
 
 
-def chosen_features(model: CurveModel, X: Any, row: int | None, most: int) -> Features:
+def chosen_features(model: CurveModel, X: InputsLike, row: int | None, most: int) -> Features:
     """One row of X, or else up to `most` of them."""
     inputs = model._inputs(X)
     if not len(inputs):

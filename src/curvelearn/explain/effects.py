@@ -1,27 +1,60 @@
-"""The response as one input varies."""
+"""The ways in which curves vary, and the response as one input varies."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import as_times, check_count, listing
-from curvelearn.data.inputs import as_categories
-from curvelearn.explain.arguments import chosen_features, code_of, explanation
-from curvelearn.explain.modes import DEVIATIONS, deviation_along
+from curvelearn.data.inputs import FunctionalData, as_categories, as_response
+from curvelearn.data.types import ColumnLike, CurvesLike, InputsLike
+from curvelearn.explain.arguments import chosen_features, encoder_of, explanation
 from curvelearn.explain.probing import mean_predictions
 from curvelearn.functional.fpca import FPCA
 from curvelearn.functional.grid import grid_of
 from curvelearn.models.base import CurveModel
 from curvelearn.preprocessing.encoders import TRUTH_VALUES, CategoryEncoder, NumberEncoder
 
+DEVIATIONS = (-2.0, -1.0, 0.0, 1.0, 2.0)
 MAX_ROWS, MAX_VALUES = 200, 1_000
 MISSING = "(missing)"
 
 
+class Mode(NamedTuple):
+    """A mode of variation: the `curves`, with standard deviations as ids, and its `share` of the variance."""
+
+    curves: FunctionalData
+    component: int
+    share: float
+
+
+def mode(sample: CurvesLike | FPCA, component: int = 0) -> Mode:
+    """The mean of Curves, Surfaces or a fitted FPCA, moved by -2 to 2 standard deviations along one component."""
+    fpca = sample if isinstance(sample, FPCA) else FPCA.fit(as_response(sample, "sample"))
+    moves = np.outer(DEVIATIONS, deviation_along(fpca, component))
+    curves = fpca.support.wrap(fpca.mean + moves, np.array(DEVIATIONS))
+    return Mode(curves, component, float(fpca.variances[component] / fpca.variances.sum()))
+
+
+def deviation_along(fpca: FPCA, component: int) -> Array:
+    """One standard deviation along a component."""
+    if not len(fpca.variances):
+        raise ValueError(f"{fpca.support.name!r} is the same in every row, so it has no components.")
+    check_count("component", component, 0, len(fpca.variances) - 1)
+    return np.sqrt(fpca.variances[component]) * fpca.components[component]
+
+
 @explanation
-def what_if(model: Any, X: Any, name: str, values: Any = None, *, component: int = 0, row: int | None = None) -> Any:
+def what_if(
+    model: CurveModel,
+    X: InputsLike,
+    name: str,
+    values: ColumnLike | None = None,
+    *,
+    component: int = 0,
+    row: int | None = None,
+) -> Any:
     """The predicted response as one input takes each of `values` and the others stay as they are in X.
 
     Parameters
@@ -48,7 +81,15 @@ def what_if(model: Any, X: Any, name: str, values: Any = None, *, component: int
 
 
 @explanation
-def relation(model: Any, X: Any, name: str, functions: Any = None, values: Any = None, *, component: int = 0) -> Any:
+def relation(
+    model: CurveModel,
+    X: InputsLike,
+    name: str,
+    functions: CurvesLike | None = None,
+    values: ColumnLike | None = None,
+    *,
+    component: int = 0,
+) -> Any:
     """Relation reconstruction: the coefficients of the `what_if` curves, against the input that varies.
 
     Parameters
@@ -63,6 +104,7 @@ def relation(model: Any, X: Any, name: str, functions: Any = None, values: Any =
     A DataFrame with a row for each value and a column for each function.
     """
     fpca, support = model.response_.fpca, model.response_.support
+    columns: pd.Index
     if functions is None:
         basis, centre = fpca.components[:3], fpca.mean
         columns = pd.RangeIndex(len(basis), name=f"score of {support.name}, component")
@@ -73,7 +115,7 @@ def relation(model: Any, X: Any, name: str, functions: Any = None, values: Any =
             raise ValueError("functions must be of the response's kind, on one grid and with no gaps.")
         for axis, times in zip(own.axes, support.grid, strict=True):
             axis.check_reach(times, "Compared with functions, the response")
-        basis, centre = own.resample(functions.values.reshape(len(functions), -1), support.grid), 0.0
+        basis, centre = own.resample(functions.values.reshape(len(functions), -1), support.grid), np.zeros(1)
         columns = pd.Index(functions.labels, name=f"coefficient of {functions.name or 'function'}")
     labels, predicted = _varied(model, X, name, values, component, None, 41)
     root = np.sqrt(support.weights)
@@ -85,7 +127,7 @@ def _varied(
     model: CurveModel, X: Any, name: str, values: Any, component: int, row: int | None, count: int
 ) -> tuple[Array, Array]:
     """The values, and the mean prediction for each on the working grid."""
-    code, features = code_of(model, name), chosen_features(model, X, row, MAX_ROWS)
+    code, features = encoder_of(model, name), chosen_features(model, X, row, MAX_ROWS)
     if values is not None:
         check_count("The number of values", np.size(values), 1, MAX_VALUES)
     if isinstance(code, FPCA):

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import check_count
-from curvelearn.explain.arguments import chosen_features, code_of, explanation
+from curvelearn.data.types import InputsLike
+from curvelearn.explain.arguments import chosen_features, encoder_of, explanation
 from curvelearn.explain.probing import encoded, mean_predictions
 from curvelearn.functional.effects import MAX_SURFACE_POINTS, effect_surface, shown_points
 from curvelearn.functional.fpca import FPCA, MAX_COMPONENTS
@@ -29,7 +30,14 @@ Steps = Callable[[int], Array]
 
 
 @explanation
-def sensitivity(model: Any, X: Any, name: str, *, row: int | None = None, components: Any = "auto") -> Any:
+def sensitivity(
+    model: CurveModel,
+    X: InputsLike,
+    name: str,
+    *,
+    row: int | None = None,
+    components: int | Literal["auto"] | None = "auto",
+) -> Any:
     """How the predicted response at t moves with an input at s.
 
     For a curve it is the surface S(s, t) for which a small change Δx moves the response by ∫ S(s, t) Δx(s) ds,
@@ -52,7 +60,7 @@ def sensitivity(model: Any, X: Any, name: str, *, row: int | None = None, compon
     -------
     Surfaces of length one, with the input's time s first; for a number, one curve or surface like the response.
     """
-    code, response = code_of(model, name), model.response_.support
+    code, response = encoder_of(model, name), model.response_.support
     if isinstance(code, CategoryEncoder):
         raise ValueError(f"{name!r} is a category, so it has no slope. Use what_if to compare its levels.")
     if isinstance(code, NumberEncoder):

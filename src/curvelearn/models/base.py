@@ -98,6 +98,15 @@ def _share(argument: Any, name: str, names: list[str]) -> Any:
 class CurveModel(RegressorMixin, BaseEstimator):
     """Predicts curves or surfaces from curves, surfaces, numbers and categories.
 
+    Parameters
+    ----------
+    outliers : "auto" or "keep"
+        "auto" treats bad readings as gaps, and lists those of training in `outliers_`.
+    time_ordered : bool
+        Rows are in time order, so validate forward.
+    random_state : int, optional
+        Makes the fit repeatable.
+
     Attributes
     ----------
     responses_ : dict of fitted models by name if `y` was a dict, and otherwise None

@@ -1,13 +1,12 @@
 """How well a model predicts, and how its training went."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from curvelearn.data.checks import listing
+from curvelearn.models.base import CurveModel
 from curvelearn.plot.arguments import table_with
 from curvelearn.plot.style import BLUE, GREY, INK, PLAIN, RED, legend, prepared, shade, zero_line
 
@@ -36,7 +35,7 @@ def calibration(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def learning_curves(model: Any, *, ax: Axes | None = None) -> Axes:
+def learning_curves(model: CurveModel, *, ax: Axes | None = None) -> Axes:
     """Training and validation loss by step, for each network in a fitted network model."""
     histories = getattr(model, "history_", None)
     if not histories:
@@ -55,7 +54,7 @@ def learning_curves(model: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def comparison(table: pd.DataFrame, *, response: Any = None, ax: Axes | None = None) -> Axes:
+def comparison(table: pd.DataFrame, *, response: str | None = None, ax: Axes | None = None) -> Axes:
     """The table from `compare`: each model's mean error, its error on every split, and its p-value.
 
     `response` picks one, if the table has several.
@@ -66,7 +65,7 @@ def comparison(table: pd.DataFrame, *, response: Any = None, ax: Axes | None = N
         names = list(table.index.unique(0))
         if response not in names:
             raise ValueError(f"The table has the responses {listing(names)}. Choose one with response=.")
-        table = table.loc[response]
+        table = table.loc[[response]].droplevel(0)
     if response is not None and "response" in splits:
         splits = splits[splits["response"] == response]
     table = table.sort_values("rmse", ascending=False)

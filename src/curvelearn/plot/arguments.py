@@ -1,7 +1,7 @@
 """Check what a plot is asked to draw."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from curvelearn.data.sample import Sample
 _Kind = TypeVar("_Kind")
 
 
-def expect(value: Any, kind: type[_Kind], what: str, source: str = "") -> _Kind:
+def expect(value: object, kind: type[_Kind], what: str, source: str = "") -> _Kind:
     """Refuse an argument of the wrong kind, such as the dict that several responses give."""
     if isinstance(value, Mapping):
         raise ValueError(f"{what} is a dict of {listing(value)}. Plot one of them at a time.")
@@ -23,14 +23,14 @@ def expect(value: Any, kind: type[_Kind], what: str, source: str = "") -> _Kind:
     return value
 
 
-def table_with(table: Any, columns: Sequence[str], source: str) -> pd.DataFrame:
+def table_with(table: object, columns: Sequence[str], source: str) -> pd.DataFrame:
     frame = expect(table, pd.DataFrame, "table", f"the DataFrame from {source}")
     if absent := [column for column in columns if column not in frame]:
         raise ValueError(f"The table has no column {listing(absent)}. Pass the DataFrame from {source}.")
     return frame
 
 
-def row_of(sample: Sample, row: Any) -> int:
+def row_of(sample: Sample, row: Hashable) -> int:
     """The position of a row that is given by position or, if it is not a whole number, by id."""
     if isinstance(row, int | np.integer):
         return check_count("row", row, -len(sample), len(sample) - 1) % len(sample)

@@ -1,6 +1,6 @@
 """The results of `curvelearn.explain`, and a linear model's coefficients."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,13 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
+from numpy.typing import ArrayLike
 
+from curvelearn._typing import Array
 from curvelearn.data.checks import as_numbers, check_count, listing
 from curvelearn.data.curves import Curves
 from curvelearn.data.surfaces import Surfaces
+from curvelearn.models.penalised.bands import CoefficientBand
 from curvelearn.plot.arguments import expect, row_of, table_with
 from curvelearn.plot.samples import surface
 from curvelearn.plot.style import (
@@ -21,6 +24,7 @@ from curvelearn.plot.style import (
     ORDERED,
     PLAIN,
     RED,
+    Limits,
     axes_for,
     colour_bar,
     legend,
@@ -59,25 +63,30 @@ def stretch_importance(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def sensitivity(slopes: Curves | Surfaces, *, limits: Any = None, ax: Axes | None = None) -> Axes:
+def sensitivity(slopes: Curves | Surfaces, *, limits: Limits = None, ax: Axes | None = None) -> Axes:
     """The surface or curve from `explain.sensitivity`. `limits` (low, high) fixes a surface's colours."""
     return _signed(slopes, None, "sensitivity to", None, limits, ax)
 
 
 def coefficient(
-    estimate: Any, band: Any = None, *, row: Any = None, limits: Any = None, ax: Axes | None = None
+    estimate: Curves | Surfaces | CoefficientBand,
+    band: CoefficientBand | None = None,
+    *,
+    row: Hashable = None,
+    limits: Limits = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """A linear model's `coefficient`, its `coefficient_band`, or both.
 
     A curve's band is shaded. On a surface, lines enclose the parts where the band excludes zero. `row` picks
     one level of a category, or one of several surfaces, by position or id; `limits` is as in `sensitivity`.
     """
-    if hasattr(estimate, "estimate"):
-        estimate, band = estimate.estimate, estimate
+    if isinstance(estimate, CoefficientBand):
+        band, estimate = estimate, estimate.estimate
     return _signed(estimate, band, "coefficient of", row, limits, ax)
 
 
-def _signed(values: Any, band: Any, meaning: str, row: Any, limits: Any, ax: Axes | None) -> Axes:
+def _signed(values: Any, band: Any, meaning: str, row: Hashable, limits: Limits, ax: Axes | None) -> Axes:
     if not isinstance(values, Surfaces):
         values = expect(values, Curves, "The argument", "Curves or Surfaces")
     if band is not None and expect(band, tuple, "band", "a coefficient_band")[0].shape != values.shape:
@@ -88,7 +97,7 @@ def _signed(values: Any, band: Any, meaning: str, row: Any, limits: Any, ax: Axe
     return _signed_curves(values, band, label, range(len(values)) if row is None else [row_of(values, row)], ax)
 
 
-def _signed_surface(values: Surfaces, band: Any, row: int, limits: Any, ax: Axes | None) -> Axes:
+def _signed_surface(values: Surfaces, band: Any, row: int, limits: Limits, ax: Axes | None) -> Axes:
     ax = surface(values, row=row, limits=limits, signed=True, ax=ax)
     if band is not None:
         clearance = np.maximum(band[0].values[row], -band[1].values[row])
@@ -110,7 +119,7 @@ def _signed_curves(values: Curves, band: Any, label: str, rows: Iterable[int], a
     return ax
 
 
-def what_if(responses: Curves, label: Any = None, *, ax: Axes | None = None) -> Axes:
+def what_if(responses: Curves, label: str | None = None, *, ax: Axes | None = None) -> Axes:
     """The curves from `explain.what_if`. `label` names what varies, for the legend."""
     responses = expect(responses, Curves, "responses", "Curves (for Surfaces, use plot.surface on each row)")
     values, ax = responses.labels, axes_for(responses, ax)
@@ -128,7 +137,13 @@ def what_if(responses: Curves, label: Any = None, *, ax: Axes | None = None) -> 
     return ax
 
 
-def relation(table: pd.DataFrame, function: Any = 0, *, truth: Any = None, ax: Axes | None = None) -> Axes:
+def relation(
+    table: pd.DataFrame,
+    function: Hashable = 0,
+    *,
+    truth: ArrayLike | Callable[[Array], Array] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
     """One column of `explain.relation` against the input. `truth` is the true value in each row, or a function."""
     table = table_with(table, [], "explain.relation")
     if function not in table:

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from curvelearn._typing import Array
 from curvelearn.functional.grid import Axis
 from curvelearn.models.neural.continuous import ContinuousNetwork
-from curvelearn.plot.style import heat_map, legend, line_styles, prepared
+from curvelearn.plot.style import Limits, heat_map, legend, line_styles, prepared
 
 POINTS = 120
 
@@ -39,7 +39,12 @@ def _along(axis: Axis) -> Array:
 
 
 def intercept_function(
-    models: Any, *, layer: int = 0, neuron: int = 0, member: int = 0, ax: Axes | None = None
+    models: ContinuousNetwork | Mapping[str, ContinuousNetwork],
+    *,
+    layer: int = 0,
+    neuron: int = 0,
+    member: int = 0,
+    ax: Axes | None = None,
 ) -> Axes:
     """One neuron's b(s). `models` is a network, or a dict of them by label, such as with and without a penalty."""
     labelled = models if isinstance(models, Mapping) else {None: models}
@@ -57,13 +62,13 @@ def intercept_function(
 
 
 def weight_function(
-    model: Any,
+    model: ContinuousNetwork,
     *,
     layer: int = 0,
     neuron: int = 0,
     source: int | str = 0,
     member: int = 0,
-    limits: Any = None,
+    limits: Limits = None,
     ax: Axes | None = None,
 ) -> Axes:
     """One neuron's w(s, t) from `source`: an input curve, or a neuron of the layer before.

@@ -1,5 +1,6 @@
 """Curves, surfaces, predictions and modes of variation."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,15 @@ from curvelearn.data.curves import Curves
 from curvelearn.data.inputs import check_rows_match
 from curvelearn.data.rows import subsample
 from curvelearn.data.surfaces import Surfaces
+from curvelearn.functional.fpca import FPCA
 from curvelearn.plot.arguments import expect, row_of
-from curvelearn.plot.style import BLUE, INK, RED, axes_for, heat_map, legend, prepared, shade
+from curvelearn.plot.style import BLUE, INK, RED, Limits, axes_for, heat_map, legend, prepared, shade
 
 MAX_DOTS = 60  # a curve with more observations is drawn as a line
 SIDES = ("band's lower side", "band's upper side")
 
 
-def curves(sample: Curves, *, most: int = 50, highlight: Any = None, ax: Axes | None = None) -> Axes:
+def curves(sample: Curves, *, most: int = 50, highlight: Hashable = None, ax: Axes | None = None) -> Axes:
     """Up to `most` of the curves, drawn at random. A gap breaks a line, and irregular curves show their points.
 
     `highlight` is a row, by position or id, to draw over the rest.
@@ -48,11 +50,11 @@ def curves(sample: Curves, *, most: int = 50, highlight: Any = None, ax: Axes | 
 
 def prediction(
     predicted: Curves,
-    band: Any = None,
+    band: tuple[Curves, Curves] | None = None,
     actual: Curves | None = None,
     *,
     given: Curves | None = None,
-    row: Any = 0,
+    row: Hashable = 0,
     ax: Axes | None = None,
 ) -> Axes:
     """One row's prediction, with its band and what was observed.
@@ -93,7 +95,7 @@ def prediction(
 
 
 def surface(
-    sample: Surfaces, *, row: Any = 0, limits: Any = None, signed: bool = False, ax: Axes | None = None
+    sample: Surfaces, *, row: Hashable = 0, limits: Limits = None, signed: bool = False, ax: Axes | None = None
 ) -> Axes:
     """One surface as colours. `limits` (low, high) lets several share a scale; `signed` makes zero white."""
     sample = expect(sample, Surfaces, "sample")
@@ -103,7 +105,7 @@ def surface(
     return ax
 
 
-def mode(sample: Any, component: int = 0, *, ax: Axes | None = None) -> Axes:
+def mode(sample: Curves | FPCA | explain.Mode, component: int = 0, *, ax: Axes | None = None) -> Axes:
     """A principal component of Curves or of a fitted FPCA: the mean, and two standard deviations either way."""
     found = sample if isinstance(sample, explain.Mode) else explain.mode(sample, component)
     shown = expect(found.curves, Curves, "sample", "curves (for surfaces, use plot.surface on explain.mode's curves)")

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 from itertools import cycle, product
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from numpy.typing import ArrayLike
 
 from curvelearn._typing import Array
 from curvelearn.data.curves import Curves
@@ -17,8 +19,10 @@ COLOURS = (BLUE, RED, GREEN, ORANGE, PINK, SKY, INK)
 ORDERED, SIGNED = "viridis", "RdBu_r"
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # "cost ($) in $m" is a name, not a formula
 
+Limits: TypeAlias = tuple[float | None, float | None] | None  # of a scale of colours
 
-def prepared(ax: Axes | None, x: Any, y: Any, title: Any = None) -> Axes:
+
+def prepared(ax: Axes | None, x: object, y: object, title: object = None) -> Axes:
     """Labelled axes: those given, or new ones."""
     if ax is None:
         from matplotlib import pyplot
@@ -32,11 +36,11 @@ def prepared(ax: Axes | None, x: Any, y: Any, title: Any = None) -> Axes:
     return ax
 
 
-def axes_for(sample: Curves, ax: Axes | None, title: Any = None) -> Axes:
+def axes_for(sample: Curves, ax: Axes | None, title: object = None) -> Axes:
     return prepared(ax, sample.time_name or "time", sample.name or "value", title)
 
 
-def legend(ax: Axes, entries: Iterable[tuple[Any, Any]], title: Any = None, outside: bool = False) -> None:
+def legend(ax: Axes, entries: Iterable[tuple[Any, Any]], title: object = None, outside: bool = False) -> None:
     """A legend of (artist, label) pairs. Labels go in afterwards, since Matplotlib hides any that start with _."""
     artists, labels = zip(*entries, strict=True)
     place: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1, 0.5)} if outside else {}
@@ -48,7 +52,7 @@ def legend(ax: Axes, entries: Iterable[tuple[Any, Any]], title: Any = None, outs
         box.get_title().set(fontsize="small", **PLAIN)
 
 
-def colour_bar(ax: Axes, mappable: Any, label: Any) -> None:
+def colour_bar(ax: Axes, mappable: ScalarMappable, label: object) -> None:
     bar = ax.figure.colorbar(mappable, ax=ax)
     bar.set_label(str(label), **PLAIN)
     bar.ax.spines["outline"].set_visible(False)
@@ -63,14 +67,16 @@ def zero_line(ax: Axes) -> None:
     ax.axhline(0, color=GREY, linewidth=0.8, zorder=1)
 
 
-def shade(ax: Axes, x: Any, lower: Any, upper: Any, colour: str = BLUE) -> Any:
+def shade(ax: Axes, x: ArrayLike, lower: ArrayLike, upper: ArrayLike, colour: str = BLUE) -> Any:
     return ax.fill_between(x, lower, upper, color=colour, alpha=0.18, linewidth=0)
 
 
-def heat_map(ax: Axes, x: Array, y: Array, values: Array, label: Any, limits: Any = None, signed: bool = False) -> None:
+def heat_map(
+    ax: Axes, x: Array, y: Array, values: Array, label: object, limits: Limits = None, signed: bool = False
+) -> None:
     """Values (len(x), len(y)) as colours. Signed ones are white at zero."""
     if limits is None:
         reach = float(np.nanmax(np.abs(values), initial=0)) or 1.0
         limits = (-reach, reach) if signed else (None, None)
-    colours = {"cmap": SIGNED if signed else ORDERED, "vmin": limits[0], "vmax": limits[1]}
+    colours: dict[str, Any] = {"cmap": SIGNED if signed else ORDERED, "vmin": limits[0], "vmax": limits[1]}
     colour_bar(ax, ax.pcolormesh(x, y, values.T, shading="nearest", rasterized=True, **colours), label)

@@ -13,6 +13,7 @@ from curvelearn.data.curves import Curves
 from curvelearn.data.inputs import Column, Inputs, as_categories, as_inputs
 from curvelearn.data.rows import tabulated
 from curvelearn.data.surfaces import Surfaces
+from curvelearn.data.types import InputsLike
 from curvelearn.functional.fpca import FPCA
 from curvelearn.preprocessing.growth import only_grows
 from curvelearn.preprocessing.site_scales import SiteScale, divided
@@ -186,7 +187,7 @@ class InputEncoder:
             name: slice(end - code.width, end) for (name, code), end in zip(self.scalars.items(), ends, strict=True)
         }
 
-    def match(self, X: Any, owner: str = "the model") -> Inputs:
+    def match(self, X: InputsLike, owner: str = "the model") -> Inputs:
         """New inputs under the training names: matched by name if both have names, otherwise by position."""
         categorical = [name for name, code in self.scalars.items() if isinstance(code, CategoryEncoder)]
         inputs = as_inputs(X, self.codes if self.named else None, categorical)

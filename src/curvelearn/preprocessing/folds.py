@@ -57,10 +57,10 @@ class Folds:
     def __getitem__(self, which: slice) -> Self:
         return type(self)(self.data, self.splits[which], self.nested and self.nested[which])
 
-    def map(self, change: Callable[[Dataset, Array | slice], Dataset]) -> Self:
-        """The folds with `change(data, rows to learn from)` made to each encoding of the data."""
-        nested = self.nested and [fold._replace(data=change(fold.data, fold.train)) for fold in self.nested]
-        return replace(self, data=change(self.data, slice(None)), nested=nested)
+    def map(self, change: Callable[[Dataset], Dataset]) -> Self:
+        """The folds with a change made to each encoding of the data."""
+        nested = self.nested and [fold._replace(data=change(fold.data)) for fold in self.nested]
+        return replace(self, data=change(self.data), nested=nested)
 
     def subsampled(self, most_rows: int | None) -> Self:
         """The folds with training rows left out at random, down to about `most_rows`."""

@@ -110,7 +110,7 @@ class ResponseEncoder:
         varies = len(self.fpca.variances) > 0
         return self.fpca.mean + varies * self.fpca.std * standardised
 
-    def check(self, other: Any, inputs: Inputs, what: str) -> None:
+    def check(self, other: object, inputs: Inputs, what: str) -> None:
         """Refuse curves that cannot be set beside the predictions for `inputs`."""
         kind = Surfaces if self.support.is_surface else Curves
         if not isinstance(other, kind):

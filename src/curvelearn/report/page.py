@@ -38,7 +38,7 @@ def write_report(
 ) -> Path:
     """Write one self-contained HTML page on a fitted model, in which every score is out of sample.
 
-    It is quick for a freshly fitted CurveRegressor. Any other model, and a loaded one, is cross-validated again.
+    It is quickest for a freshly fitted CurveRegressor. Any other model, and a loaded one, is cross-validated again.
 
     Parameters
     ----------

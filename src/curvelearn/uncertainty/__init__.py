@@ -1,1 +1,1 @@
-"""Bands, quantiles, samples and updates, all from one model of the held-out residuals."""
+"""Bands, quantiles, samples and updates, all from one model of the out-of-fold residuals."""

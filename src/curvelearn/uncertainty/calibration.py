@@ -8,9 +8,6 @@ import numpy as np
 from curvelearn._typing import Array
 
 TABLE = np.linspace(0, 1, 2001)
-# Held-out errors also chose stopping steps and weights. That flatters them by about this / n up to 30 curves;
-# with more, it is soon offset by the folds' smaller training sets.
-OPTIMISM = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +25,6 @@ class Calibration:
     def of(cls, errors: Array, counted: Array, n_units: int) -> Self:
         if not counted.any():
             return cls(np.zeros(len(TABLE)), np.zeros(1), n_units)
-        errors = errors * (1 + OPTIMISM / n_units * min(1, 30 / n_units))
         ordered = np.sort(errors[counted])
         quantiles = np.interp(TABLE * (len(ordered) - 1), np.arange(len(ordered)), ordered)
         middle, below, above = _arms(quantiles)
@@ -43,7 +39,7 @@ class Calibration:
         needed = int(np.ceil(level / (1 - level) - 1e-9))
         if self.n_units < needed:
             raise ValueError(
-                f"Too few curves for {what}: it needs at least {needed} independent held-out curves, and the "
+                f"Too few curves for {what}: it needs at least {needed} independent out-of-fold curves, and the "
                 f"model has {self.n_units}. Fit on more, or ask for a level of at most "
                 f"{np.floor(100 * self.highest_level) / 100:g}."
             )

@@ -1,4 +1,4 @@
-"""The model of a blend's errors: their expected size for any row, times a library of standardised errors."""
+"""The model of a blend's errors: their expected size for any row, times standardised residuals."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,12 +14,12 @@ from curvelearn.preprocessing.encoders import Features
 from curvelearn.uncertainty.residuals import ConditionalResiduals, ResidualSample
 from curvelearn.uncertainty.spread import Spread
 
-MAX_TRAITS, CONTEXT_SIZE = 24, 24
+MAX_COVARIATES, CONTEXT_SIZE = 24, 24
 LEADING = 3
 DRIFT_MARGIN = 1.1  # the future strays further than the few stretches of the past that a backtest sees
 
 
-def _all_traits(features: Features, predicted: Array) -> Array:
+def _all_covariates(features: Features, predicted: Array) -> Array:
     """Numbers that might say how hard a row is: its inputs, their sizes, and how odd its curves are."""
     leading = [scores[:, :LEADING] for scores in features.scores.values()]
     oddness = [np.log(np.square(s[:, LEADING:]).sum(axis=1) + 1e-6)[:, None] for s in features.scores.values()]
@@ -29,7 +29,7 @@ def _all_traits(features: Features, predicted: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class SpreadOfRows:
-    """`Spread`, with the traits that it was fitted on."""
+    """The regression for the spread, with the `columns` of the covariates that it uses and their standardisation."""
 
     spread: Spread
     columns: Array
@@ -37,22 +37,22 @@ class SpreadOfRows:
     scales: Array
 
     @classmethod
-    def fit(cls, data: Dataset, traits: Array, predicted: Array, errors: Array, counted: Array) -> Self:
+    def fit(cls, data: Dataset, covariates: Array, predicted: Array, errors: Array, counted: Array) -> Self:
         sizes = np.where(counted, np.abs(errors), 0)
-        means, scales = traits.mean(axis=0), np.where(traits.std(axis=0) > 1e-9, traits.std(axis=0), np.inf)
-        standard = np.clip((traits - means) / scales, -3, 3)
+        means, scales = covariates.mean(axis=0), np.where(covariates.std(axis=0) > 1e-9, covariates.std(axis=0), np.inf)
+        standard = np.clip((covariates - means) / scales, -3, 3)
         columns = np.arange(len(means))
-        if len(columns) > MAX_TRAITS:
+        if len(columns) > MAX_COVARIATES:
             hardness = np.log((sizes.sum(axis=1) + 1e-12) / (counted.sum(axis=1) + 1e-12) + 0.1 * sizes.mean())
             agreement = np.abs((hardness - hardness.mean()) @ standard).round(8)
-            columns = np.sort(np.argsort(-agreement, kind="stable")[:MAX_TRAITS])
+            columns = np.sort(np.argsort(-agreement, kind="stable")[:MAX_COVARIATES])
         pooling = None if data.response.support.is_surface else data.response.support.axis.positions
         spread = Spread.fit(predicted, standard[:, columns], sizes, counted, data.response.fpca.mean_shape, pooling)
         return cls(spread, columns, means[columns], scales[columns])
 
-    def logarithms(self, traits: Array, predicted: Array) -> tuple[Array, Array]:
+    def logarithms(self, covariates: Array, predicted: Array) -> tuple[Array, Array]:
         """The log spread at each time (m,), and what each row adds to it (n, m)."""
-        standard = np.clip((traits[:, self.columns] - self.means) / self.scales, -3, 3)
+        standard = np.clip((covariates[:, self.columns] - self.means) / self.scales, -3, 3)
         return self.spread.base, self.spread.shifts(predicted, standard)
 
 
@@ -66,7 +66,7 @@ def _widening(errors: Array, missing: Array, seen: Array) -> Array:
 
 
 def _trust(sizes: Array, shifts: Array) -> float:
-    """The share of the rows' shifts that held up in other folds, by the likelihood of absolute errors."""
+    """How far to shrink the rows' own log spreads: the factor that best fits the errors of other folds."""
     shares = np.linspace(0, 1, 6)
     costs = [np.log(np.mean(sizes * np.exp(-share * shifts)) + 1e-300) + share * shifts.mean() for share in shares]
     return float(shares[np.argmin(costs)])
@@ -74,7 +74,7 @@ def _trust(sizes: Array, shifts: Array) -> float:
 
 @dataclass(frozen=True, eq=False)
 class ResidualModel:
-    """error(t) = spread(row, t) z(t), where z is like a curve of the library. All in standardised units."""
+    """error(t) = spread(row, t) z(t), where z is like a curve of the residual sample. All in standardised units."""
 
     spread: SpreadOfRows
     trust: float
@@ -92,17 +92,17 @@ class ResidualModel:
         seen, predicted = record.cell_weights > 0, record.predictions
         counted = seen & varies if varies.any() else seen
         widening = _widening(record.errors, missing, seen)
-        errors, traits = record.errors / widening, _all_traits(data.features, predicted)
+        errors, covariates = record.errors / widening, _all_covariates(data.features, predicted)
 
         def fitted(rows: Array) -> SpreadOfRows:
             rows = rows if counted[rows].any() else np.ones_like(rows)
-            return SpreadOfRows.fit(data, traits[rows], predicted[rows], errors[rows], counted[rows])
+            return SpreadOfRows.fit(data, covariates[rows], predicted[rows], errors[rows], counted[rows])
 
         parts = record.parts(3)
         bases, shifts = np.empty((2, *errors.shape))
         for part in np.unique(parts):
             own = parts == part
-            bases[own], shifts[own] = fitted(~own).logarithms(traits[own], predicted[own])
+            bases[own], shifts[own] = fitted(~own).logarithms(covariates[own], predicted[own])
         trust = _trust(np.abs(errors[counted]) / np.exp(bases[counted]), shifts[counted])
         spreads = np.exp(bases + trust * shifts)
         table = data.features.table()
@@ -118,21 +118,21 @@ class ResidualModel:
         return model, margin * spreads * widening * varies
 
     def spreads(self, features: Features, predicted: Array) -> Array:
-        base, shifts = self.spread.logarithms(_all_traits(features, predicted), predicted)
+        base, shifts = self.spread.logarithms(_all_covariates(features, predicted), predicted)
         return self.margin * np.exp(base + self.trust * shifts)
 
     def contexts(self, features: Features) -> Array:
         """A few numbers that sum up each row's inputs."""
         return features.table() @ self.directions
 
-    def outlooks(self, given: Array, exact: Array) -> Iterator[tuple[Array, Array, ConditionalResiduals]]:
-        """For each distinct row of the (n, m) masks: the rows that have it, `given`, and their outlook."""
+    def conditionals(self, given: Array, exact: Array) -> Iterator[tuple[Array, Array, ConditionalResiduals]]:
+        """For each distinct row of the (n, m) masks: the rows that have it, `given`, and their residuals."""
         if not given.any():
             nothing = np.zeros(given.shape[1], bool)
-            yield np.arange(len(given)), nothing, self.library.outlook(nothing, nothing)
+            yield np.arange(len(given)), nothing, self.library.conditional(nothing, nothing)
             return
         patterns = np.packbits(np.hstack([given, exact]), axis=1)
         _, firsts, codes = np.unique(patterns, axis=0, return_index=True, return_inverse=True)
         order = np.argsort(codes.ravel(), kind="stable")
         for first, rows in zip(firsts, np.split(order, np.cumsum(np.bincount(codes.ravel()))[:-1]), strict=True):
-            yield rows, given[first], self.library.outlook(given[first], exact[first])
+            yield rows, given[first], self.library.conditional(given[first], exact[first])

@@ -53,16 +53,16 @@ class PredictiveDistribution:
     def quantiles(self, multiples: Callable[[Calibration], Sequence[float]], count: int) -> list[FunctionalData]:
         """The curves that lie `count` multiples of the spread from the mean."""
         means, offsets = self.predicted.copy(), np.empty((count, *self.predicted.shape))
-        for rows, mean, spread, outlook in self._by_pattern(self._widened()):
-            means[rows], offsets[:, rows] = mean, np.multiply.outer(multiples(outlook.calibration), spread)
+        for rows, mean, spread, residuals in self._by_pattern(self.total_spreads):
+            means[rows], offsets[:, rows] = mean, np.multiply.outer(multiples(residuals.calibration), spread)
         middle = self.target.sample(means)
         return [self._finish(middle + self.target.sample(offset, smooth=False)) for offset in offsets]
 
     def draws(self, count: int, rng: np.random.Generator) -> list[FunctionalData]:
         drawn, scales = np.empty((count, *self.predicted.shape)), np.empty(self.predicted.shape)
-        for rows, mean, spread, outlook in self._by_pattern(self.spreads):
-            drawn[:, rows] = mean + spread * outlook.draw(count * len(rows), rng).reshape(count, *mean.shape)
-            scales[rows] = np.minimum(outlook.scale, 1)
+        for rows, mean, spread, residuals in self._by_pattern(self.spreads):
+            drawn[:, rows] = mean + spread * residuals.draw(count * len(rows), rng).reshape(count, *mean.shape)
+            scales[rows] = np.minimum(residuals.scale, 1)
         for rows, shifts in self.imputations.shifts() if self.imputations else ():
             drawn[:, rows] += (
                 scales[rows] * shifts[rng.integers(len(shifts), size=(count, len(rows))), range(len(rows))]
@@ -71,31 +71,28 @@ class PredictiveDistribution:
 
     @property
     def total_spreads(self) -> Array:
-        return self._widened() * self.errors.varies
-
-    def _widened(self) -> Array:
         """The spreads, with what missing inputs add."""
         if self.imputations is None:
-            return self.spreads
-        doubts = np.zeros(self.spreads.shape)
-        self.imputations.add_variances(doubts)
-        # The doubt is taken to be Gaussian, and is put in the units of a spread by the width of a 90% band.
+            return self.spreads * self.errors.varies
+        variances = np.zeros(self.spreads.shape)
+        self.imputations.add_variances(variances)
+        # That part is taken to be Gaussian, and is put in the units of a spread by the width of a 90% band.
         low, high = self.errors.library.calibration.band(0.9, simultaneous=False)
-        return np.sqrt(self.spreads**2 + doubts * (2 * 1.645 / max(high - low, 1e-9)) ** 2)
+        return self.errors.varies * np.sqrt(self.spreads**2 + variances * (2 * 1.645 / max(high - low, 1e-9)) ** 2)
 
     def _finish(self, sampled: Array) -> FunctionalData:
         return self.target.wrap(np.clip(sampled, *self.bounds))
 
     def _by_pattern(self, spreads: Array) -> Iterator[tuple[Array, Array, Array, ConditionalResiduals]]:
-        """Rows with the same given points, their updated means and spreads, and their outlook."""
+        """Rows with the same given points, their updated means and spreads, and their residuals."""
         surprises, seen, exact = self._surprises()
         widths = spreads * self.errors.varies
-        for rows, mask, outlook in self.errors.outlooks(seen, exact):
+        for rows, mask, residuals in self.errors.conditionals(seen, exact):
             shift, unit = surprises[rows], self.units[rows]
-            if outlook.update:
-                expected = unit * outlook.update(shift[:, mask] / unit, self.contexts[rows])
-                shift[:, outlook.unseen] = expected * self.errors.varies[outlook.unseen]
-            yield rows, self.predicted[rows] + shift, widths[rows] * outlook.scale, outlook
+            if residuals.update:
+                expected = unit * residuals.update(shift[:, mask] / unit, self.contexts[rows])
+                shift[:, residuals.unseen] = expected * self.errors.varies[residuals.unseen]
+            yield rows, self.predicted[rows] + shift, widths[rows] * residuals.scale, residuals
 
     def _surprises(self) -> tuple[Array, Array, Array]:
         """What was seen minus what was predicted; the grid points it was nearest to; and those it was on."""

@@ -1,4 +1,4 @@
-"""A library of held-out error curves, each divided by its expected spread, and what follows from it."""
+"""A sample of out-of-fold error curves, each divided by its expected spread, and what follows from it."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +14,7 @@ from curvelearn.uncertainty.update import Update
 
 MAX_CURVES, MAX_CELLS = 1_500, 10**6
 SPARSE_DRAWS = 1_000
-JITTER = 0.3  # the share, in spread, of a sampled error that is fresh rather than taken from the library
+JITTER = 0.3  # the share, in spread, of a sampled error that is fresh rather than taken from the sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +97,7 @@ class ResidualSample:
             calibration,
         )
 
-    def outlook(self, given: Array, exact: Array) -> ConditionalResiduals:
+    def conditional(self, given: Array, exact: Array) -> ConditionalResiduals:
         """What remains uncertain once values are seen near the points in the mask `given`, and on those in `exact`."""
         n_units, rng = self.calibration.n_units, np.random.default_rng(0)
 

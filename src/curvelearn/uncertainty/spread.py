@@ -10,14 +10,14 @@ from curvelearn._typing import Array
 MAX_POINTS = 20_000  # that the regression is fitted on
 LEVEL_KNOTS = 6
 ROW_PRIOR, LEVEL_PRIOR = 40.0, 1.0  # ridges, in independent errors
-LARGEST_SHIFT = 1.5  # in logarithms, that a row's traits may add or take away
+LARGEST_SHIFT = 1.5  # in logarithms, that a row's covariates may add or take away
 
 
 @dataclass(frozen=True, eq=False)
 class Spread:
-    """log E|error(t)| = base(t) + f(predicted level at t) + g(its distance from the mean) + traits' effects(t).
+    """log E|error(t)| = base(t) + f(predicted level at t) + g(its distance from the mean) + covariates' effects(t).
 
-    It is a penalised gamma regression. `traits` are standardised numbers that describe each row's inputs.
+    It is a penalised gamma regression. `covariates` are standardised numbers that describe each row's inputs.
     """
 
     base: Array
@@ -25,16 +25,16 @@ class Spread:
     centre: Array
     knots: Array  # (2, LEVEL_KNOTS) for f and g
     heights: Array
-    effects: Array  # (traits, m)
+    effects: Array  # (covariates, m)
 
-    def shifts(self, predicted: Array, traits: Array) -> Array:
-        shift = np.clip(traits @ self.effects, -LARGEST_SHIFT, LARGEST_SHIFT)
+    def shifts(self, predicted: Array, covariates: Array) -> Array:
+        shift = np.clip(covariates @ self.effects, -LARGEST_SHIFT, LARGEST_SHIFT)
         levels = np.interp(predicted + self.centre, self.knots[0], self.heights[0])
         return self.tilt + shift + levels + np.interp(predicted, self.knots[1], self.heights[1])
 
     @classmethod
     def fit(
-        cls, predicted: Array, traits: Array, sizes: Array, seen: Array, centre: Array, pooling: Array | None
+        cls, predicted: Array, covariates: Array, sizes: Array, seen: Array, centre: Array, pooling: Array | None
     ) -> Self:
         """Fit to absolute errors `sizes` (n, m) where `seen`. `pooling` (m,) places the points of a curve in [0, 1]."""
         floor = 1e-3 * sizes[seen].mean() + 1e-15
@@ -50,7 +50,7 @@ class Spread:
             np.interp(level, at, unit) for level, at in zip(levels, knots, strict=True) for unit in np.eye(LEVEL_KNOTS)
         ]
         clock = np.ones((1, len(base))) if pooling is None else np.cos(np.pi * np.arange(3)[:, None] * pooling)
-        by_row = (traits[rows][:, :, None] * clock.T[columns][:, None]).reshape(len(rows), -1)
+        by_row = (covariates[rows][:, :, None] * clock.T[columns][:, None]).reshape(len(rows), -1)
         design = np.column_stack([*hats, base[columns] - base.mean(), np.ones(len(rows)), by_row])
         ridges = np.r_[[LEVEL_PRIOR] * (len(hats) + 1), 1e-6, [ROW_PRIOR] * by_row.shape[1]]
         ridges *= len(rows) / min(len(rows), _independent_points(sizes / np.exp(base), seen) * len(sizes))

@@ -41,7 +41,7 @@ class NystromFeatures:
 @dataclass(frozen=True, eq=False)
 class Update:
     directions: Array
-    bumps: NystromFeatures | None
+    nystrom: NystromFeatures | None
     coefficients: Array
 
     @classmethod
@@ -49,13 +49,13 @@ class Update:
         """The regression, linear if there are no `contexts`, and its leave-one-out errors."""
         directions = np.linalg.svd(seen, full_matrices=False).Vh[:MOST_DIRECTIONS].T
         directions /= np.linalg.norm(seen) / np.sqrt(len(seen)) or np.inf
-        bumps = None if contexts is None else NystromFeatures.fit(seen @ directions, contexts)
-        design, roots = _design(seen @ directions, bumps, contexts), np.sqrt(weights)[:, None]
+        nystrom = None if contexts is None else NystromFeatures.fit(seen @ directions, contexts)
+        design, roots = _design(seen @ directions, nystrom, contexts), np.sqrt(weights)[:, None]
         coefficients, errors = _ridge(design * roots, unseen * roots)
-        return cls(directions, bumps, coefficients), errors / roots
+        return cls(directions, nystrom, coefficients), errors / roots
 
     def __call__(self, seen: Array, contexts: Array) -> Array:
-        return _design(seen @ self.directions, self.bumps, contexts) @ self.coefficients
+        return _design(seen @ self.directions, self.nystrom, contexts) @ self.coefficients
 
 
 def _gaussian(a: Array, b: Array) -> Array:
@@ -64,8 +64,8 @@ def _gaussian(a: Array, b: Array) -> Array:
     return np.exp(-cdist(a, b, "sqeuclidean") / KERNEL_WIDTH)
 
 
-def _design(scores: Array, bumps: NystromFeatures | None, contexts: Array | None) -> Array:
-    return scores if bumps is None or contexts is None else np.hstack([scores, bumps(scores, contexts)])
+def _design(scores: Array, nystrom: NystromFeatures | None, contexts: Array | None) -> Array:
+    return scores if nystrom is None or contexts is None else np.hstack([scores, nystrom(scores, contexts)])
 
 
 def _ridge(design: Array, outputs: Array) -> tuple[Array, Array]:

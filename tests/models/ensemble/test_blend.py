@@ -93,12 +93,11 @@ def test_a_record_heatwave_is_flagged_not_flattened_and_less_certain():
     assert widths[3] > widths[2] > 1.2 * widths[1]
 
 
-def test_a_skewed_response_uses_another_scale_and_still_predicts_the_mean():
+def test_a_skewed_response_is_predicted_by_its_mean():
     rng = np.random.default_rng(0)
     X = rng.uniform(-1, 1, (900, 2))
     mean = np.exp(1.5 * X[:, :1] + X[:, 1:] * T)
     model = blend().fit(X[:500], (mean * rng.gamma(3, 1 / 3, mean.shape))[:500])
-    assert any("(" in name for name in weights_of(model))
     assert np.mean(model.predict(X[500:])) == pytest.approx(mean[500:].mean(), rel=0.03)
 
 

@@ -10,7 +10,10 @@ from curvelearn.models.protocols import Predictor
 from curvelearn.preprocessing.encoders import Features, InputEncoder, NumberEncoder
 from curvelearn.preprocessing.folds import Folds
 
-TRUSTED = 1.15  # members extrapolate by themselves up to this multiple of the farthest training value
+# Members extrapolate by themselves up to these multiples of the farthest training value. With only the first, the
+# error on a quartic simulation triples; with only the second, so does that on a task that drifts.
+TRUSTED, TRUSTED_IF_STEEP = 1.15, 1.6
+WELL_INSIDE, MOST_TESTED_ROWS = 0.6, 500  # to choose between them, in each fold
 BASELINE = 0.4  # the share of the way back to the centre over which the slope at the edge is measured
 LEADING = 2  # the components of a curve whose scores are watched
 PER_CURVE = LEADING + 3
@@ -29,7 +32,7 @@ class TrainingRange:
     low: Array
     high: Array
     trusted: float = TRUSTED
-    usual: float = 0.0  # the excess that says nothing: with many inputs, most new rows set a record in one
+    usual: float = 0.0  # an excess to allow for: with many inputs, most new rows set a record in one
 
     @classmethod
     def fit(cls, encoder: InputEncoder, features: Features, rows: Array | slice = slice(None)) -> Self:
@@ -40,16 +43,6 @@ class TrainingRange:
         measures = _measures(features, columns)[rows]
         return cls(columns, measures.min(axis=0), measures.max(axis=0))
 
-    @classmethod
-    def of_folds(cls, folds: Folds, ranges: list[Self]) -> Self:
-        """The range of all the data, allowing for the excess that most test rows have over their fold's range."""
-        whole = cls.fit(folds.data.encoder, folds.data.features)
-        if folds.data.time_ordered:
-            return whole
-        excesses = [own.excess(fold.data.features[fold.test]) for own, fold in zip(ranges, folds, strict=True)]
-        usual = 2 * np.median(np.concatenate([excess.max(axis=1, initial=0) for excess in excesses]))
-        return replace(whole, usual=min(float(usual), MOST_USUAL_EXCESS))
-
     def excess(self, features: Features) -> Array:
         """(n, inputs) how far each number, and then each curve, lies outside its range, as a share of that range."""
         measures = _measures(features, self.numbers)
@@ -58,8 +51,10 @@ class TrainingRange:
         return np.maximum(self._by_input(beyond / np.where(span > 1e-9, span, np.inf)) - self.usual, 0)
 
     def pull_back(self, features: Features) -> tuple[Array, Features, Features, Array]:
-        """The rows beyond what members are trusted with; all rows with those moved to that edge; those rows
-        moved further in; and how many such inward steps each lies beyond the edge.
+        """What a straight line beyond the trusted range is drawn from.
+
+        Returns the rows that lie beyond it; all the features, with those rows moved back to its edge; those rows
+        moved a step further in; and how many such steps each lies beyond the edge.
         """
         measures = _measures(features, self.numbers)
         # A fold's own mean may be far from zero, so the centre is never closer to an end than a quarter range.
@@ -103,6 +98,33 @@ class LinearExtrapolator:
         if len(rows):
             predicted[rows] += steps[:, None] * (predicted[rows] - self.inner.predict(inside))
         return predicted
+
+
+def range_borne_out(folds: Folds, blends: list[LinearExtrapolator]) -> TrainingRange:
+    """The range of all the data, with the margins that the folds' blends bear out."""
+    whole = TrainingRange.fit(folds.data.encoder, folds.data.features)
+    pairs = zip(blends, folds, strict=True)
+    excesses = [
+        blend.training_range.excess(data.features[test]).max(axis=1, initial=0) for blend, (data, _, test) in pairs
+    ]
+    usual = 0.0 if folds.data.time_ordered else min(2 * float(np.median(np.concatenate(excesses))), MOST_USUAL_EXCESS)
+    return replace(whole, trusted=TRUSTED_IF_STEEP if _follows_steepening(folds, blends) else TRUSTED, usual=usual)
+
+
+def _follows_steepening(folds: Folds, blends: list[LinearExtrapolator]) -> bool:
+    """Whether, on the outermost test rows, the response steepens and the members beat a line from well inside."""
+    own_error = line_error = steepening = 0.0
+    for blend, (data, _, test) in zip(blends, folds, strict=True):
+        inner_range = replace(blend.training_range, trusted=WELL_INSIDE)
+        rows = test[inner_range.pull_back(data.features[test])[0]][:MOST_TESTED_ROWS]
+        if len(rows):
+            features, actual, weights = data.features[rows], data.values[rows], data.cell_weights[rows]
+            edge = blend.inner.predict(inner_range.pull_back(features)[1])
+            line = LinearExtrapolator(blend.inner, inner_range).predict(features)
+            own_error += (weights * (blend.inner.predict(features) - actual) ** 2).sum()
+            line_error += (weights * (line - actual) ** 2).sum()
+            steepening += (weights * (actual - line) * (line - edge)).sum()
+    return steepening > 0 and own_error < line_error / 2
 
 
 def _measures(features: Features, numbers: Array) -> Array:

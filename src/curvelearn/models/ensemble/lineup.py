@@ -3,7 +3,6 @@
 from sklearn.base import clone
 
 from curvelearn.models.ensemble.stacking import Entry, Stack
-from curvelearn.models.ensemble.transforms import suggested_transform
 from curvelearn.models.ensemble.trees import TreesRegressor
 from curvelearn.models.gaussian.kernel import KernelRegressor
 from curvelearn.models.neural.gated import GatedNetworkRegressor
@@ -45,9 +44,6 @@ def add_default_members(stack: Stack, effort: str) -> None:
         tries_gated = len(data) >= MIN_NETWORK_ROWS and (high or plain.loss < CLEARLY_NONLINEAR * linear.loss)
         if tries_gated:
             compile_ahead(gated)
-        scale = suggested_transform(plain, next(iter(stack.folds)).data.response.fpca.std)
-        if scale and stack.add(Entry(f"kernel ({scale})", kernel, scale, most_rows=ENOUGH_ROWS)).loss > plain.loss:
-            scale = None
         if not data.has_surfaces:
             stack.add(Entry("additive", make_model("additive"), most_rows=ENOUGH_ROWS // 5))
         stack.add(Entry("trees", TreesRegressor(trees=80 if high else 24), raced=True, most_rows=20_000))
@@ -55,7 +51,7 @@ def add_default_members(stack: Stack, effort: str) -> None:
             stack.add(Entry("ffbnn", make_model("ffbnn")))
         if tries_local:
             most_rows = max(2_000, LOCAL_CELLS // (64 * max(1, len(data.encoder.functions) // 8)))
-            stack.add(Entry(f"local network ({scale})" if scale else "local network", local, scale, True, most_rows))
+            stack.add(Entry("local network", local, raced=True, most_rows=most_rows))
         if tries_gated:
             stack.add(Entry("gated network", gated, raced=True))
     if high and not data.has_surfaces:

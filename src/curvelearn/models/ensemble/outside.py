@@ -1,7 +1,7 @@
 """Any scikit-learn regressor as a member of the blend."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
@@ -40,6 +40,14 @@ class EstimatorPredictor:
     def predict(self, features: Features) -> Array:
         return self.of_table(features.table(MAX_COMPONENTS)) if len(features) else np.empty((0, len(self.mean)))
 
+    def _stored(self) -> NoReturn:
+        inner = self.estimator.estimator if isinstance(self.estimator, MultiOutputRegressor) else self.estimator
+        name = type(inner).__name__
+        raise ValueError(
+            f"A blend with {name} in it cannot be saved, as loading it would have to run code. Linear models, trees "
+            "and forests can be. Leave it out of models, or keep the blend with pickle, for your own use only."
+        )
+
     def of_table(self, table: Array) -> Array:
         return self.mean + self.estimator.predict(table).reshape(len(table), -1) @ self.components
 
@@ -70,7 +78,7 @@ class OutsideMember:
         return _as_arrays(EstimatorPredictor(estimator, components, mean), data.features)
 
 
-def seeded(estimator: Any, seed: int) -> Any:
+def seeded(estimator: BaseEstimator, seed: int) -> Any:
     """A copy in which every part that has no seed takes this one."""
     settings = estimator.get_params().items()
     unseeded = [key for key, value in settings if key.split("__")[-1] == "random_state" and value is None]

@@ -67,20 +67,13 @@ class CurveRegressor(CurveModel):
     response_range : "auto", None or (low, high)
         Predictions, bands and samples stay within it; either end may be None. "auto" is [0, 1] for a response
         that stays there, and zero or more for one that is never negative.
-    outliers : "auto" or "keep"
-        "auto" treats bad readings as gaps, and lists those of training in `outliers_`.
-    time_ordered : bool
-        Rows are in time order, so validate forward.
-    random_state : int, optional
-        Makes the fit repeatable.
+    outliers, time_ordered, random_state : as for every `CurveModel`
 
     Attributes
     ----------
     members_ : list of dicts, each member's `name`, held-out `rmse`, `weight` and whether it was `dropped`
     out_of_fold_ : `OutOfFold`, each tested row's prediction by the fold that held it out
     validation_ : the blend's held-out `rmse`, beside `mean_curve_rmse`, with `n_curves` and the `scheme`
-    outliers_ : DataFrame of the bad readings that were treated as gaps: `variable`, `id`, `time`, `value`, `reason`
-    response_range_ : (low, high)
     """
 
     takes_surfaces = scales_sites = True

@@ -10,9 +10,8 @@ from curvelearn._typing import Array
 from curvelearn.data.notices import holding_warnings
 from curvelearn.evaluation.out_of_fold import OutOfFold
 from curvelearn.models.base import predict_in_blocks
-from curvelearn.models.ensemble.extrapolation import LinearExtrapolator, TrainingRange
+from curvelearn.models.ensemble.extrapolation import LinearExtrapolator, TrainingRange, range_borne_out
 from curvelearn.models.ensemble.smoothing import Smoothed, choose_smoother
-from curvelearn.models.ensemble.transforms import fit_transformed
 from curvelearn.models.ensemble.weights import Blend, blend_weights, worth_finishing
 from curvelearn.models.protocols import Member, Predictor, Trained
 from curvelearn.preprocessing.encoders import Features, InputEncoder
@@ -27,14 +26,12 @@ TIME_STRETCHES = 15
 class Entry(NamedTuple):
     """A model that may join the blend.
 
-    transform : "sqrt" or "log", to learn the response on that scale
     raced : it is an average over folds, so it can be judged on a few before the rest are trained
     most_rows : it trains on no more rows than this
     """
 
     name: str
     model: Member
-    transform: str | None = None
     raced: bool = False
     most_rows: int | None = None
 
@@ -97,11 +94,7 @@ class Stack:
         return trained, np.concatenate([predictions, later])
 
     def _train(self, entry: Entry, which: slice) -> tuple[Trained, Array]:
-        folds = self.folds[which].subsampled(entry.most_rows)
-        if entry.transform:
-            trained = fit_transformed(entry.model, folds, entry.transform)
-        else:
-            trained = entry.model.fit_folds(folds)
+        trained = entry.model.fit_folds(self.folds[which].subsampled(entry.most_rows))
         return trained, self.predictions(list(map(LinearExtrapolator, trained.by_fold, self.ranges[which])), which)
 
     def predictions(self, by_fold: list[Predictor], which: slice = slice(None)) -> Array:
@@ -159,8 +152,8 @@ class FittedBlend:
         """Weigh the members of a stack, extrapolate them in straight lines, and smooth their blend."""
         progress.report("Fitting the blend", len(stack.members), len(stack.members))
         folds, weights, fold_weights = stack.folds, stack.weights(), stack.fold_weights()
-        training_range = TrainingRange.of_folds(folds, stack.ranges)
         blends = [LinearExtrapolator(stack.blend(own, k), stack.ranges[k]) for k, own in enumerate(fold_weights)]
+        training_range = range_borne_out(folds, blends)
         rough = stack.blended(np.array(fold_weights)[stack.mean_curve.folds])
         smoother = choose_smoother(rough) if smooths else None
         predictor = Smoothed.of(LinearExtrapolator(stack.blend(weights), training_range), smoother, stack.data)

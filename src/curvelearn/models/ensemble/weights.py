@@ -9,7 +9,6 @@ from curvelearn.models.protocols import Predictor
 from curvelearn.preprocessing.encoders import Features
 
 RESAMPLES = 40
-PRIOR_CURVES = 3.0  # the pull towards equal weights, as a number of curves
 LEAST_WEIGHT = 0.02  # a member below this is not worth its time when predicting
 
 
@@ -39,10 +38,7 @@ def blend_weights(by_row: Array, groups: Array, rng: np.random.Generator) -> Arr
     total = np.zeros(size)
     for gram in np.tensordot(rng.dirichlet(np.ones(n), RESAMPLES)[:, codes], by_row, 1):
         gram /= gram.diagonal().min() or 1.0
-        # The typical disagreement of two members sets the scale on which their weights are pulled together.
-        apart = gram.diagonal() + gram.diagonal()[:, None] - 2 * gram
-        pull = PRIOR_CURVES / n * min(1.0, np.median(apart[np.triu_indices(size, 1)]))
-        root = np.linalg.cholesky(gram + np.diag(abs(pull) + 1e-10 * gram.diagonal() + 1e-12)).T
+        root = np.linalg.cholesky(gram + np.diag(1e-10 * gram.diagonal() + 1e-12)).T
         weights = nnls(np.vstack([root, np.ones(size)]), np.append(np.zeros(size), 1.0))[0]
         total += weights / weights.sum()
     total[total < LEAST_WEIGHT * RESAMPLES] = 0

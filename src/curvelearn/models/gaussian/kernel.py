@@ -12,7 +12,7 @@ from curvelearn.data.rows import subsample
 from curvelearn.functional.fpca import FPCA
 from curvelearn.models.base import CurveModel, estimator
 from curvelearn.models.gaussian.covariance import Covariance
-from curvelearn.models.gaussian.learning import learn_covariance, left_out_share, sharpened
+from curvelearn.models.gaussian.learning import learn_covariance, left_out_share, shorter_length_scales
 from curvelearn.models.gaussian.spectrum import ExactSpectrum, KernelRows, LowRankSpectrum
 from curvelearn.models.protocols import Trained
 from curvelearn.preprocessing.asinh import AsinhTransform
@@ -36,12 +36,12 @@ def _scores(features: Features) -> dict[str, Array]:
     return {name: scores[:, :most] for name, scores in features.scores.items()}
 
 
-def _table(features: Features, tempering: AsinhTransform) -> Array:
-    return np.concatenate([*_scores(features).values(), tempering(features.scalars)], axis=1, dtype=float)
+def _table(features: Features, asinh: AsinhTransform) -> Array:
+    return np.concatenate([*_scores(features).values(), asinh(features.scalars)], axis=1, dtype=float)
 
 
-def _rows(data: Dataset, tempering: AsinhTransform) -> KernelRows:
-    return KernelRows(_table(data.features, tempering), data.weights, data.groups)
+def _rows(data: Dataset, asinh: AsinhTransform) -> KernelRows:
+    return KernelRows(_table(data.features, asinh), data.weights, data.groups)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,12 +76,7 @@ class KernelRegressor(CurveModel):
         The covariance is learnt on at most this many rows.
     evaluations : int
         About how many times the likelihood is evaluated while learning.
-    outliers : "auto" or "keep"
-        "auto" treats bad readings as gaps, and lists those of training in `outliers_`.
-    time_ordered : bool
-        Rows are in time order.
-    random_state : int, optional
-        Picks the rows for the two limits above.
+    outliers, time_ordered, random_state : as for every `CurveModel`. The seed picks the rows for the two limits above.
 
     Attributes
     ----------
@@ -101,25 +96,25 @@ class KernelRegressor(CurveModel):
         check_count("evaluations", self.evaluations, 1, 10_000)
 
     def _fit(self, data: Dataset) -> KernelPredictor:
-        tempering = AsinhTransform.fit(data.features.scalars)
-        return self._solve(data, tempering, self._covariance(data, tempering))
+        asinh = AsinhTransform.fit(data.features.scalars)
+        return self._solve(data, asinh, self._covariance(data, asinh))
 
     def _fit_splits(self, data: Dataset, folds: list[Split]) -> Trained:
         if len(data) < RELEARN_BELOW:
             return super()._fit_splits(data, folds)
-        tempering = AsinhTransform.fit(data.features.scalars)
-        solve = partial(self._solve, tempering=tempering, covariance=self._covariance(data, tempering))
+        asinh = AsinhTransform.fit(data.features.scalars)
+        solve = partial(self._solve, asinh=asinh, covariance=self._covariance(data, asinh))
         if len(folds) == 1 and len(folds[0].train) >= NEARLY_ALL * len(data) and data.is_exchangeable:
             predictor = solve(data[folds[0].train])
             return Trained(predictor, [predictor])
         whole, *by_fold = thread_map(solve, [data, *(data[fold.train] for fold in folds)])
         return Trained(whole, list(by_fold))
 
-    def _covariance(self, data: Dataset, tempering: AsinhTransform) -> Covariance:
+    def _covariance(self, data: Dataset, asinh: AsinhTransform) -> Covariance:
         def problem(most: int) -> tuple[KernelRows, Array]:
             part = subsample(data, most, data.rng(3))
             *_, outputs = part.response_components(LEARNING_OUTPUTS)
-            return _rows(part, tempering), outputs
+            return _rows(part, asinh), outputs
 
         widths = {name: scores.shape[1] for name, scores in _scores(data.features).items()}
         widths |= {name: code.width for name, code in data.encoder.scalars.items()}
@@ -127,14 +122,14 @@ class KernelRegressor(CurveModel):
         rows, outputs = problem(self.learning_rows)
         covariance = learn_covariance(rows, outputs, owners, self.evaluations)
         if left_out_share(covariance, rows, outputs) < NEARLY_NOISE_FREE:
-            covariance = sharpened(covariance, *problem(3 * self.learning_rows))
+            covariance = shorter_length_scales(covariance, *problem(3 * self.learning_rows))
         moves = np.bincount(owners, rows.features.var(axis=0) * covariance.relevance**2, len(widths))
         self.relevance_ = dict(zip(widths, np.sqrt(moves).tolist(), strict=True))
         return covariance
 
-    def _solve(self, data: Dataset, tempering: AsinhTransform, covariance: Covariance) -> KernelPredictor:
+    def _solve(self, data: Dataset, asinh: AsinhTransform, covariance: Covariance) -> KernelPredictor:
         data = subsample(data, MAX_ROWS, data.rng(3))
-        rows = _rows(data, tempering)
+        rows = _rows(data, asinh)
         spectrum: ExactSpectrum | LowRankSpectrum
         if len(data) <= self.max_centres:
             spectrum = ExactSpectrum.of(covariance, rows)
@@ -151,4 +146,4 @@ class KernelRegressor(CurveModel):
                 residuals = residuals or FPCA.fit(gappy, support=support)
                 outputs = (predicted + residuals.complete(gappy) - mean) @ components.T
                 coefficients = spectrum.solve_at(outputs, ridges)
-        return KernelPredictor(tempering, covariance, spectrum.centres, coefficients, components, mean)
+        return KernelPredictor(asinh, covariance, spectrum.centres, coefficients, components, mean)

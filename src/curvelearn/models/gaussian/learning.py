@@ -39,7 +39,7 @@ class Objective:
         self.importance = (variances / variances.max(initial=0)) ** 0.75
 
     def _stretched(self, parameters: Array) -> tuple[Array, Array]:
-        """Heavy tails for single inputs and features: most stay as they are, and a few may matter far more or less."""
+        """The sinh of the single inputs' and features' parameters, for a heavy-tailed prior; and its derivative."""
         normal = np.clip(parameters[:-4], -8, 8)
         return np.where(self.heavy, np.sinh(normal), normal), np.where(self.heavy, np.cosh(normal), 1)
 
@@ -94,7 +94,7 @@ def left_out_share(covariance: Covariance, rows: KernelRows, outputs: Array) -> 
     return float((np.vdot(errors, errors) + 1e-300) / (np.vdot(outputs, outputs) + 1e-300))
 
 
-def sharpened(covariance: Covariance, rows: KernelRows, outputs: Array) -> Covariance:
+def shorter_length_scales(covariance: Covariance, rows: KernelRows, outputs: Array) -> Covariance:
     """The covariance with shorter length scales, for as long as that lowers the leave-one-out error.
 
     Where there is almost no noise, the likelihood serves the many easy rows and the error comes from the few hard ones.
