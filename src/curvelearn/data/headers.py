@@ -9,8 +9,14 @@ import pandas as pd
 from curvelearn._typing import Array
 from curvelearn.data.checks import as_times, index_ids, listing
 from curvelearn.io.parsing.cells import BadCell
-from curvelearn.io.parsing.header_times import MIN_NUMBERED, header_grid, is_moment, numbered_headers, timed_headers
-from curvelearn.io.parsing.months import month_headers
+from curvelearn.io.parsing.header_times import (
+    MIN_NUMBERED,
+    header_grid,
+    is_moment,
+    month_headers,
+    numbered_headers,
+    timed_headers,
+)
 
 
 class Times(NamedTuple):

@@ -1,4 +1,4 @@
-"""Tell wide, long and scalar tables apart, and list the variables of each."""
+"""Tell logs and wide, long and scalar tables apart, and list the variables of each."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -9,17 +9,47 @@ import pyarrow.compute as pc
 
 from curvelearn.data.checks import listing
 from curvelearn.data.curves import Curves
+from curvelearn.io.formats import Files, open_files
+from curvelearn.io.logs import Log
 from curvelearn.io.parsing import cells, stamps
-from curvelearn.io.parsing.header_times import MIN_NUMBERED, header_grid, numbered_headers, timed_headers
-from curvelearn.io.parsing.months import month_headers
+from curvelearn.io.parsing.header_times import MIN_NUMBERED, header_grid, month_headers, numbered_headers, timed_headers
+from curvelearn.io.recipe import Recipe
 from curvelearn.io.rows import TableRows
-from curvelearn.io.settings import find
+from curvelearn.io.settings import FileSettings, find
 from curvelearn.io.table import Table
 from curvelearn.io.variables import ColumnVariable, Variable, WideVariable
 
 
-def table_variables(tables: Sequence[Table], curves: Collection[str], scalars: Collection[str]) -> list[Variable]:
-    """The variables of some tables. `curves` and `scalars` are the names that are known to be such."""
+def open_variables(
+    files: Files, settings: FileSettings, recipe: Recipe | None = None
+) -> tuple[dict[str, list[Variable]], Log | None]:
+    """The variables of the files by name, none of them read yet, and the log if the files are one."""
+    opened = open_files(files, settings)
+    tables = [part for part in opened if isinstance(part, Table)]
+    arrays = [part for part in opened if isinstance(part, Variable)]
+    if settings.period and arrays:
+        raise ValueError(f"{arrays[0].source} has no time stamps, so --period cannot cut it.")
+    log = Log(tables, settings, recipe.calendar if recipe else None) if settings.period else None
+    found: dict[str, list[Variable]] = {}
+    for variable in log.variables() if log else _table_variables(tables, settings, recipe) + arrays:
+        found.setdefault(variable.name, []).append(variable)
+    return found, log
+
+
+def _table_variables(tables: Sequence[Table], settings: FileSettings, recipe: Recipe | None) -> list[Variable]:
+    """The variables of tables that are not a log. The recipe, or else the settings, show which may be curves."""
+    if recipe:
+        roles = recipe.inputs | recipe.responses
+        curves = [name for name in roles if roles[name].is_function]
+        scalars = [name for name in roles if name not in curves]
+    else:
+        for option, name in (("--id", settings.id), *(("--time", name) for name in settings.time)):
+            if name and all(table.position(name) is None for table in tables):
+                headers = dict.fromkeys(header for table in tables for header in table.headers)
+                raise ValueError(f"{option} names {name!r}, but the files have the columns {listing(headers, 20)}.")
+        curves = [*settings.response, *settings.inputs]
+        scalars = [*settings.inputs, *settings.categorical, *settings.numeric]
+        scalars += filter(None, [settings.groups, settings.by])
     layouts, alone = [Layout(table, curves, scalars) for table in tables], len(tables) == 1
     id_names: list[str] = []
     # Wide and long files go first, since they show what the id column of a scalar table is called.

@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,13 +24,6 @@ _OCCASION = re.compile(
     r"given|morning|observed|partial"
 )
 _DATE = re.compile(r"(?<!\d)20\d\d([-_]?[01]\d([-_]?[0-3]\d)?)?(?!\d)")
-
-
-def by_name(variables: Iterable[Variable]) -> dict[str, list[Variable]]:
-    found: dict[str, list[Variable]] = {}
-    for variable in variables:
-        found.setdefault(variable.name, []).append(variable)
-    return found
 
 
 def sole(candidates: list[Variable]) -> Variable:
@@ -83,7 +76,7 @@ def common_ids(variables: Sequence[Variable], settings: FileSettings, optional: 
     dropped = np.zeros(len(ids), bool)
     problems, needed = [], {id(variable.ids) for variable in variables}  # a table's variables share their ids
     for variable in {id(variable.ids): variable for variable in (*variables[1:], *optional)}.values():
-        rows = positions(ids, variable.ids, settings)
+        rows = _positions(ids, variable.ids, settings)
         if rows is None:
             continue
         if (rows < 0).all():
@@ -117,7 +110,18 @@ def _refuse_transposed(first: Variable, second: Variable) -> None:
             )
 
 
-def positions(wanted: Array, ids: Array, settings: FileSettings) -> Array | None:
+def read_columns(
+    variables: Mapping[str, Variable], roles: Mapping[str, Role], ids: Array, settings: FileSettings
+) -> dict[str, Column]:
+    """The model's columns for some variables, with a row for each id."""
+    columns: dict[str, Column] = {}
+    for name, role in roles.items():
+        rows = _positions(ids, variables[name].ids, settings)
+        columns |= {key: _aligned(part, rows, ids) for key, part in variables[name].read(name, role).items()}
+    return columns
+
+
+def _positions(wanted: Array, ids: Array, settings: FileSettings) -> Array | None:
     """Where each wanted id is among `ids`, or -1; None if they are the same. Dates match however they are spelt."""
     if wanted is ids or np.array_equal(wanted, ids):
         return None
@@ -138,7 +142,7 @@ def as_dates(ids: Array, settings: FileSettings) -> Array | None:
         return None
 
 
-def aligned(column: Column, rows: Array | None, ids: Array) -> Column:
+def _aligned(column: Column, rows: Array | None, ids: Array) -> Column:
     """The column's `rows`, under `ids`. Row -1 is a missing value, or a curve with no observation."""
     if isinstance(column, np.ndarray):
         return column if rows is None else np.append(column, [None if column.dtype == object else np.nan])[rows]

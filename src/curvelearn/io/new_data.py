@@ -10,21 +10,24 @@ import pyarrow as pa
 from curvelearn.data.checks import listing, warn
 from curvelearn.data.curves import Curves, Points
 from curvelearn.data.inputs import Column
-from curvelearn.io import matching, midnight
+from curvelearn.io import matching
 from curvelearn.io.cases import Cases
+from curvelearn.io.formats import Files
 from curvelearn.io.lags import History, lagged
+from curvelearn.io.layouts import open_variables
 from curvelearn.io.logs import Log
+from curvelearn.io.matching import read_columns
 from curvelearn.io.parsing import stamps
 from curvelearn.io.parsing.cells import BadCell
 from curvelearn.io.recipe import Recipe
+from curvelearn.io.rows import unwrap_hours
 from curvelearn.io.settings import FileSettings
-from curvelearn.io.sources import open_variables, read_columns
 from curvelearn.io.variables import ColumnVariable, Role, Variable
 
 UNNAMED_RESPONSE = "response"
 
 
-def read_new(recipe: Recipe, files: Any, response: bool = False, until: Any = None) -> Cases:
+def read_new(recipe: Recipe, files: Files, response: bool = False, until: Any = None) -> Cases:
     """The inputs in new files. Variables that the model does not use are never read.
 
     Parameters
@@ -126,7 +129,7 @@ def _up_to(curves: Column, role: Role, until: str, settings: FileSettings) -> Cu
     if limit is None:
         limit = _stamp(until, curves.time_name == stamps.DATE_AXIS, settings).clock[0] / stamps.DAY
     elif ":" in until and role.grid is not None and role.grid[-1] > 24:
-        limit = midnight.within(role.grid, limit)
+        limit = unwrap_hours(role.grid, limit)
     rows, times, values = curves.points
     known = times <= limit + 1e-9
     if curves.irregular:

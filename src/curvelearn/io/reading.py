@@ -13,17 +13,19 @@ from curvelearn.data.curves import Curves
 from curvelearn.data.inputs import Column
 from curvelearn.io import matching
 from curvelearn.io.cases import Cases
+from curvelearn.io.formats import Files
 from curvelearn.io.lags import History, lagged
+from curvelearn.io.layouts import open_variables
 from curvelearn.io.logs import Log
+from curvelearn.io.matching import read_columns
 from curvelearn.io.recipe import Recipe
 from curvelearn.io.roles import as_in_files, assign_roles
 from curvelearn.io.settings import FileSettings
-from curvelearn.io.sources import open_variables, read_columns
 from curvelearn.io.subjects import find_subjects, names_subjects
 from curvelearn.io.variables import ColumnVariable, Role, Variable
 
 
-def read_files(files: Any, response: str | Sequence[str], **options: Any) -> Cases:
+def read_files(files: Files, response: str | Sequence[str], **options: Any) -> Cases:
     """Read wide, long and scalar tables, or a time-stamped log, as `curvelearn fit` does.
 
     Parameters

@@ -11,13 +11,13 @@ import pandas as pd
 from curvelearn._typing import Array
 from curvelearn.data.checks import listing, warn
 from curvelearn.data.curves import Curves, Points
-from curvelearn.io import midnight
 from curvelearn.io.parsing import cells, stamps
 from curvelearn.io.parsing.cells import BadCell
 from curvelearn.io.settings import find
 from curvelearn.io.table import Table
 
 MANY_REPEATS = 20  # fewer may differ in some column by chance
+MIN_BREAK = 8  # hours without a reading that show where the day of unordered rows starts
 
 
 class Placed(NamedTuple):
@@ -75,7 +75,7 @@ class TableRows:
         assert placed.times is not None and self.time is not None
         times = placed.times
         if self._clock_hours is not None:  # on the day on which training had them
-            times = self._clock_hours if grid is None or grid[-1] < 24 else midnight.within(grid, times)
+            times = self._clock_hours if grid is None or grid[-1] < 24 else unwrap_hours(grid, times)
         timed = ~np.isnan(times)
         if (untimed := ~timed & ~np.isnan(values)).any():
             with self.table.blaming(self.time):
@@ -119,7 +119,7 @@ class TableRows:
         if stamps.holds_dates(table.column(self.time)):
             times, time_name = self._dated_times(self.time, owners)
         elif self._clock_hours is not None:
-            times, time_name = midnight.through_midnight(self._clock_hours, owners), table.headers[self.time]
+            times, time_name = _through_midnight(self._clock_hours, owners), table.headers[self.time]
         else:
             times, time_name = table.times(self.time), table.headers[self.time]
         check_repeats(table, owners, times, self.others, "Give each {!r} its own column or its own ids")
@@ -175,3 +175,42 @@ def check_repeats(
 
 def _strictly_sorted(major: Array, minor: Array) -> bool:
     return bool(((major[1:] > major[:-1]) | ((major[1:] == major[:-1]) & (minor[1:] > minor[:-1]))).all())
+
+
+def _through_midnight(hours: Array, owners: Array) -> Array:
+    """The hours of a long table's rows, with 24 added to those that come after their curve's midnight."""
+    rows = pd.DataFrame({"owner": owners, "hour": hours}).dropna()
+    by_curve = rows.groupby("owner")["hour"]
+    steps = by_curve.diff()
+    if rows["hour"].max() >= 24 or not (steps < 0).any():
+        return hours
+    falls = (steps < 0).groupby(rows["owner"])
+    first, last, crosses = by_curve.first(), by_curve.last(), falls.any()
+    # Rows in time order fall once, by a long way, and end before the hour at which they began.
+    in_order = (falls.sum() == 1) & (last <= first) & (steps.groupby(rows["owner"]).min() <= -12)
+    contrary = ~crosses & (first <= last[crosses].median()) & (last >= first[crosses].median())
+    if 4 * ((crosses & ~in_order) | contrary).sum() > in_order.sum():
+        return _after_longest_break(hours)
+    later = hours.copy()
+    later[rows.index] += 24 * ((falls.cumsum() > 0) & rows["owner"].map(in_order)).to_numpy()
+    # A curve that lacks its evening, or whose rows are out of order, follows the others.
+    followers = ~np.isin(owners, in_order.index[in_order])
+    span = np.array([first[in_order].min(), last[in_order].max() + 24])
+    return np.where(followers, unwrap_hours(span, hours), later)
+
+
+def _after_longest_break(hours: Array) -> Array:
+    """Rows in no order: the curves cross midnight if readings go on through it, and pause for long by day."""
+    times = np.unique(hours[~np.isnan(hours)])
+    gaps = np.diff(times)
+    if gaps.max() < max(MIN_BREAK, 3 * (times[0] + 24 - times[-1])):
+        return hours
+    return hours + 24 * (hours <= times[gaps.argmax()])
+
+
+def unwrap_hours(span: Array, hours: Array) -> Array:
+    """Hours moved to the next day where that brings them nearer to a span of one night, such as 22 to 30."""
+    start, end = span
+    if not 24 <= end <= start + 24:
+        return hours
+    return hours + 24 * (hours < (start + end - 24) / 2)

@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import joblib
+from filelock import FileLock, Timeout
 from sklearn.base import clone
 
 from curvelearn import __version__
@@ -23,9 +25,10 @@ from curvelearn.preprocessing.splitters import group_codes
 from curvelearn.runtime import progress
 from curvelearn.runtime.cluster import NoWorkerLeft, WorkerDied
 from curvelearn.runtime.parallel import Finished, run_tasks
-from curvelearn.sites.lock import writing_to
 from curvelearn.sites.rows import for_each_response, split_by_site
 from curvelearn.sites.store import INDEX, SiteEntry, SiteIndex, SiteStore, model_path, read_index, site_key
+
+LOCK = ".lock"
 
 
 @dataclass(frozen=True)
@@ -90,7 +93,7 @@ def fit_by(
     paths = {site: model_path(folder, site, entries[site].fingerprint) for site in sites}
     names = tuple(inputs.columns) if inputs.named else ()
 
-    with writing_to(folder):
+    with _locked(folder):
         others = _other_sites(folder, sites, shared)
         due = [site for site in sites if not _loads(paths[site])]
         results = run_tasks((partial(_fit_site, model, data[sites[site]]) for site in due), n_jobs, scheduler)
@@ -148,6 +151,26 @@ def check_folder(folder: Path) -> None:
         raise ValueError(f"Cannot write {folder}: permission is denied. Choose another folder.")
     if folder.exists() and not (folder / INDEX).exists() and (not folder.is_dir() or any(folder.glob("[!.]*"))):
         raise ValueError(f"{folder} exists and is not a store of site models. Give a new or empty folder.")
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Hold the lock, or refuse if another run has it. The operating system frees the lock of a killed process."""
+    is_new = not folder.exists()
+    folder.mkdir(exist_ok=True)
+    try:
+        held = FileLock(folder / LOCK).acquire(blocking=False)
+    except Timeout:
+        raise ValueError(f"Another run is writing to {folder}. Wait for it to end, or use another folder.") from None
+    with held:
+        try:
+            yield
+        finally:
+            if not (folder / INDEX).exists():  # a run that stored nothing leaves nothing
+                with suppress(OSError):
+                    (folder / LOCK).unlink()
+                    if is_new:
+                        folder.rmdir()
 
 
 def _other_sites(folder: Path, sites: Mapping[str, Any], settings: str) -> dict[str, SiteEntry]:

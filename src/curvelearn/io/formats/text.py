@@ -2,17 +2,18 @@
 
 import csv
 import io
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from itertools import islice, zip_longest
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from curvelearn.io.formats.header import first_rows, header_row, table_body
-from curvelearn.io.formats.quotes import check_columns, checked_records
-from curvelearn.io.parsing.cells import Cells
+from curvelearn.io.parsing.cells import MISSING_WORDS, Cells
 from curvelearn.io.settings import FileSettings
 from curvelearn.io.table import Table, check_size
 
@@ -21,6 +22,7 @@ DELIMITERS = ",;\t|"
 # The few letters in a table of numbers cannot tell code pages apart, so any but the commonest must be named.
 ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _DIALECT_SAMPLE = 8_000  # characters
+_LINE_BREAK = re.compile(r"[\r\n]+")
 
 
 def text_table(path: Path, name: str, settings: FileSettings) -> Table:
@@ -40,11 +42,11 @@ def text_table(path: Path, name: str, settings: FileSettings) -> Table:
         return io.TextIOWrapper(io.BytesIO(raw), encoding, newline="")
 
     def records() -> Iterator[list[str]]:
-        return checked_records(source, lines(), delimiter)
+        return _records(source, lines(), delimiter)
 
     try:
         sample = "".join(line[: _DIALECT_SAMPLE // 4].rstrip("\r\n") + "\n" for line in islice(lines(), 40))
-        delimiter = _delimiter(sample[:_DIALECT_SAMPLE])
+        delimiter = _delimiter(source, sample[:_DIALECT_SAMPLE])
         head = first_rows(records())
         if (top := header_row(head)) is None:
             raise ValueError(f"{path} is empty.")
@@ -54,12 +56,10 @@ def text_table(path: Path, name: str, settings: FileSettings) -> Table:
         plain = f'{delimiter} "' not in sample and not any("\n" in "".join(row) for row in head[:skip])
         columns = _even_columns(raw, encoding, delimiter, skip, len(headers)) if plain else None
         if columns and b'"' in raw and _count_lines(raw) > skip + len(columns[0]):
-            check_columns(source, columns, skip + 1, delimiter)
+            _check_quotes(source, columns, skip + 1, delimiter)
         columns = columns or _uneven_columns(source, islice(records(), skip, None), skip + 1, len(headers))
     except (UnicodeError, LookupError) as error:
         raise ValueError(f"{path} cannot be read as {encoding} ({error}). Give another --encoding.") from None
-    except csv.Error as error:
-        raise ValueError(f"{path} is not a well-formed table ({error}). Look for a quote left open.") from None
     check_size(source, len(columns[0]), len(columns))
     body = table_body(source, headers, columns, skip + 1 + np.arange(len(columns[0])))
     return Table.holding(source, name, *body, settings, likely_mark=None if delimiter == ";" else ".")
@@ -69,7 +69,7 @@ def _count_lines(raw: bytes) -> int:
     return raw.count(b"\n" if b"\n" in raw else b"\r") + (not raw.endswith((b"\n", b"\r")))
 
 
-def _delimiter(sample: str) -> str:
+def _delimiter(source: str, sample: str) -> str:
     candidates = [delimiter for delimiter in DELIMITERS if delimiter in sample]
     if len(candidates) < 2:
         return "".join(candidates) or ","
@@ -78,7 +78,7 @@ def _delimiter(sample: str) -> str:
     try:
         dialect = clevercsv.Sniffer().sniff(sample.replace("\0", ""), delimiters=candidates)
     except clevercsv.Error as error:
-        raise csv.Error(error) from None
+        raise ValueError(f"{source} is not a well-formed table ({error}). Look for a quote left open.") from None
     return getattr(dialect, "delimiter", "") or ","
 
 
@@ -102,14 +102,14 @@ def _even_columns(raw: bytes, encoding: str, delimiter: str, skip: int, width: i
 
 
 def _arrow_copy(raw: bytes) -> pa.Buffer:
-    """A thread of Arrow's that lets go of Python's bytes during exit aborts the process. A short run ends that soon."""
+    """The bytes in Arrow's own memory. If its threads are still freeing Python's bytes at exit, the process aborts."""
     stream = pa.BufferOutputStream()
     stream.write(raw)
     return stream.getvalue()
 
 
 def _uneven_columns(source: str, records: Iterator[list[str]], first_row: int, width: int) -> list[Cells]:
-    """Some programs leave out the empty cells at the end of a row, but one short row alone is damage."""
+    """The columns of rows of any length. Some programs drop empty cells at the end, but a lone short row is damage."""
     blocks, short = [], []
     while block := list(islice(records, 1 + 1_000_000 // width)):
         for position, record in enumerate(block):
@@ -127,3 +127,58 @@ def _uneven_columns(source: str, records: Iterator[list[str]], first_row: int, w
             "remove the row, and put quotes around any cell that holds the separator."
         )
     return [pa.chunked_array([block[j] for block in blocks], pa.string()) for j in range(width)]
+
+
+def _records(source: str, lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
+    """The cells of each row. A cell may have several lines, unless they are rows that a stray quote swallowed."""
+    reader, row, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 0, 0
+    try:
+        for row, record in enumerate(reader, 1):
+            if reader.line_num > line + 1:
+                _check_record(source, row, record, delimiter)
+            line = reader.line_num
+            yield record
+    except csv.Error as error:
+        raise ValueError(f"{source}, row {row + 1} is not well formed ({error}). Look for a quote left open.") from None
+
+
+def _check_quotes(source: str, columns: list[Cells], first_row: int, delimiter: str) -> None:
+    """Look for stray quotes in rows that Arrow parsed. A swallowed row leaves separators and a line break in a cell."""
+    for column in columns:
+        crowded = pc.fill_null(pc.greater_equal(pc.count_substring(column, delimiter), len(columns) - 1), False)
+        positions = np.flatnonzero(crowded)
+        positions = positions[np.asarray(pc.match_substring_regex(column.take(positions), _LINE_BREAK.pattern))]
+        if len(positions):
+            records = zip(*(pc.fill_null(part.take(positions), "").to_pylist() for part in columns), strict=True)
+            for position, record in zip(positions, records, strict=True):
+                _check_record(source, first_row + position, list(record), delimiter)
+
+
+def _check_record(source: str, row: int, record: list[str], delimiter: str) -> None:
+    """Refuse a record whose lines, with the quotes taken away, read as rows of their own."""
+    opened = next((j for j, cell in enumerate(record) if _LINE_BREAK.search(cell)), 0)
+    first, *later = (line.split(delimiter) for line in _LINE_BREAK.split(delimiter.join(record)))
+    later = [line for line in later if "".join(line).strip()]
+    even = all(len(line) == len(first) for line in later)
+    # Numbers, stamps and ids keep their form from row to row, and prose does not.
+    forms = {j: _form(cell) for j, cell in enumerate(first) if j != opened and re.search(r"\d", cell)}
+
+    def is_row(line: list[str]) -> bool:
+        filled = [j for j in forms if j < len(line) and line[j].strip() not in ("", *MISSING_WORDS)]
+        votes = [_form(line[j]) == forms[j] for j in filled]
+        if not votes:
+            return even
+        return len(line) >= max(2, min(len(first), len(record)) - 1) and 2 * sum(votes) > len(votes)
+
+    # A first line that is short of cells goes on in the next, unless several rows follow.
+    if len(first) > 1 and sum(map(is_row, later)) >= (1 if len(first) >= len(record) else 2):
+        raise ValueError(
+            f'{source}, row {row}, column {opened + 1} opens a quote (") that is not closed on its line, and hides '
+            f"the {len(later):,} line{'s' * (len(later) > 1)} after it. Remove or close the quote. If the cell does "
+            "have several lines, join them into one."
+        )
+
+
+def _form(cell: str) -> str:
+    """A cell with 9 for each number and a for each word."""
+    return re.sub(r"[^9]+", "a", re.sub(r"[-+.,:/ ]*\d(e?[-+.,:/ \d])*", "9", cell.strip(' "')))

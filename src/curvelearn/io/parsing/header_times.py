@@ -1,4 +1,4 @@
-"""Headers that are times: numbers with at most one unit, times of day, durations, dates, or a name with a number."""
+"""Headers that are times: numbers with a unit, times of day, durations, dates, months, or a name with a number."""
 
 import re
 from collections import Counter, defaultdict
@@ -11,7 +11,6 @@ import pyarrow as pa
 from curvelearn._typing import Array
 from curvelearn.io.parsing import cells, stamps
 from curvelearn.io.parsing.cells import BadCell
-from curvelearn.io.parsing.months import month_grid
 
 MIN_NUMBERED = 3  # fewer numbered headers, such as pm10 and pm25, are scalars
 _NUMBER = r"(?:\d+(?:[.,]\d*)?|\.\d+)(?:e[-+]?\d+)?"
@@ -19,6 +18,10 @@ _TIME = re.compile(rf"([-+]?{_NUMBER})( ?(?:[^\W\d_]{{1,7}}|%|cm-1))?", re.IGNOR
 _NUMBERED = re.compile(rf"(.*?\D)((?<=[_ =])-{_NUMBER}|\d\d?:\d\d|\d+(?:[.,]\d+)?)")
 _DATE = re.compile(r"\d{1,4}[-/. ]\w{1,9}[-/. ]\d{1,4}([T ]\d.*)?|\d{4}-\d\d")
 _DURATION = re.compile(r"-?\d+ days?,? \+?\d\d?:\d\d:\d\d(\.\d+)?")
+_MONTH_AND_DAY = re.compile(r"(?:(\d\d?)[-/. _]?)?([a-z]{3,9})(?:[-/. _]?(\d\d?))?")
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_INDEX = {name: k for k, month in enumerate(_MONTHS.split()) for name in (month, month[:3], month[:4])}
+_MONTH_DAYS = (31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)  # 29 February keeps its place, as in a log cut by year
 
 
 def is_moment(header: str) -> bool:
@@ -52,7 +55,7 @@ def numbered_headers(headers: Sequence[str], positions: Iterable[int]) -> dict[s
 
 def header_grid(times: list[str], date_order: str | None, mark: str | None) -> tuple[Array, str | None]:
     """The times in some headers as numbers, and the name of their axis unless they are plain numbers."""
-    if within_year := month_grid(times):
+    if within_year := _month_grid(times):
         return within_year
     if all(_DATE.fullmatch(time) for time in times):
         return stamps.as_stamps(pa.array(times), date_order).clock / stamps.DAY, stamps.DATE_AXIS
@@ -77,3 +80,37 @@ def _clock_grid(times: list[str]) -> Array:
     # A pivot sorts text, which puts 9:00 after 17:00. If that could explain the fall, the shorter reading wins.
     only_sorted = times == sorted(times) and np.ptp(hours) <= np.ptp(overnight)
     return overnight if falls.sum() == 1 and hours[-1] <= hours[0] and not only_sorted else hours
+
+
+def _month_and_day(header: str) -> tuple[int, int] | None:
+    """The month from 0, and the day from 1, or 0 for a whole month."""
+    match = _MONTH_AND_DAY.fullmatch(header.lower())
+    if not match or match[2] not in _MONTH_INDEX or (match[1] and match[3]):
+        return None
+    month, day = _MONTH_INDEX[match[2]], int(match[1] or match[3] or 0)
+    return (month, day) if day <= _MONTH_DAYS[month] else None
+
+
+def month_headers(headers: Sequence[str]) -> list[int]:
+    """The positions of headers that name a month (Jan) or a day (jan01, 1-Jan), if they span at most a year."""
+    positions = [j for j, header in enumerate(headers) if _month_and_day(header)]
+    return positions if _month_grid([headers[j] for j in positions]) else []
+
+
+def _month_grid(headers: Sequence[str]) -> tuple[Array, str] | None:
+    """Months from 1, or days from 1 January, and the axis's name. January after December is month 13."""
+    parts = [part for header in headers if (part := _month_and_day(header))]
+    if len(parts) < max(3, len(headers)):
+        return None
+    months, days = np.array(parts).T
+    if not days.any():
+        times, year, name = months + 1, len(_MONTH_DAYS), "month"
+    elif days.all() and not np.diff(months).all():  # with one header a month, Jan-20 more likely names a year
+        times, year, name = np.cumsum((0, *_MONTH_DAYS))[months] + days - 1, sum(_MONTH_DAYS), "day"
+    else:
+        return None
+    running = times + year * np.cumsum(np.diff(times, prepend=-1) <= 0)
+    if np.ptp(running) < year:
+        return running.astype(float), name
+    only_sorted = list(headers) == sorted(set(headers))  # Apr, Aug, Dec, as a pivot leaves them
+    return (times.astype(float), name) if only_sorted else None

@@ -1,4 +1,4 @@
-"""Parquet files, whose columns are read only when asked for."""
+"""Tables whose columns have types: DataFrames, and Parquet files."""
 
 import base64
 from collections.abc import Iterator, Sequence
@@ -14,11 +14,32 @@ from curvelearn.io.settings import FileSettings
 from curvelearn.io.table import Table, check_size
 
 
+def frame_table(frame: pd.DataFrame, name: str | None, settings: FileSettings) -> Table:
+    """A DataFrame, read as its CSV file would be."""
+    if any(frame.index.names) or isinstance(frame.index, pd.DatetimeIndex | pd.PeriodIndex):
+        frame = frame.reset_index()
+    elif frame.index.inferred_type == "string" and not settings.time:  # row names
+        frame = frame.reset_index(names="")
+    source = f"The table {name!r}" if name else "The table"
+    headers, columns = [*map(tidy_header, frame.columns)], [_cells(series) for _, series in frame.items()]
+    categories = {j for j, dtype in enumerate(frame.dtypes) if isinstance(dtype, pd.CategoricalDtype)}
+    name = tidy_header(name or "table")
+    return Table.holding(source, name, headers, columns, range(len(frame)), settings, categories=categories)
+
+
+def _cells(series: pd.Series) -> Cells:
+    try:
+        return decoded(pa.array(series, from_pandas=True))
+    except (pa.ArrowException, OverflowError):  # cells of mixed types, or ids too long for an integer
+        return pa.array([None if pd.isna(cell) else str(cell) for cell in series], pa.string())
+
+
 def parquet_table(path: Path, name: str, settings: FileSettings) -> Table:
+    """A Parquet file, whose columns are read only when asked for."""
     import pyarrow.parquet
 
     pa.array(pd.PeriodIndex([], freq="D"))  # registers the period type, which Arrow otherwise reads as integers
-    with _blaming(path):
+    with _reporting_damage(path):
         file = pyarrow.parquet.ParquetFile(path)
         # Arrow gives categories of numbers back as plain numbers, so only the schema that was written shows them.
         written = (file.metadata.metadata or {}).get(b"ARROW:schema")
@@ -39,7 +60,7 @@ def parquet_table(path: Path, name: str, settings: FileSettings) -> Table:
 
     def load(positions: Sequence[int]) -> list[Cells]:
         wanted = [names[j] for j in positions]
-        with _blaming(path):
+        with _reporting_damage(path):
             table = file.read([column for column in wanted if column not in ranges], use_threads=False)
         return [pa.array(ranges[column]) if column in ranges else decoded(table[column]) for column in wanted]
 
@@ -50,7 +71,7 @@ def parquet_table(path: Path, name: str, settings: FileSettings) -> Table:
 
 
 @contextmanager
-def _blaming(path: Path) -> Iterator[None]:
+def _reporting_damage(path: Path) -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, OSError) as error:
