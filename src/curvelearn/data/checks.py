@@ -1,6 +1,6 @@
 """Turn what a user passes into arrays of known form, or say plainly why that is not possible."""
 
-import sys
+import inspect
 import warnings
 from collections.abc import Iterable
 from itertools import takewhile
@@ -16,7 +16,7 @@ from curvelearn.data.rows import row_blocks
 from curvelearn.data.tables import as_pandas
 
 
-def listing(items: Iterable[Any], most: int = 5) -> str:
+def listing(items: Iterable[object], most: int = 5) -> str:
     """The first few items, for a message."""
     texts = [repr(item.item() if isinstance(item, np.generic) else item) for item in items]
     return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
@@ -26,12 +26,12 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the user's own line, however deep in the package the cause was found."""
     if hold(message, category):
         return
-    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe()))
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(inspect.currentframe()))
     depth = sum(1 for _ in takewhile(lambda module: module.startswith("curvelearn."), modules))
     warnings.warn(message, category, stacklevel=depth + 1)
 
 
-def as_numbers(values: Any, what: str) -> Array:
+def as_numbers(values: object, what: str) -> Array:
     """`values` as floats, NaN where missing. Float arrays are not copied, so a memory map stays one."""
     if hasattr(values, "toarray"):
         raise ValueError(f"{what} is a sparse matrix. Pass a dense array, from .toarray().")
@@ -55,7 +55,7 @@ def as_numbers(values: Any, what: str) -> Array:
         array = numbers.reshape(array.shape)
     elif array.dtype not in (np.float32, np.float64):
         array = array.astype(float)
-    if np.ma.is_masked(values):
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         array = np.where(np.ma.getmaskarray(values), np.nan, array)
     _refuse_infinite(np.atleast_1d(array), values, what)
     return array
@@ -77,7 +77,7 @@ def _cell(source: Any, shape: tuple[int, ...], flat_index: int) -> str:
     return f"row {row}" + (f", column {', '.join(column)}" if column else "")
 
 
-def as_times(times: Any, what: str) -> Array:
+def as_times(times: object, what: str) -> Array:
     """A one-dimensional array of finite times."""
     array = np.atleast_1d(as_numbers(times, what)).astype(float)
     if array.ndim != 1 or not len(array):
@@ -87,7 +87,7 @@ def as_times(times: Any, what: str) -> Array:
     return array
 
 
-def as_domain(domain: Any, times: Array) -> tuple[float, float]:
+def as_domain(domain: tuple[float, float] | None, times: Array) -> tuple[float, float]:
     """The interval that curves live on: as given, or else the range of their times."""
     first, last = (float(times.min()), float(times.max())) if len(times) else (np.inf, -np.inf)
     if domain is None:
@@ -95,7 +95,7 @@ def as_domain(domain: Any, times: Array) -> tuple[float, float]:
     ends = as_times(domain, "domain")
     if len(ends) != 2 or ends[0] > ends[1]:
         raise ValueError(f"domain must be (start, end) with start before end, not {domain!r}.")
-    rounding = 1e-6 * (ends[1] - ends[0])  # as of a grid in single precision
+    rounding = 1e-6 * (ends[1] - ends[0])  # a grid in single precision may overshoot this far
     if first < ends[0] - rounding or last > ends[1] + rounding:
         raise ValueError(
             f"The times run from {first:g} to {last:g}, outside the domain ({ends[0]:g}, {ends[1]:g}). "
@@ -104,7 +104,7 @@ def as_domain(domain: Any, times: Array) -> tuple[float, float]:
     return min(first, float(ends[0])), max(last, float(ends[1]))
 
 
-def as_ids(ids: Any, n_rows: int) -> Array | None:
+def as_ids(ids: object, n_rows: int) -> Array | None:
     """One id for each row, or None."""
     if ids is None:
         return None
@@ -123,30 +123,30 @@ def id_texts(ids: Array) -> Array:
 
 def index_ids(index: pd.Index) -> Array | None:
     """The labels of a pandas index, unless it is only the default numbering 0, 1, 2, ..."""
-    is_default = isinstance(index, pd.RangeIndex) and index.name is None and index.start == 0
-    return None if is_default and index.step == 1 else index.to_numpy()
+    is_default = isinstance(index, pd.RangeIndex) and index.name is None and (index.start, index.step) == (0, 1)
+    return None if is_default else index.to_numpy()
 
 
-def check_choice(name: str, value: Any, choices: Iterable[Any]) -> None:
+def check_choice(name: str, value: object, choices: Iterable[object]) -> None:
     """Refuse a setting that is not one of its choices."""
     choices = list(choices)
     if not (value is None or np.isscalar(value)) or value not in choices:
         raise ValueError(f"{name} must be one of {listing(choices, 30)}, not {value!r}.")
 
 
-def check_count(name: str, value: Any, least: int = 1, most: int = 10**9) -> int:
+def check_count(name: str, value: object, least: int = 1, most: int = 10**9) -> int:
     """Refuse a setting that is not a whole number within its limits."""
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not least <= value <= most:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not least <= int(value) <= most:
         raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
     return int(value)
 
 
-def check_number(name: str, value: Any, low: float = 0.0, high: float = np.inf, strict: bool = False) -> float:
+def check_number(name: str, value: object, low: float = 0.0, high: float = np.inf, strict: bool = False) -> float:
     """Refuse a setting that is not a finite number from `low` to `high` (between them if `strict`)."""
-    is_number = isinstance(value, int | float | np.integer | np.floating) and np.isfinite(value)
-    if not is_number or not (low < value < high if strict else low <= value <= high):
+    number = float(value) if isinstance(value, int | float | np.integer | np.floating) else np.nan
+    if not np.isfinite(number) or not (low < number < high if strict else low <= number <= high):
         span = f"{'above' if strict else 'of at least'} {low:g}"
         if np.isfinite(high):
             span += f" and {'below' if strict else 'at most'} {high:g}"
         raise ValueError(f"{name} must be a number {span}, not {value!r}.")
-    return float(value)
+    return number

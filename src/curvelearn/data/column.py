@@ -67,7 +67,9 @@ class SampleArray(ExtensionArray):
     def isna(self) -> Array:
         return np.zeros(len(self), bool)
 
-    def take(self, indices: Any, *, allow_fill: bool = False, fill_value: Any = None) -> "SampleArray":
+    def take(
+        self, indices: Sequence[int | np.integer] | Array, *, allow_fill: bool = False, fill_value: object = None
+    ) -> "SampleArray":
         rows = np.asarray(indices, dtype=int)
         if allow_fill and (rows < 0).any():
             raise ValueError(
@@ -83,6 +85,6 @@ class SampleArray(ExtensionArray):
         return lambda row: f"<{len(row.to_long())} points>"
 
 
-def unwrapped(value: Any) -> Any:
+def unwrapped(value: object) -> Any:
     """The curves or surfaces in a column of them; anything else as it is."""
     return value.array.sample if isinstance(value, pd.Series) and isinstance(value.array, SampleArray) else value

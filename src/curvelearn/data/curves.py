@@ -1,18 +1,21 @@
 """A sample of curves, on one grid or each at its own times."""
 
-import copy
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import as_domain, as_ids, as_numbers, index_ids, listing
 from curvelearn.data.headers import given_times, header_times
 from curvelearn.data.sample import Sample, joined_ids
-from curvelearn.data.tables import as_pandas, coordinate, is_xarray, rows_first
+from curvelearn.data.tables import as_pandas, coordinates, is_xarray, rows_first
+
+if TYPE_CHECKING:
+    from curvelearn.data.types import ColumnLike, CurvesLike, Table
 
 
 class Points(NamedTuple):
@@ -52,24 +55,25 @@ class Curves(Sample):
 
     def __init__(
         self,
-        values: Any,
-        grid: Any = None,
+        values: "CurvesLike",
+        grid: ArrayLike | None = None,
         *,
-        ids: Any = None,
+        ids: "ColumnLike | None" = None,
         domain: tuple[float, float] | None = None,
         periodic: bool = False,
         name: str | None = None,
         time_name: str | None = None,
     ) -> None:
-        headers = None
-        if is_xarray(values) and values.ndim == 2:
-            values, name = rows_first(values), name or (None if values.name is None else str(values.name))
-            labels, headers = (coordinate(values, dim) for dim in values.dims)
-            ids = labels if ids is None else ids
-        elif isinstance(table := as_pandas(values), pd.DataFrame):
-            values = _indexed_by_id(table)
-            ids, headers = index_ids(values.index) if ids is None else ids, values.columns
-        matrix = as_numbers(values, name or "values")
+        source, headers = as_pandas(values), None
+        own_ids: ArrayLike | None = None
+        if is_xarray(source) and source.ndim == 2:
+            source, name = rows_first(source), name or (None if source.name is None else str(source.name))
+            own_ids, headers = coordinates(source)
+        elif isinstance(source, pd.DataFrame):
+            source = _indexed_by_id(source)
+            own_ids, headers = index_ids(source.index), source.columns
+        ids = own_ids if ids is None else ids
+        matrix = as_numbers(source, name or "values")
         if matrix.ndim != 2 or not matrix.shape[1]:
             raise ValueError(
                 f"Curves needs values of shape (curves, points), but they have shape {matrix.shape}. "
@@ -100,7 +104,7 @@ class Curves(Sample):
     @classmethod
     def from_long(
         cls,
-        frame: Any,
+        frame: "Table",
         id: str = "id",
         time: str = "time",
         value: str = "value",
@@ -138,7 +142,7 @@ class Curves(Sample):
         points: Points,
         n_curves: int,
         *,
-        ids: Any = None,
+        ids: "ColumnLike | None" = None,
         domain: tuple[float, float] | None = None,
         periodic: bool = False,
         name: str | None = None,
@@ -152,13 +156,13 @@ class Curves(Sample):
             grid, columns = grid[distinct], (np.cumsum(distinct) - 1)[columns]
         cells, cell_of = np.unique(points.rows.astype(np.int64) * len(grid) + columns, return_inverse=True)
         seen = ~np.isnan(points.values)
-        counts = np.bincount(cell_of[seen], minlength=len(cells))
-        means = np.bincount(cell_of[seen], points.values[seen], len(cells)) / np.where(counts, counts, np.nan)
+        means = group_means(cell_of[seen], points.values[seen], len(cells))
         if len(cells) == n_curves * len(grid) > 0:
             curves._stored, curves.grid = means.reshape(n_curves, -1), grid
         else:
-            rows, columns = np.divmod(cells[counts > 0], max(len(grid), 1))
-            curves._stored = Points(rows, grid[columns], means[counts > 0])
+            observed = ~np.isnan(means)
+            rows, columns = np.divmod(cells[observed], max(len(grid), 1))
+            curves._stored = Points(rows, grid[columns], means[observed])
         curves._describe(n_curves, grid, ids, domain, periodic, name, time_name)
         return curves
 
@@ -201,33 +205,26 @@ class Curves(Sample):
 
     def with_values(self, observed: Array) -> Self:
         """The same curves with a new value at each observed point, given in the order of `points`."""
-        curves = copy.copy(self)
         if isinstance(self._stored, Points):
-            curves._stored = self._stored._replace(values=observed)
-        else:
-            curves._stored = np.full(self.shape, np.nan)
-            curves._stored[~np.isnan(self._stored)] = observed
-        return curves
+            return self._copy_with(_stored=self._stored._replace(values=observed))
+        table = np.full(self.shape, np.nan)
+        table[~np.isnan(self._stored)] = observed
+        return self.with_table(table)
 
     def with_table(self, values: Array) -> Self:
         """Curves on a common grid, with other (n, m) values."""
-        curves = copy.copy(self)
-        curves._stored = values
-        return curves
+        return self._copy_with(_stored=values)
 
     def with_points(self, points: Points) -> Self:
         """Irregular curves, with other points."""
-        curves = copy.copy(self)
-        curves._stored = points
-        vars(curves).pop("grid", None)
+        curves = self._copy_with(_stored=points)
+        vars(curves).pop("grid", None)  # the cached union of the old times
         return curves
 
     def mean_curve(self) -> "Curves":
         """The mean at each time, over the curves that were observed then."""
         _, times, values = self.points
-        columns = np.searchsorted(self.grid, times)
-        counts = np.bincount(columns, minlength=len(self.grid))
-        means = np.bincount(columns, values, len(self.grid)) / np.where(counts, counts, np.nan)
+        means = group_means(np.searchsorted(self.grid, times), values, len(self.grid))
         return Curves(means[None], self.grid, **self._description())
 
     def to_long(self) -> pd.DataFrame:
@@ -243,20 +240,15 @@ class Curves(Sample):
         return {key: getattr(self, key) for key in ("domain", "periodic", "name", "time_name")}
 
     def _take(self, rows: Array | slice) -> Self:
-        curves = copy.copy(self)
-        if isinstance(self._stored, Points):
-            chosen = np.arange(len(self))[rows]
-            starts, ends = np.searchsorted(self._stored.rows, [chosen, chosen + 1])
-            new_rows = np.repeat(np.arange(len(chosen)), ends - starts)
-            kept = np.arange(len(new_rows)) + (ends - np.cumsum(ends - starts))[new_rows]
-            curves._stored = Points(new_rows, self._stored.times[kept], self._stored.values[kept])
-            curves._length = len(chosen)
-            vars(curves).pop("grid", None)
-        else:
-            curves._stored = self._stored[rows]
-            curves._length = len(curves._stored)
-        curves.ids = self._ids_of(rows)
-        return curves
+        if not isinstance(self._stored, Points):
+            table = self._stored[rows]
+            return self._copy_with(_stored=table, _length=len(table))
+        chosen = np.arange(len(self))[rows]
+        starts, ends = np.searchsorted(self._stored.rows, [chosen, chosen + 1])
+        new_rows = np.repeat(np.arange(len(chosen)), ends - starts)
+        kept = np.arange(len(new_rows)) + (ends - np.cumsum(ends - starts))[new_rows]
+        points = Points(new_rows, self._stored.times[kept], self._stored.values[kept])
+        return self._copy_with(_length=len(chosen)).with_points(points)
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
@@ -283,6 +275,12 @@ class Curves(Sample):
             + (", periodic" if self.periodic else "")
             + (f", {gaps:,} missing" if gaps else "")
         )
+
+
+def group_means(groups: Array, values: Array, n_groups: int) -> Array:
+    """The mean of the values in each group, numbered from 0; NaN for a group that has none."""
+    counts = np.bincount(groups, minlength=n_groups)
+    return np.bincount(groups, values, n_groups) / np.where(counts, counts, np.nan)
 
 
 def _indexed_by_id(frame: pd.DataFrame) -> pd.DataFrame:

@@ -1,10 +1,11 @@
 """The times that a table's headers, or an array's coordinates, stand for. They are read as a file's headers are."""
 
 from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import as_times, index_ids, listing
@@ -27,7 +28,7 @@ class Times(NamedTuple):
 
 
 def header_times(headers: pd.Index | None) -> Times | None:
-    """None if the headers are only names or positions."""
+    """The times that headers stand for, or None if they are only names or positions."""
     if headers is None or index_ids(headers) is None or not len(headers):
         return None
     if isinstance(headers, pd.MultiIndex):
@@ -50,7 +51,7 @@ def header_times(headers: pd.Index | None) -> Times | None:
     return _numbered(texts)
 
 
-def given_times(grid: Any) -> Times:
+def given_times(grid: ArrayLike) -> Times:
     """The argument `grid`: numbers, or whatever headers may be."""
     if np.ndim(grid) == 1 and np.asarray(grid).dtype.kind in "mMOU":
         labels = pd.Index(np.asarray(grid))
@@ -71,7 +72,7 @@ def _varying_level(headers: pd.MultiIndex) -> pd.Index:
     return varying[0]
 
 
-def _as_text(header: Any) -> str:
+def _as_text(header: object) -> str:
     if isinstance(header, timedelta | np.timedelta64):
         header = pd.Timedelta(header)
     elif isinstance(header, pd.Period) and not header.freqstr.startswith("Y"):  # a year is a number, as in a file

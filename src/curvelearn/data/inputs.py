@@ -1,6 +1,6 @@
 """Every accepted form of X and y, brought to one: named columns of equal length whose ids agree."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sized
 from dataclasses import dataclass
 from numbers import Number
 from typing import Any, Self, TypeAlias
@@ -14,7 +14,7 @@ from curvelearn.data.column import unwrapped
 from curvelearn.data.curves import Curves
 from curvelearn.data.sample import Sample
 from curvelearn.data.surfaces import Surfaces
-from curvelearn.data.tables import as_pandas, is_xarray, xarray_table
+from curvelearn.data.tables import as_input_table, as_pandas, is_xarray
 
 FunctionalData: TypeAlias = Curves | Surfaces
 Column: TypeAlias = FunctionalData | Array
@@ -44,14 +44,14 @@ class Inputs:
         return type(self)(self.columns | {name: column}, self.ids, self.named)
 
 
-def as_inputs(X: Any, wanted: Mapping[str, Any] | None = None, categorical: Container[str] = ()) -> Inputs:
+def as_inputs(X: object, wanted: Mapping[str, object] | None = None, categorical: Container[str] = ()) -> Inputs:
     """Check X. A column called `id` gives ids and is never an input.
 
     With `wanted`, named columns that it lacks are left unread. Text in a `categorical` column stays text.
     """
     if isinstance(X, Inputs):
         return X
-    raw, ids, named = _raw_columns(xarray_table(as_pandas(X)))
+    raw, ids, named = _raw_columns(as_input_table(X))
     for name in [name for name in raw if name.lower() == "id"]:
         ids = np.asarray(raw.pop(name))
     if len(raw) > MAX_COLUMNS:
@@ -132,7 +132,7 @@ def _as_column(name: str, column: Any, categorical: bool) -> Column:
 
 
 def _is_numeric(series: pd.Series) -> bool:
-    """Numbers with a stray word count as numeric, so that the word is reported instead of becoming a level."""
+    """Whether a column is meant as numbers. A stray word among them is then reported, and does not become a level."""
     if series.dtype.kind in "bfiuc":
         return series.dtype.kind != "b"
     distinct = pd.Series(series.dropna().unique(), dtype=object)
@@ -144,25 +144,26 @@ def _is_numeric(series: pd.Series) -> bool:
     return max(10, 0.8 * len(distinct)) < len(numbers) < len(distinct)  # whole numbers as text may be codes
 
 
-def as_categories(column: Any) -> Array:
+def as_categories(column: pd.Series | Array) -> Array:
     """Labels as text, None where missing; 3 and 3.0 are one label."""
+    values: Any = column
     if isinstance(column, pd.Series) and column.dtype.kind in "iu":
-        column = column.array  # or pandas mutes RuntimeWarning for the whole process while it builds an index
-    codes, levels = pd.factorize(column)
+        values = column.array  # or pandas mutes RuntimeWarning for the whole process while it builds an index
+    codes, levels = pd.factorize(values)
     texts = [str(int(level)) if isinstance(level, float) and level.is_integer() else str(level) for level in levels]
     return np.array([*texts, None], dtype=object)[codes]
 
 
-def as_response(y: Any, what: str = "y") -> FunctionalData:
+def as_response(y: object, what: str = "y") -> FunctionalData:
     """One response as Curves or Surfaces."""
-    y = _gathered(y)
-    if isinstance(y, Curves | Surfaces):
-        return y
+    given = as_pandas(_gathered(y))
+    if isinstance(given, Curves | Surfaces):
+        return given
     if y is None:
         raise ValueError(f"This model requires y to be passed, but the target {what} is None.")
-    if isinstance(table := as_pandas(y), pd.DataFrame):
-        return Curves(table)
-    values = y if is_xarray(y) else as_numbers(y, what)
+    if isinstance(given, pd.DataFrame):
+        return Curves(given)
+    values = given if is_xarray(given) else as_numbers(given, what)
     if values.ndim not in (2, 3):
         raise ValueError(
             f"{what} must hold a curve for each row: Curves, or an array of shape (rows, points). "
@@ -171,7 +172,7 @@ def as_response(y: Any, what: str = "y") -> FunctionalData:
     return Curves(values) if values.ndim == 2 else Surfaces(values)
 
 
-def check_rows_match(columns: Mapping[str, Any]) -> Array | None:
+def check_rows_match(columns: Mapping[str, Sized]) -> Array | None:
     """Refuse columns of different lengths, or curves whose ids disagree. Returns the curves' ids."""
     (first_name, first), *others = columns.items()
     for name, column in others:
@@ -194,7 +195,7 @@ def check_rows_match(columns: Mapping[str, Any]) -> Array | None:
     return labelled[0][1] if labelled else None
 
 
-def check_paired(inputs: Inputs, other: Any, what: str) -> None:
+def check_paired(inputs: Inputs, other: Sized, what: str) -> None:
     """Refuse a response, or any other value given for each row, that does not line up with the inputs."""
     check_rows_match({f"input {name!r}": column for name, column in inputs.columns.items()} | {what: other})
     if inputs.ids is not None and (ids := getattr(other, "ids", None)) is not None:

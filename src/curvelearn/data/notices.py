@@ -1,4 +1,4 @@
-"""Hold back the package's warnings in one thread, to reword, drop or hand on.
+"""Hold back the package's warnings in one thread, so that they can be reworded, dropped or passed on.
 
 `warnings.catch_warnings` cannot do that: it swaps the state of the whole process, and two threads that do so at
 once leave every later warning muted.

@@ -9,7 +9,7 @@ import numpy as np
 from curvelearn._typing import Array
 
 BLOCK_CELLS = 2**21
-CACHED_CELLS = 2**16  # for many passes over the same cells: this few stay in the processor's cache
+CACHED_CELLS = 2**16  # a block this small stays in the processor's cache, for work that makes many passes
 SINGLE_PRECISION_ABOVE = 2**22  # cells
 
 _Rows = TypeVar("_Rows", bound=Any)

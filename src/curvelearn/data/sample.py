@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -30,7 +30,8 @@ class Sample(ABC):
         """The values on the grid, NaN where not observed."""
 
     @abstractmethod
-    def _take(self, rows: Array | slice) -> Self: ...
+    def _take(self, rows: Array | slice) -> Self:
+        """The values of some rows. The caller selects their ids."""
 
     @classmethod
     @abstractmethod
@@ -65,12 +66,10 @@ class Sample(ABC):
             key, *rest = key
             if not all(part is ... or (isinstance(part, slice) and part == slice(None)) for part in rest):
                 raise IndexError("Only rows can be selected. Use np.asarray(...) to pick out points.")
-        if isinstance(key, slice):
-            return self._take(key)
-        rows = np.atleast_1d(key)
-        if rows.ndim != 1 or (len(rows) and rows.dtype.kind not in "iub"):
-            raise IndexError(f"Select rows with integers, a slice or a mask, not {key!r}.")
-        return self._take(rows if len(rows) else rows.astype(int))
+        rows = key if isinstance(key, slice) else _as_rows(key)
+        sample = self._take(rows)
+        sample.ids = None if self.ids is None else self.ids[rows]
+        return sample
 
     def __iter__(self) -> Iterator[Self]:
         return (self[row] for row in range(len(self)))
@@ -86,7 +85,7 @@ class Sample(ABC):
                 return self.concatenate(args[0])
         return function(*_as_arrays(args), **{key: _as_arrays(value) for key, value in kwargs.items()})
 
-    def to_series(self, index: Any = None) -> pd.Series:
+    def to_series(self, index: pd.Index | Array | list[Hashable] | None = None) -> pd.Series:
         """A column for a DataFrame, indexed by `index` or else by the ids."""
         from curvelearn.data.column import SampleArray
 
@@ -94,17 +93,17 @@ class Sample(ABC):
 
     def renamed(self, name: str) -> Self:
         """The same rows under another name."""
-        sample = copy.copy(self)
-        sample.name = name
-        return sample
+        return self._copy_with(name=name)
 
     @property
     def labels(self) -> Array:
         """The ids, or the row numbers where there are none."""
         return np.arange(len(self)) if self.ids is None else self.ids
 
-    def _ids_of(self, rows: Array | slice) -> Array | None:
-        return None if self.ids is None else self.ids[rows]
+    def _copy_with(self, **attributes: object) -> Self:
+        sample = copy.copy(self)
+        vars(sample).update(attributes)
+        return sample
 
 
 def joined_ids(parts: Sequence[Sample]) -> Array | None:
@@ -113,6 +112,13 @@ def joined_ids(parts: Sequence[Sample]) -> Array | None:
     if len(ids) < len(parts):
         return None
     return np.concatenate(ids, dtype=object if len({part.dtype.kind for part in ids}) > 1 else None)
+
+
+def _as_rows(key: Any) -> Array:
+    rows = np.atleast_1d(key)
+    if rows.ndim != 1 or (len(rows) and rows.dtype.kind not in "iub"):
+        raise IndexError(f"Select rows with integers, a slice or a mask, not {key!r}.")
+    return rows if len(rows) else rows.astype(int)
 
 
 def _as_arrays(value: Any) -> Any:

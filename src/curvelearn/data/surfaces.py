@@ -1,17 +1,20 @@
 """A sample of surfaces on one rectangular grid."""
 
-import copy
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import as_ids, as_numbers
 from curvelearn.data.headers import given_times, header_times
 from curvelearn.data.sample import Sample, joined_ids
-from curvelearn.data.tables import coordinate, is_xarray, rows_first
+from curvelearn.data.tables import as_pandas, coordinates, is_xarray, rows_first
+
+if TYPE_CHECKING:
+    from curvelearn.data.types import ColumnLike
 
 
 class Surfaces(Sample):
@@ -33,24 +36,26 @@ class Surfaces(Sample):
 
     def __init__(
         self,
-        values: Any,
-        grid: Any = None,
+        values: ArrayLike,
+        grid: Sequence[ArrayLike] | None = None,
         *,
-        ids: Any = None,
+        ids: "ColumnLike | None" = None,
         name: str | None = None,
         axis_names: tuple[str, str] | None = None,
     ) -> None:
-        coordinates: list[pd.Index | None] = [None, None]
-        if is_xarray(values) and values.ndim == 3:
-            values, name = rows_first(values), name or (None if values.name is None else str(values.name))
-            labels, *coordinates = (coordinate(values, dim) for dim in values.dims)
-            ids, axis_names = labels if ids is None else ids, axis_names or (str(values.dims[1]), str(values.dims[2]))
-        array = as_numbers(values, name or "values")
+        source = as_pandas(values)
+        own_axes: list[pd.Index | None] = [None, None]
+        if is_xarray(source) and source.ndim == 3:
+            source, name = rows_first(source), name or (None if source.name is None else str(source.name))
+            own_ids, *own_axes = coordinates(source)
+            ids = own_ids if ids is None else ids
+            axis_names = axis_names or (str(source.dims[1]), str(source.dims[2]))
+        array = as_numbers(source, name or "values")
         if array.ndim != 3 or 0 in array.shape[1:]:
             raise ValueError(
                 f"Surfaces needs values of shape (surfaces, height, width), but they have shape {array.shape}."
             )
-        found = [header_times(axis) for axis in coordinates] if grid is None else [given_times(axis) for axis in grid]
+        found = [header_times(axis) for axis in own_axes] if grid is None else [given_times(axis) for axis in grid]
         self.default_grid = not any(found)
         axes = [times.grid if times else np.linspace(0, 1, array.shape[1 + k]) for k, times in enumerate(found)]
         sizes = tuple(map(len, axes))
@@ -83,9 +88,7 @@ class Surfaces(Sample):
 
     def with_table(self, values: Array) -> Self:
         """The same surfaces with other (n, h, w) values."""
-        surfaces = copy.copy(self)
-        surfaces._values = values
-        return surfaces
+        return self._copy_with(_values=values)
 
     def to_long(self) -> pd.DataFrame:
         """The observed points as columns `id`, `u`, `v` and `value`."""
@@ -94,9 +97,7 @@ class Surfaces(Sample):
         return pd.DataFrame(columns | {"value": self._values[rows, i, j]})
 
     def _take(self, rows: Array | slice) -> Self:
-        surfaces = copy.copy(self)
-        surfaces._values, surfaces.ids = self._values[rows], self._ids_of(rows)
-        return surfaces
+        return self.with_table(self._values[rows])
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:

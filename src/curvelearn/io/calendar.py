@@ -24,7 +24,7 @@ _ROUND_STEPS = np.array(
 
 @dataclass(frozen=True)
 class Calendar:
-    """Periods are numbered from 1970.
+    """How a log is cut into periods, which are numbered from 1970.
 
     step, phase : stamps are rounded to phase + k step, unless the step is 0
     first, last : the periods that training saw
@@ -75,11 +75,11 @@ class Calendar:
         return (clock - self.phase + self.step // 2) // self.step * self.step + self.phase if self.step else clock
 
     def aligned(self, clock: Array, step: int, hour_ending: bool) -> Array:
-        """A table's stamps at the usual times. With a step of its own, such as a day, a row never leaves its date."""
+        """A table's stamps rounded to the usual times. If the table has another `step`, each row stays on its date."""
         daily = step >= DAY or not step
         if not self.keeps_dates or (not daily and self.step in (step, 0)):
             return self.rounded(clock)
-        slack = wander(clock, step)
+        slack = stamp_tolerance(clock, step)
         ends = hour_ending or (self.hour_ending and not daily)
         midnights = (clock - slack - 1 if ends else clock + slack) // DAY * DAY
         if self.hour_ending and 0 < step < self.step:  # the hour ending 11:00 holds 10:15 to 11:00
@@ -119,7 +119,7 @@ class Calendar:
 
     @property
     def has_seasons(self) -> bool:
-        """In less than a year of data the season cannot be told from the trend."""
+        """Whether training spans a year. In less, the season cannot be told from the trend."""
         first, end = self.starts(np.array([self.first, self.last + 1]))
         return self.period != "year" and end - first >= 360 * DAY
 
@@ -138,13 +138,13 @@ class Calendar:
 
 
 def _usual_phase(clock: Array, step: int) -> tuple[int, float]:
-    """How long after a whole step most stamps come, or 0 if they do not agree; and the share of the commonest."""
+    """The remainder modulo `step` that most stamps have, or else 0; and the share that have the commonest one."""
     phases, counts = np.unique(clock % step, return_counts=True)
     share = counts.max() / len(clock)
     return int(phases[counts.argmax()]) if share > 0.5 else 0, share
 
 
-def wander(clock: Array, step: int) -> int:
+def stamp_tolerance(clock: Array, step: int) -> int:
     """How far a stamp may be from the time that it is meant for: 0 if stamps keep to a time such as :59."""
     step = min(step, DAY)
     return step // 24 if step and not _usual_phase(clock, step)[0] else 0

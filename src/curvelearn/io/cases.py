@@ -1,15 +1,21 @@
 """The rows that were read from files, as a model takes them."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import pandas as pd
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import listing
-from curvelearn.data.inputs import Column
+from curvelearn.data.inputs import Column, FunctionalData
+from curvelearn.io.formats import Files
 from curvelearn.io.logs import Log
 from curvelearn.io.recipe import Recipe
+
+# What `predict` and `predict_band` return: for one response, or for several by name.
+Predictions: TypeAlias = FunctionalData | Mapping[str, FunctionalData]
+BandEdges: TypeAlias = Sequence[FunctionalData] | Mapping[str, Sequence[FunctionalData]]
 
 
 @dataclass(eq=False)
@@ -47,19 +53,21 @@ class Cases:
     def __getitem__(self, rows: Array | slice) -> Self:
         """Some of the rows."""
         X, responses = ({name: part[rows] for name, part in parts.items()} for parts in (self.X, self.responses))
-        groups, log = None if self.groups is None else self.groups[rows], None if self.log is None else self.log[rows]
-        return replace(self, X=X, responses=responses, ids=self.ids[rows], groups=groups, log=log)
+        groups = None if self.groups is None else self.groups[rows]
+        return replace(
+            self, X=X, responses=responses, ids=self.ids[rows], groups=groups, log=self.log and self.log[rows]
+        )
 
     def __repr__(self) -> str:
         return f"Cases: {len(self):,} rows, {listing(self.responses)} from {listing(self.X, 20)}"
 
-    def read(self, files: Any, **options: Any) -> "Cases":
+    def read(self, files: Files, **options: Any) -> "Cases":
         """New files or DataFrames, read the same way for predicting. See `read_new` for the options."""
         from curvelearn.io.new_data import read_new
 
         return read_new(self.recipe, files, **options)
 
-    def to_frame(self, predicted: Any, band: Any = None) -> pd.DataFrame:
+    def to_frame(self, predicted: Predictions, band: BandEdges | None = None) -> pd.DataFrame:
         """Predictions for these rows as columns id, time, prediction; a log's have real time stamps."""
         from curvelearn.io.output import prediction_blocks
 

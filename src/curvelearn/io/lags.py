@@ -26,38 +26,30 @@ class History:
 
     @classmethod
     def of(cls, log: Log, response: Curves | None, grid: Array) -> Self:
-        """The log's periods, which are empty if it lacks the response."""
+        """The response in each period of a log; all NaN if the log lacks it."""
         if response is None:
             return cls(log.series, log.numbers, grid, np.full((len(log.ids), len(grid)), np.nan))
         return cls(log.series, log.numbers, grid, response.values[:, np.searchsorted(response.grid, grid)])
 
-    @property
-    def observed(self) -> Array:
-        return np.isfinite(self.values).sum(axis=1) > 0
-
     def latest(self, lags: tuple[int, ...]) -> Self:
         """What a saved model keeps: enough to predict each series' last period, which may be partial, and the next."""
-        last = pd.Series(np.where(self.observed, self.numbers, np.nan)).groupby(self.series).transform("max")
-        rows = self.observed & (self.numbers >= last.to_numpy() - max(lags))
+        observed = np.isfinite(self.values).any(axis=1)
+        last = pd.Series(np.where(observed, self.numbers, np.nan)).groupby(self.series).transform("max")
+        rows = observed & (self.numbers >= last.to_numpy() - max(lags))
         return type(self)(self.series[rows], self.numbers[rows], self.grid, self.values[rows])
-
-    def rows(self, keys: pd.MultiIndex) -> Array:
-        """The position of each series and period, or -1."""
-        return pd.MultiIndex.from_arrays([self.series, self.numbers]).get_indexer(keys)
 
     def at(self, keys: pd.MultiIndex) -> Array:
         """The values in some periods, NaN where unknown."""
-        return np.vstack([self.values, np.full(len(self.grid), np.nan)])[self.rows(keys)]
+        rows = pd.MultiIndex.from_arrays([self.series, self.numbers]).get_indexer(keys)  # -1 where unknown
+        return np.vstack([self.values, np.full(len(self.grid), np.nan)])[rows]
 
 
 def lagged(log: Log, name: str, history: History, remembered: History | None = None) -> dict[str, Curves]:
     """For each lag, the response that many periods back on the calendar, whichever rows the log has."""
     columns = {}
     for lag in log.settings.lag:
-        values = history.at(log.keys(lag))
+        column, values = lag_name(name, lag), history.at(log.keys(lag))
         if remembered is not None:
             values = np.where(np.isnan(values), remembered.at(log.keys(lag)), values)
-        columns[lag_name(name, lag)] = Curves(
-            values, history.grid, ids=log.ids, name=lag_name(name, lag), time_name=log.calendar.time_name
-        )
+        columns[column] = Curves(values, history.grid, ids=log.ids, name=column, time_name=log.calendar.time_name)
     return columns

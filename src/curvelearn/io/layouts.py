@@ -16,7 +16,7 @@ from curvelearn.io.parsing.header_times import MIN_NUMBERED, header_grid, month_
 from curvelearn.io.recipe import Recipe
 from curvelearn.io.rows import TableRows
 from curvelearn.io.settings import FileSettings, find
-from curvelearn.io.table import Table
+from curvelearn.io.table import FileTable
 from curvelearn.io.variables import ColumnVariable, Variable, WideVariable
 
 
@@ -25,7 +25,7 @@ def open_variables(
 ) -> tuple[dict[str, list[Variable]], Log | None]:
     """The variables of the files by name, none of them read yet, and the log if the files are one."""
     opened = open_files(files, settings)
-    tables = [part for part in opened if isinstance(part, Table)]
+    tables = [part for part in opened if isinstance(part, FileTable)]
     arrays = [part for part in opened if isinstance(part, Variable)]
     if settings.period and arrays:
         raise ValueError(f"{arrays[0].source} has no time stamps, so --period cannot cut it.")
@@ -36,7 +36,7 @@ def open_variables(
     return found, log
 
 
-def _table_variables(tables: Sequence[Table], settings: FileSettings, recipe: Recipe | None) -> list[Variable]:
+def _table_variables(tables: Sequence[FileTable], settings: FileSettings, recipe: Recipe | None) -> list[Variable]:
     """The variables of tables that are not a log. The recipe, or else the settings, show which may be curves."""
     if recipe:
         roles = recipe.inputs | recipe.responses
@@ -72,7 +72,7 @@ class Layout:
     others : the columns that are each a variable
     """
 
-    def __init__(self, table: Table, curves: Collection[str], scalars: Collection[str]) -> None:
+    def __init__(self, table: FileTable, curves: Collection[str], scalars: Collection[str]) -> None:
         self.table, self.curve_names, self.scalar_names = table, curves, scalars
         self.id: int | None = None
         self.time = table.position(table.settings.time[0] if table.settings.time else None)

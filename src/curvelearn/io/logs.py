@@ -10,13 +10,13 @@ import pandas as pd
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import listing, warn
-from curvelearn.data.curves import Curves
-from curvelearn.io.calendar import Calendar, usual_step, wander
-from curvelearn.io.parsing.cells import BadCell
-from curvelearn.io.parsing.stamps import DAY, HOUR, MINUTE, Stamps, ends_at_24, holds_dates, written
-from curvelearn.io.rows import Placed, check_repeats
+from curvelearn.data.curves import Curves, group_means
+from curvelearn.io.calendar import Calendar, stamp_tolerance, usual_step
+from curvelearn.io.parsing.cells import refuse
+from curvelearn.io.parsing.stamps import DAY, HOUR, MINUTE, Stamps, ends_at_24, holds_dates, iso_texts
+from curvelearn.io.rows import Placement, check_repeats
 from curvelearn.io.settings import FileSettings, find
-from curvelearn.io.table import Table, check_size
+from curvelearn.io.table import FileTable, check_size
 from curvelearn.io.variables import ColumnVariable, Variable
 from curvelearn.io.zones import Zone
 
@@ -33,7 +33,7 @@ class Log:
     numbers, series, ids : (n,) the period, the series and the label of each curve
     """
 
-    def __init__(self, tables: Sequence[Table], settings: FileSettings, calendar: Calendar | None = None) -> None:
+    def __init__(self, tables: Sequence[FileTable], settings: FileSettings, calendar: Calendar | None = None) -> None:
         assert settings.period is not None
         self.tables, self.settings = tables, settings
         self._time_columns = {table: _time_columns(table) for table in tables}
@@ -45,10 +45,8 @@ class Log:
         clocks = {table: self.zone.local(stamps[table]) for table in tables}
         names, series = self._series()
         steps = {table: usual_step(clocks[table], series[table]) for table in tables}
-        main = next(
-            (table for table in tables if any(table.position(name) is not None for name in settings.response)),
-            tables[0],
-        )
+        has_response = (table for table in tables if any(find(name, table.headers) for name in settings.response))
+        main = next(has_response, tables[0])
         self.calendar = calendar or Calendar.fit(
             settings.period, clocks[main], steps[main], self.zone.offsets, stamps[main].hour_ending
         )
@@ -67,10 +65,10 @@ class Log:
         curves = np.unique(np.concatenate(list(keys.values())))
         self.numbers, self.series = curves // len(names), names[curves % len(names)]
         starts = self.calendar.starts(self.numbers)
-        self.ids = written(starts, "Y" if settings.period == "year" else "D")
+        self.ids = iso_texts(starts, "Y" if settings.period == "year" else "D")
         if settings.id:
             self.ids = self.series + " " + self.ids
-        self._placed = {table: Placed(np.searchsorted(curves, keys[table]), located[table][1]) for table in tables}
+        self._placed = {table: Placement(np.searchsorted(curves, keys[table]), located[table][1]) for table in tables}
         for table in tables:
             self._check_repeats(table, stamps[table], series[table])
         if calendar is None and len(np.unique(located[main][1])) < 2:
@@ -79,7 +77,7 @@ class Log:
                 "--period, or name the column with the time of day too, as in --time date,hour."
             )
 
-    def _series(self) -> tuple[Array, dict[Table, Array]]:
+    def _series(self) -> tuple[Array, dict[FileTable, Array]]:
         """The names of the series, and the series of each table's rows."""
         if not self.settings.id:
             return np.array([""], dtype=object), {table: np.zeros(len(table), int) for table in self.tables}
@@ -94,7 +92,7 @@ class Log:
         names = np.unique(np.concatenate([ids for _, ids in own.values()]))
         return names, {table: np.searchsorted(names, ids)[codes] for table, (codes, ids) in own.items()}
 
-    def _check_repeats(self, table: Table, stamps: Stamps, series: Array) -> None:
+    def _check_repeats(self, table: FileTable, stamps: Stamps, series: Array) -> None:
         instants = stamps.clock if stamps.offsets is None else stamps.clock - stamps.offsets
         # Without offsets, an hour's stamps come twice each autumn.
         autumns = (1 + np.ptp(instants) // (365 * DAY)) * (series.max() + 1) * (stamps.offsets is None)
@@ -102,7 +100,8 @@ class Log:
         others, remedy = self._columns(table, ids=True), "Add --id {} to make a series of each"
         check_repeats(table, series, instants, others, remedy, min(expected, len(table) // 10))
 
-    def _columns(self, table: Table, ids: bool = False) -> list[int]:
+    def _columns(self, table: FileTable, ids: bool = False) -> list[int]:
+        """The positions of the variables. A column `id` counts only with `ids`, or if it names the series."""
         unused = ("",) if ids or find("id", [self.settings.id or ""]) else ("", "id")
         return [
             j
@@ -111,7 +110,7 @@ class Log:
         ]
 
     def variables(self) -> list[Variable]:
-        parts: dict[str, list[tuple[Table, int]]] = defaultdict(list)
+        parts: dict[str, list[tuple[FileTable, int]]] = defaultdict(list)
         for table in self.tables:
             earlier = list(parts)
             for j in self._columns(table):
@@ -121,34 +120,34 @@ class Log:
                 parts[SERIES if name.lower() == "id" else find(name, earlier) or name].append((table, j))
         return [ColumnVariable(name, self, columns) for name, columns in parts.items()]
 
-    def place(self, table: Table) -> Placed:
+    def place(self, table: FileTable) -> Placement:
         return self._placed[table]
 
     def until(self, limit: float, is_moment: bool) -> Self:
         """The log without the rows stamped after a moment, or after a time in each period, before any averaging."""
         log = copy.copy(self)
         log._placed = {}
-        for table, (owners, times) in self._placed.items():
+        for table, (id_codes, times) in self._placed.items():
             assert times is not None
-            clock, slots = self._clocks[table], self.calendar.moments(self.numbers[owners], times)[0]
-            ends = limit if is_moment else slots + np.round((limit - times) * self.calendar.unit)
-            slack = min(wander(clock, self._steps[table]), MINUTE - 1)
-            log._placed[table] = Placed(owners, np.where((clock > ends + slack) | (slots > ends), np.nan, times))
+            clock, rounded = self._clocks[table], self.calendar.moments(self.numbers[id_codes], times)[0]
+            cutoff = limit if is_moment else rounded + np.round((limit - times) * self.calendar.unit)
+            slack = min(stamp_tolerance(clock, self._steps[table]), MINUTE - 1)
+            is_late = (clock > cutoff + slack) | (rounded > cutoff)
+            log._placed[table] = Placement(id_codes, np.where(is_late, np.nan, times))
         return log
 
-    def grid(self, placed: Placed, values: Array) -> Array:
+    def grid(self, placed: Placement, values: Array) -> Array:
         assert placed.times is not None
         return self.calendar.full_grid(placed.times[~np.isnan(values)])
 
-    def curves(self, placed: Placed, values: Array, grid: Array | None) -> Curves:
+    def curves(self, placed: Placement, values: Array, grid: Array | None) -> Curves:
         """The mean of the values at each time; on `grid`, and on any other time that has a value."""
         assert placed.times is not None and grid is not None
         known = ~np.isnan(values) & ~np.isnan(placed.times)
         grid = np.union1d(grid, placed.times[known])
         check_size(f"The log, cut by {self.calendar.period},", len(self.ids), len(grid))
-        cells = placed.owners[known] * len(grid) + np.searchsorted(grid, placed.times[known])
-        counts, sums = (np.bincount(cells, weights, len(self.ids) * len(grid)) for weights in (None, values[known]))
-        means = sums / np.where(counts, counts, np.nan)
+        cells = placed.id_codes[known] * len(grid) + np.searchsorted(grid, placed.times[known])
+        means = group_means(cells, values[known], len(self.ids) * len(grid))
         return Curves(means.reshape(len(self.ids), -1), grid, ids=self.ids, time_name=self.calendar.time_name)
 
     def stamped(self, rows: Array, times: Array) -> tuple[Array, Array]:
@@ -170,7 +169,7 @@ class Log:
         return pd.MultiIndex.from_arrays([self.series, self.numbers - back])
 
 
-def _time_columns(table: Table) -> list[int]:
+def _time_columns(table: FileTable) -> list[int]:
     positions = [table.position(name) for name in table.settings.time]
     if None not in positions:
         return [position for position in positions if position is not None]
@@ -184,21 +183,21 @@ def _time_columns(table: Table) -> list[int]:
     )
 
 
-def _one_row_a_date(table: Table, position: int) -> bool:
+def _one_row_a_date(table: FileTable, position: int) -> bool:
     series = table.position(table.settings.id)
     keys = [table.stamps(position).clock // DAY, *([] if series is None else [table.ids(series)[0]])]
     return pd.MultiIndex.from_arrays(keys).is_unique
 
 
-def _stamps(table: Table, columns: list[int]) -> Stamps:
+def _stamps(table: FileTable, columns: list[int]) -> Stamps:
     """From one column, or from a date and a time of day."""
     stamps = table.stamps(columns[0])
     if len(columns) == 1:
         return _closing_midnights(stamps)
     hours = table.times(columns[1])
-    if not (within := (hours >= 0) & (hours <= 24)).all():
-        with table.blaming(columns[1]):
-            raise BadCell(within.argmin(), "is not a time of day. Write it as 08:30, or as hours from 0 to 24.")
+    is_hour = (hours >= 0) & (hours <= 24)
+    with table.locating_errors(columns[1]):
+        refuse(~is_hour, "is not a time of day. Write it as 08:30, or as hours from 0 to 24.")
     clock = stamps.clock // DAY * DAY + np.round(hours * HOUR).astype(np.int64)
     # A date stored as midnight in UTC says nothing of the clock that the hours are on.
     offsets = None if stamps.are_dates and not (stamps.offsets is None or stamps.offsets.any()) else stamps.offsets
@@ -206,7 +205,7 @@ def _stamps(table: Table, columns: list[int]) -> Stamps:
 
 
 def _closing_midnights(stamps: Stamps) -> Stamps:
-    """A spreadsheet shows 24:00 as 00:00. That is what it means if it always follows the evening of its own date."""
+    """Read 00:00 as 24:00, which a spreadsheet shows so, if it always follows the evening of the same date."""
     midnight = stamps.clock % DAY == 0
     rows = np.flatnonzero(midnight)
     if stamps.hour_ending or not len(rows) or rows[0] < 2:

@@ -19,7 +19,7 @@ from curvelearn.io.settings import FileSettings, find
 from curvelearn.io.variables import ColumnVariable, Role, Variable
 
 # Words in a file's name that say which rows it has, not which variable.
-_OCCASION = re.compile(
+_FILLER = re.compile(
     r"train(ing)?|test|val(id(ation)?)?|holdout|new|old|next|past|future|forecast|actuals?|today|tomorrow|copy|data|"
     r"given|morning|observed|partial"
 )
@@ -52,22 +52,23 @@ def recognise(roles: Mapping[str, Role], found: Mapping[str, list[Variable]]) ->
     A wide file's name may differ by a word such as "test" or a date: temperature_new.csv holds `temperature`.
     """
     names = {wanted: name for wanted in roles if (name := find(wanted, found))}
-    spare = [name for name in found if name not in names.values() and found[name][0].named_by_file]
+    spare = unclaimed(found, names)
     lacking = [wanted for wanted in roles if wanted not in names and roles[wanted].is_function]
     for wanted in lacking:
-        alike = [name for name in spare if _essence(name) == _essence(wanted)]
-        if len(alike) == 1 and sum(_essence(other) == _essence(wanted) for other in lacking) == 1:
+        alike = [name for name in spare if telling_words(name) == telling_words(wanted)]
+        if len(alike) == 1 and sum(telling_words(other) == telling_words(wanted) for other in lacking) == 1:
             names[wanted] = alike[0]
     return names
 
 
-def is_anonymous(name: str) -> bool:
-    """Whether a file's name, such as new.csv, says nothing of its variable."""
-    return not _essence(name)
+def unclaimed(found: Mapping[str, list[Variable]], names: Mapping[str, str]) -> list[str]:
+    """The variables that are named after their files, and that are not yet taken for any of the model's."""
+    return [name for name in found if name not in names.values() and found[name][0].named_by_file]
 
 
-def _essence(name: str) -> list[str]:
-    return [word for word in re.findall(r"[^\W_]+", _DATE.sub("", name.casefold())) if not _OCCASION.fullmatch(word)]
+def telling_words(name: str) -> list[str]:
+    """The words of a file's name, without dates and words such as "test"."""
+    return [word for word in re.findall(r"[^\W_]+", _DATE.sub("", name.casefold())) if not _FILLER.fullmatch(word)]
 
 
 def common_ids(variables: Sequence[Variable], settings: FileSettings, optional: Sequence[Variable] = ()) -> Array:
@@ -102,11 +103,11 @@ def common_ids(variables: Sequence[Variable], settings: FileSettings, optional: 
 
 
 def _refuse_transposed(first: Variable, second: Variable) -> None:
-    for turned, other in ((first, second), (second, first)):
-        if len(other.ids) >= len(turned.headers) - 2 and set(other.ids) <= set(turned.headers):
+    for transposed, other in ((first, second), (second, first)):
+        if len(other.ids) >= len(transposed.headers) - 2 and set(other.ids) <= set(transposed.headers):
             raise ValueError(
-                f"The ids of {other.source} ({listing(other.ids, 3)}) are headers in {turned.source}, so one of them "
-                "has a column for each curve. Transpose it, to have a row for each."
+                f"The ids of {other.source} ({listing(other.ids, 3)}) are headers in {transposed.source}, so one of "
+                "them has a column for each curve. Transpose it, to have a row for each."
             )
 
 
@@ -129,7 +130,7 @@ def _positions(wanted: Array, ids: Array, settings: FileSettings) -> Array | Non
     if (rows < 0).any():
         own, theirs = as_dates(ids, settings), as_dates(wanted, settings)
         if own is not None and theirs is not None and pd.Index(own).is_unique:
-            return pd.Index(own).get_indexer(theirs)
+            return pd.Index(own).get_indexer(pd.Index(theirs))
     return rows
 
 
@@ -149,10 +150,10 @@ def _aligned(column: Column, rows: Array | None, ids: Array) -> Column:
     if rows is not None and (rows < 0).any():
         nothing: Any
         if isinstance(column, Curves) and column.irregular:
-            nothing = Curves(np.full((1, 1), np.nan), column.domain[:1])
+            nothing = Curves([[np.nan]], column.domain[:1])
         else:
-            nothing = type(column)(np.full((1, *column.shape[1:]), np.nan, column.values.dtype), column.grid)
-        column = column.concatenate([column, nothing])  # type: ignore[list-item]
+            nothing = type(column)(np.full((1, *column.shape[1:]), np.nan, column.dtype), column.grid)
+        column = column.concatenate([column, nothing])
     column = copy.copy(column) if rows is None else column[rows]
     column.ids = ids
     return column

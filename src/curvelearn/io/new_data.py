@@ -1,7 +1,8 @@
-"""Read new files as a fitted model's were read, keeping from it the response that it is to predict."""
+"""Read new files as a fitted model's were read, without showing the model the response that it is to predict."""
 
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,9 @@ from curvelearn.io.variables import ColumnVariable, Role, Variable
 UNNAMED_RESPONSE = "response"
 
 
-def read_new(recipe: Recipe, files: Files, response: bool = False, until: Any = None) -> Cases:
+def read_new(
+    recipe: Recipe, files: Files, response: bool = False, until: float | str | datetime | None = None
+) -> Cases:
     """The inputs in new files. Variables that the model does not use are never read.
 
     Parameters
@@ -55,11 +58,13 @@ def read_new(recipe: Recipe, files: Files, response: bool = False, until: Any = 
             )
     past = actual
     if until is not None:
+        cutoff = str(until)
         if log:
-            actual = read_columns(_cut_short(variables, log, str(until)), present, ids, settings)
+            actual = read_columns(_cut_short(variables, log, cutoff), present, ids, settings)
         else:
-            actual = {name: _up_to(curves, present[name], str(until), settings) for name, curves in actual.items()}
-        past = actual if _time_along_curve(str(until)) is None else past
+            actual = {name: _up_to(curves, present[name], cutoff, settings) for name, curves in actual.items()}
+        if _time_along_curve(cutoff) is None:  # a moment hides later periods from the lags too
+            past = actual
     if log:
         X |= recipe.calendar_columns(log)
         for name, remembered in recipe.histories.items():
@@ -68,32 +73,30 @@ def read_new(recipe: Recipe, files: Files, response: bool = False, until: Any = 
 
 
 def _names_in_files(recipe: Recipe, found: Mapping[str, list[Variable]], need_response: bool) -> dict[str, str]:
-    roles = recipe.inputs | recipe.responses
-    names = matching.recognise(roles, found)
+    """What the files call each of the model's variables. One file with a name such as new.csv may hold any."""
+    names = matching.recognise(recipe.inputs | recipe.responses, found)
+    spare = matching.unclaimed(found, names)
 
-    def spare() -> list[str]:
-        return [name for name in found if name not in names.values() and found[name][0].named_by_file]
+    def can_take_spare(unnamed: bool) -> bool:
+        return len(spare) == 1 and (unnamed or not matching.telling_words(spare[0]))
 
     lacking = [name for name in recipe.inputs if name not in names]
-    if len(lacking) == len(spare()) == 1 and roles[lacking[0]].is_function:
-        unnamed = list(recipe.inputs) == ["x"] and not recipe.settings.response  # bare Curves, fitted in Python
-        if unnamed or matching.is_anonymous(spare()[0]):
-            names[lacking.pop()] = spare()[0]
+    bare_curves = list(recipe.inputs) == ["x"] and not recipe.settings.response  # fitted in Python, with no name
+    if len(lacking) == 1 and recipe.inputs[lacking[0]].is_function and can_take_spare(bare_curves):
+        names[lacking.pop()] = spare.pop()
     if lacking:
+        hint = f" To say which variable a wide file holds, write NAME=FILE, such as {lacking[0]}=new.csv."
         raise ValueError(
             f"The model needs the input {listing(lacking, 20)}, but the files have {listing(found, 20)}. "
-            "Add what is missing."
-            + f" To say which variable a wide file holds, write NAME=FILE, such as {lacking[0]}=new.csv."
-            * bool(spare())
+            f"Add what is missing.{hint if spare else ''}"
         )
     if need_response and not names.keys() & recipe.responses.keys():
-        unnamed = UNNAMED_RESPONSE in recipe.responses
-        if len(recipe.responses) > 1 or len(spare()) != 1 or not (unnamed or matching.is_anonymous(spare()[0])):
+        if len(recipe.responses) > 1 or not can_take_spare(UNNAMED_RESPONSE in recipe.responses):
             raise ValueError(
                 f"The files do not have the response {listing(recipe.responses)}; they have {listing(found, 20)}. "
                 "Add it; to say which variable a wide file holds, write NAME=FILE."
             )
-        names[next(iter(recipe.responses))] = spare()[0]
+        names[next(iter(recipe.responses))] = spare[0]
     return names
 
 

@@ -1,6 +1,5 @@
 """Tables of results, written atomically and so that no text in them can act as a spreadsheet formula."""
 
-import os
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
@@ -12,8 +11,10 @@ import pyarrow.compute as pc
 
 from curvelearn._typing import Array
 from curvelearn.data.curves import Curves
+from curvelearn.data.inputs import FunctionalData
 from curvelearn.data.rows import row_blocks
-from curvelearn.io.cases import Cases
+from curvelearn.data.types import PathLike
+from curvelearn.io.cases import BandEdges, Cases, Predictions
 from curvelearn.io.logs import Log
 from curvelearn.io.parsing import cells, stamps
 from curvelearn.runtime.atomic import replacing
@@ -23,15 +24,22 @@ _DELIMITERS = {".tsv": "\t", ".tab": "\t"} | dict.fromkeys((".csv", ".txt", ".da
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 
 
-def prediction_blocks(cases: Cases, predicted: Any, band: Any = None, outside: Any = None) -> Iterator[pa.Table]:
+def prediction_blocks(
+    cases: Cases,
+    predicted: Predictions,
+    band: BandEdges | None = None,
+    outside: Array | Mapping[str, Array] | None = None,
+) -> Iterator[pa.Table]:
     """Columns id, time, prediction, in blocks of rows; surfaces have u and v in place of time.
 
     A band adds lower and upper, several responses add response, and any flagged row adds outside_range.
     """
     names = list(cases.recipe.responses)
-    predictions, bands, flags = (
-        list(part.values()) if isinstance(part, Mapping) else [part] * len(names) for part in (predicted, band, outside)
-    )
+
+    def by_response(value: Any) -> list[Any]:
+        return list(value.values()) if isinstance(value, Mapping) else [value] * len(names)
+
+    predictions, bands, flags = by_response(predicted), by_response(band), by_response(outside)
     flagged = any(flag is not None and flag.any() for flag in flags)
     surfaces = [not isinstance(part, Curves) for part in predictions]
     if any(surfaces) and not all(surfaces):
@@ -51,8 +59,8 @@ def prediction_blocks(cases: Cases, predicted: Any, band: Any = None, outside: A
             yield pa.table(columns)
 
 
-def _places(prediction: Any, log: Log | None) -> tuple[Array, dict[str, Any], Array | slice]:
-    """The row and the time of each line of output, and the predicted point that it takes."""
+def _places(prediction: FunctionalData, log: Log | None) -> tuple[Array, dict[str, Any], Array | slice]:
+    """For each line of output: its row, its time columns, and which of the predicted points it holds."""
     if not isinstance(prediction, Curves):
         rows, u, v = (part.ravel() for part in np.meshgrid(np.arange(len(prediction)), *prediction.grid, indexing="ij"))
         return rows, {"u": u, "v": v}, slice(None)
@@ -61,12 +69,12 @@ def _places(prediction: Any, log: Log | None) -> tuple[Array, dict[str, Any], Ar
         kept, texts = log.stamped(rows, times)
         return rows[kept], {"time": pa.array(texts, pa.string())}, kept
     if prediction.time_name == stamps.DATE_AXIS:
-        texts = stamps.written(np.round(times * stamps.DAY).astype(np.int64))
+        texts = stamps.iso_texts(np.round(times * stamps.DAY).astype(np.int64))
         return rows, {"time": pa.array(texts, pa.string())}, slice(None)
     return rows, {"time": times}, slice(None)
 
 
-def table_format(path: str | os.PathLike[str]) -> tuple[str, str | None]:
+def table_format(path: PathLike) -> tuple[str, str | None]:
     """The extension and the compression that a name asks for. One that cannot be written is refused."""
     name = Path(Path(path).name.lower())
     compression = _COMPRESSIONS.get(name.suffix)
@@ -81,7 +89,7 @@ def table_format(path: str | os.PathLike[str]) -> tuple[str, str | None]:
     )
 
 
-def write_table(blocks: Iterable[pa.Table], path: str | os.PathLike[str]) -> int:
+def write_table(blocks: Iterable[pa.Table], path: PathLike) -> int:
     """Write the format that the name asks for. Returns the number of rows."""
     (suffix, compression), n_rows = table_format(path), 0
 
@@ -139,7 +147,7 @@ def _write_text(blocks: Iterator[pa.Table], path: Path, delimiter: str, compress
     with pa.output_stream(path, compression) as file:
         file.write(f"{delimiter.join(first.column_names)}\n".encode())
         for block in chain([first], blocks):
-            columns = [_defused(column) if cells.is_text(column) else column for column in block.columns]
+            columns = [_without_formulas(column) if cells.is_text(column) else column for column in block.columns]
             quoted = any(cells.matches(pc.unique(part), '[,;\t"\r\n]').any() for part in columns if cells.is_text(part))
             options = pyarrow.csv.WriteOptions(
                 include_header=False, delimiter=delimiter, quoting_style="needed" if quoted else "none"
@@ -147,7 +155,7 @@ def _write_text(blocks: Iterator[pa.Table], path: Path, delimiter: str, compress
             pyarrow.csv.write_csv(pa.table(columns, block.column_names), file, options)
 
 
-def _defused(texts: cells.Cells) -> cells.Cells:
+def _without_formulas(texts: cells.Cells) -> cells.Cells:
     """Text that a spreadsheet would run gets a leading apostrophe. A signed number is harmless."""
     codes, distinct = cells.factorized(texts)
     risky = cells.matches(distinct, r"^\s*[-=+@＝＋－＠]") & ~cells.matches(distinct, r"^[-+]\d+(\.\d+)?$")

@@ -6,12 +6,13 @@ from typing import Any
 import pandas as pd
 
 from curvelearn.data.tables import as_pandas
+from curvelearn.data.types import Table
 from curvelearn.io.cases import Cases
 from curvelearn.io.reading import read_files
 
 
 def cut_periods(
-    log: Any,
+    log: Table,
     response: str | Sequence[str],
     *,
     time: str | Sequence[str] | None = None,

@@ -74,7 +74,8 @@ def read_files(files: Files, response: str | Sequence[str], **options: Any) -> C
     ids = matching.common_ids(list(variables.values()), settings)
     if settings.time_ordered and not log and (dates := matching.as_dates(ids, settings)) is not None:
         ids = ids[np.argsort(dates, kind="stable")]
-    X, y = (read_columns(variables, roles, ids, settings) for roles in (inputs, responses))
+    X = read_columns(variables, inputs, ids, settings)
+    y: dict[str, Any] = read_columns(variables, responses, ids, settings)
     scalars = {name: column for name, column in X.items() if isinstance(column, np.ndarray)}
     scalars |= _other_labels(found, named, ids)
     if subjects := find_subjects(scalars, next(iter(y.values())), named):
@@ -91,13 +92,15 @@ def read_files(files: Files, response: str | Sequence[str], **options: Any) -> C
         cases.groups = np.asarray(read_columns(variables, {groups: Role("category")}, ids, settings)[groups])
         _refuse_missing("group", groups, cases.groups, ids)
     if by := named.by:
-        _refuse_missing("site", by, X[by], ids)
-        cases.roles[by] = f"sites: one model for each of {listing(pd.unique(X[by]), 3)}"
+        sites = np.asarray(X[by])
+        _refuse_missing("site", by, sites, ids)
+        cases.roles[by] = f"sites: one model for each of {listing(pd.unique(sites), 3)}"
     if log:
         _add_calendar(cases, log, [name for name in named.ignore if name not in found], found)
-        _add_lags(cases, log, found)
+        if settings.lag:
+            _add_lags(cases, log, found)
         if settings.id and not groups:
-            cases.groups = log.numbers  # or one series' period would be validated on another's, from the same hours
+            cases.groups = log.numbers  # series that share a period must not validate each other
     if not cases.X.keys() - {by}:
         raise ValueError(f"The files have no input beside {listing(responses)}. Add a file of curves or scalars.")
     keys = dict.fromkeys(settings.time, "time") if log else {}
@@ -125,7 +128,7 @@ def _with_spans(roles: dict[str, Role], columns: Mapping[str, Any]) -> dict[str,
     return {name: replace(role, grid=spans.get(name, role.grid)) for name, role in roles.items()}
 
 
-def _refuse_missing(kind: str, name: str, labels: Column, ids: Array) -> None:
+def _refuse_missing(kind: str, name: str, labels: Array, ids: Array) -> None:
     if (missing := pd.isna(labels)).any():
         raise ValueError(f"The {kind} {name!r} is missing for {listing(ids[missing])}. Give every id a {kind}.")
 
@@ -149,7 +152,7 @@ def _add_calendar(cases: Cases, log: Log, ignored: list[str], taken: Collection[
 def _add_lags(cases: Cases, log: Log, taken: Collection[str]) -> None:
     """Add earlier periods' responses as inputs, and keep the last ones in the recipe."""
     lags, histories = log.settings.lag, {}
-    for name, response in cases.responses.items() if lags else ():
+    for name, response in cases.responses.items():
         history = History.of(log, response, response.grid)
         histories[name] = history.latest(lags)
         for (column, curves), lag in zip(lagged(log, name, history).items(), lags, strict=True):

@@ -78,8 +78,10 @@ def assign_roles(found: Mapping[str, list[Variable]], named: FileSettings) -> As
         else:
             variable = matching.sole(candidates)
             names_series = named.period and (name == SERIES or find(name, [named.id or ""]))
-            labels = name in named.categorical or names_series
-            role = variable.role(categorical=True if labels else False if name in named.numeric else None)
+            if name in named.categorical or names_series:
+                role = variable.role(categorical=True)
+            else:
+                role = variable.role(categorical=False if name in named.numeric else None)
             known = find(name, [*named.inputs, *named.as_scalars, *named.numeric]) or names_subjects(name)
             if role.kind == "number" and not known:
                 _refuse_beside_response(variable, [variables[response] for response in responses])

@@ -12,35 +12,34 @@ from curvelearn._typing import Array
 from curvelearn.data.checks import listing, warn
 from curvelearn.data.curves import Curves, Points
 from curvelearn.io.parsing import cells, stamps
-from curvelearn.io.parsing.cells import BadCell
 from curvelearn.io.settings import find
-from curvelearn.io.table import Table
+from curvelearn.io.table import FileTable
 
 MANY_REPEATS = 20  # fewer may differ in some column by chance
 MIN_BREAK = 8  # hours without a reading that show where the day of unordered rows starts
 
 
-class Placed(NamedTuple):
-    """A table's rows: the position of the id that each belongs to, and its time. Scalar tables have no times."""
+class Placement(NamedTuple):
+    """For each row of a table, the position of its id among the distinct ids, and its time if the table has times."""
 
-    owners: Array
+    id_codes: Array
     times: Array | None
 
 
-class Rows(Protocol):
-    """Rows that belong to ids, in one table or, for a log, in several."""
+class RowsById(Protocol):
+    """Rows that are grouped by id: those of one table (`TableRows`), or of all the tables of a `Log`."""
 
     @property
     def ids(self) -> Array:
         """The distinct ids."""
 
-    def place(self, table: Table) -> Placed:
-        """Where the rows of one of the tables belong."""
+    def place(self, table: FileTable) -> Placement:
+        """The id and the time of each row of one of the tables."""
 
-    def grid(self, placed: Placed, values: Array) -> Array | None:
+    def grid(self, placed: Placement, values: Array) -> Array | None:
         """The times that a model should remember for a variable, if any."""
 
-    def curves(self, placed: Placed, values: Array, grid: Array | None) -> Curves:
+    def curves(self, placed: Placement, values: Array, grid: Array | None) -> Curves:
         """A curve for each id."""
 
 
@@ -53,7 +52,7 @@ class TableRows:
     countable : whether rows may count from 0 in place of ids
     """
 
-    table: Table
+    table: FileTable
     id: int | None
     time: int | None
     others: list[int]
@@ -62,73 +61,71 @@ class TableRows:
 
     @property
     def ids(self) -> Array:
-        return self._owners[1]
+        return self._codes_and_ids[1]
 
-    def place(self, table: Table) -> Placed:
+    def place(self, table: FileTable) -> Placement:
         return self._placed[0]
 
-    def grid(self, placed: Placed, values: Array) -> Array | None:
+    def grid(self, placed: Placement, values: Array) -> Array | None:
         assert placed.times is not None
         return np.array([np.nanmin(placed.times), np.nanmax(placed.times)]) if self._clock_hours is not None else None
 
-    def curves(self, placed: Placed, values: Array, grid: Array | None) -> Curves:
+    def curves(self, placed: Placement, values: Array, grid: Array | None) -> Curves:
         assert placed.times is not None and self.time is not None
         times = placed.times
-        if self._clock_hours is not None:  # on the day on which training had them
+        if self._clock_hours is not None:  # 01:00 is hour 25 only if the curves of training ran through midnight
             times = self._clock_hours if grid is None or grid[-1] < 24 else unwrap_hours(grid, times)
         timed = ~np.isnan(times)
-        if (untimed := ~timed & ~np.isnan(values)).any():
-            with self.table.blaming(self.time):
-                raise BadCell(untimed.argmax(), "should be a time. Fill it in or remove the row.")
-        points = Points(placed.owners[timed], times[timed], values[timed])
+        with self.table.locating_errors(self.time):
+            cells.refuse(~timed & ~np.isnan(values), "should be a time. Fill it in or remove the row.")
+        points = Points(placed.id_codes[timed], times[timed], values[timed])
         return Curves.from_points(points, len(self.ids), time_name=self._placed[1])
 
     @cached_property
-    def _owners(self) -> tuple[Array, Array]:
+    def _codes_and_ids(self) -> tuple[Array, Array]:
         table = self.table
         if self.id is None:
             if not self.countable or self.time is not None:
                 raise ValueError(f"{table.source} has no column of ids, or no header. Add a first column called 'id'.")
             return np.arange(len(table)), np.arange(len(table)).astype(str).astype(object)
-        owners, ids = table.ids(self.id)
+        id_codes, ids = table.ids(self.id)
         if self.time is None and len(ids) < len(table):
-            again = pd.Series(owners).duplicated().idxmax()
+            again = int(pd.Series(id_codes).duplicated().argmax())
             others = [table.headers[j] for j in self.others]
             raise ValueError(
-                f"{table.source}, row {table.rows[again]} repeats the id {ids[owners[again]]!r} of column "
+                f"{table.source}, row {table.rows[again]} repeats the id {ids[id_codes[again]]!r} of column "
                 f"{table.headers[self.id]!r}. Give each id one row, or name the right column with --id."
                 + ("" if self.wide else f" For a long table add --time, with one of {listing(others, 12)}.")
             )
-        return owners, ids
+        return id_codes, ids
 
     @cached_property
     def _clock_hours(self) -> Array | None:
         """The times as written, if they are times of day."""
         assert self.time is not None
         column = self.table.column(self.time)
-        return (
-            self.table.times(self.time) if stamps.holds_clock_times(column) and not stamps.holds_dates(column) else None
-        )
+        is_clock = stamps.holds_clock_times(column) and not stamps.holds_dates(column)
+        return self.table.times(self.time) if is_clock else None
 
     @cached_property
-    def _placed(self) -> tuple[Placed, str | None]:
+    def _placed(self) -> tuple[Placement, str | None]:
         """The rows, and the name of their time axis."""
-        table, owners = self.table, self._owners[0]
+        table, id_codes = self.table, self._codes_and_ids[0]
         if self.time is None:
-            return Placed(owners, None), None
+            return Placement(id_codes, None), None
         if stamps.holds_dates(table.column(self.time)):
-            times, time_name = self._dated_times(self.time, owners)
+            times, time_name = self._dated_times(self.time, id_codes)
         elif self._clock_hours is not None:
-            times, time_name = _through_midnight(self._clock_hours, owners), table.headers[self.time]
+            times, time_name = _through_midnight(self._clock_hours, id_codes), table.headers[self.time]
         else:
             times, time_name = table.times(self.time), table.headers[self.time]
-        check_repeats(table, owners, times, self.others, "Give each {!r} its own column or its own ids")
-        return Placed(owners, times), time_name
+        check_repeats(table, id_codes, times, self.others, "Give each {!r} its own column or its own ids")
+        return Placement(id_codes, times), time_name
 
-    def _dated_times(self, position: int, owners: Array) -> tuple[Array, str]:
+    def _dated_times(self, position: int, id_codes: Array) -> tuple[Array, str]:
         """Time stamps are usable if each id stays within a day, or if all ids cover the same dates."""
         clock = self.table.stamps(position).clock
-        span = pd.Series(clock).groupby(owners).agg(["min", "max"])
+        span = pd.Series(clock).groupby(id_codes).agg(["min", "max"])
         if (span["min"] // stamps.DAY == span["max"] // stamps.DAY).all() and (clock % stamps.DAY).any():
             return clock % stamps.DAY / stamps.HOUR, "hour"
         if (span["min"] - clock.min()).median() <= 0.1 * np.ptp(clock):
@@ -140,15 +137,15 @@ class TableRows:
 
 
 def check_repeats(
-    table: Table, owners: Array, times: Array, others: Iterable[int], remedy: str, expected: int = 0
+    table: FileTable, id_codes: Array, times: Array, others: Iterable[int], remedy: str, expected: int = 0
 ) -> None:
-    """Rows with one owner and one time are averaged, unless one of the `others` shows that they are different things.
+    """Warn that rows with the same id and time are averaged, or refuse if one of the `others` columns tells them apart.
 
     Up to `expected` repeats pass without a warning.
     """
-    if _strictly_sorted(owners, times) or _strictly_sorted(times, owners):
+    if _strictly_sorted(id_codes, times) or _strictly_sorted(times, id_codes):
         return
-    cell = pd.DataFrame({"owner": owners, "time": times}).dropna()
+    cell = pd.DataFrame({"id": id_codes, "time": times}).dropna()
     repeated = cell.duplicated()
     if repeated.sum() <= expected:
         return
@@ -169,7 +166,7 @@ def check_repeats(
                 )
     warn(
         f"In {table.source}, {repeated.sum():,} of the rows repeat the time of an earlier row of their curve, first "
-        f"row {table.rows[repeated.idxmax()]}. Values at the same time are averaged."
+        f"row {table.rows[cell.index[repeated][0]]}. Values at the same time are averaged."
     )
 
 
@@ -177,30 +174,30 @@ def _strictly_sorted(major: Array, minor: Array) -> bool:
     return bool(((major[1:] > major[:-1]) | ((major[1:] == major[:-1]) & (minor[1:] > minor[:-1]))).all())
 
 
-def _through_midnight(hours: Array, owners: Array) -> Array:
+def _through_midnight(hours: Array, id_codes: Array) -> Array:
     """The hours of a long table's rows, with 24 added to those that come after their curve's midnight."""
-    rows = pd.DataFrame({"owner": owners, "hour": hours}).dropna()
-    by_curve = rows.groupby("owner")["hour"]
+    rows = pd.DataFrame({"id": id_codes, "hour": hours}).dropna()
+    by_curve = rows.groupby("id")["hour"]
     steps = by_curve.diff()
     if rows["hour"].max() >= 24 or not (steps < 0).any():
         return hours
-    falls = (steps < 0).groupby(rows["owner"])
+    falls = (steps < 0).groupby(rows["id"])
     first, last, crosses = by_curve.first(), by_curve.last(), falls.any()
     # Rows in time order fall once, by a long way, and end before the hour at which they began.
-    in_order = (falls.sum() == 1) & (last <= first) & (steps.groupby(rows["owner"]).min() <= -12)
+    in_order = (falls.sum() == 1) & (last <= first) & (steps.groupby(rows["id"]).min() <= -12)
     contrary = ~crosses & (first <= last[crosses].median()) & (last >= first[crosses].median())
     if 4 * ((crosses & ~in_order) | contrary).sum() > in_order.sum():
         return _after_longest_break(hours)
     later = hours.copy()
-    later[rows.index] += 24 * ((falls.cumsum() > 0) & rows["owner"].map(in_order)).to_numpy()
+    later[rows.index] += 24 * ((falls.cumsum() > 0) & rows["id"].map(in_order)).to_numpy()
     # A curve that lacks its evening, or whose rows are out of order, follows the others.
-    followers = ~np.isin(owners, in_order.index[in_order])
+    followers = ~np.isin(id_codes, in_order.index[in_order])
     span = np.array([first[in_order].min(), last[in_order].max() + 24])
     return np.where(followers, unwrap_hours(span, hours), later)
 
 
 def _after_longest_break(hours: Array) -> Array:
-    """Rows in no order: the curves cross midnight if readings go on through it, and pause for long by day."""
+    """For rows in no order: if readings pause for long by day but not at midnight, the curves start after the pause."""
     times = np.unique(hours[~np.isnan(hours)])
     gaps = np.diff(times)
     if gaps.max() < max(MIN_BREAK, 3 * (times[0] + 24 - times[-1])):
@@ -209,7 +206,7 @@ def _after_longest_break(hours: Array) -> Array:
 
 
 def unwrap_hours(span: Array, hours: Array) -> Array:
-    """Hours moved to the next day where that brings them nearer to a span of one night, such as 22 to 30."""
+    """Add 24 to the hours that this brings nearer to `span`, if the span is one night, such as 22 to 30."""
     start, end = span
     if not 24 <= end <= start + 24:
         return hours

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -10,7 +10,6 @@ from curvelearn.data.checks import check_choice, check_count
 
 PERIODS = ("day", "week", "year")
 MAX_LAG = 1_000
-_LISTS = ("response", "time", "inputs", "ignore", "categorical", "numeric", "as_curve", "as_scalars", "sheet", "lag")
 
 
 @dataclass(frozen=True)
@@ -41,10 +40,11 @@ class FileSettings:
     def updated(self, **changes: Any) -> Self:
         """These settings with some changed, checked. None changes nothing, and one name may stand for a list."""
         given = {name: value for name, value in changes.items() if value is not None}
-        for name in given.keys() & _LISTS:
-            several = isinstance(given[name], Iterable) and not isinstance(given[name], str)
-            given[name] = tuple(dict.fromkeys(given[name])) if several else (given[name],)
-        settings = type(self)(**vars(self) | given)
+        for name, value in given.items():
+            if isinstance(getattr(self, name, None), tuple):
+                several = isinstance(value, Iterable) and not isinstance(value, str)
+                given[name] = tuple(dict.fromkeys(value)) if several else (value,)
+        settings = replace(self, **given)
         settings._check()
         return settings
 
@@ -77,5 +77,4 @@ def find(name: str | None, names: Collection[str]) -> str | None:
 
 
 def _words(name: str) -> list[str]:
-    """The words of a name, in lower case."""
     return re.findall(r"[^\s_-]+", name.casefold())

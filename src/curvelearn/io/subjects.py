@@ -5,7 +5,6 @@ A name such as `patient` settles it. Under any other name the values can only ra
 
 import re
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,11 +12,12 @@ import pandas as pd
 from curvelearn._typing import Array
 from curvelearn.data.checks import listing
 from curvelearn.data.curves import Curves
+from curvelearn.data.inputs import FunctionalData
 from curvelearn.io.settings import FileSettings
 
 MIN_SUBJECTS = 5  # fewer make poor groups, and are as likely to be a factor's levels
-MIN_BLOCKS = 8  # of sorted rows, for their order alone to suggest subjects
-MAX_ROWS = 5_000  # of the response to look at
+MIN_BLOCKS = 8  # runs of equal values, for the order of the rows alone to suggest subjects
+MAX_ROWS = 5_000  # the most rows of the response that are looked at
 
 _SUBJECTS = (
     "u?subj(ect|id)?|sbj|patient|participant|person|individual|indiv|volunteer|respondent|proband|donor|"
@@ -41,7 +41,7 @@ def names_subjects(name: str) -> bool:
     return bool(_SUBJECT_NAME.fullmatch("".join(_words(name))))
 
 
-def find_subjects(scalars: Mapping[str, Array], response: Any, named: FileSettings) -> str | None:
+def find_subjects(scalars: Mapping[str, Array], response: FunctionalData, named: FileSettings) -> str | None:
     """The one of the `scalars` to take as the groups, if any. Where that is in doubt, the user is asked.
 
     The `scalars` include any groups and sites that the user has named.
@@ -107,37 +107,35 @@ def _is_constant_within(sites: Array, column: Array) -> bool:
 
 
 def _is_factor(levels: Array) -> bool:
-    """`patient` may say yes or no, `child` may count from 0, and `animal` may be cat or dog."""
+    """Whether a few levels are a factor despite the name: `patient` may be yes or no, and `animal` cat or dog."""
     if len(levels) >= MIN_SUBJECTS:
         return False
     return not re.search(r"\d", "".join(levels)) if _is_text(levels) else len(levels) == 2 and levels[0] == 0
 
 
-def _looks_like_ids(name: str, levels: Array, scalars: Mapping[str, Array], response: Any) -> bool:
+def _looks_like_ids(name: str, levels: Array, scalars: Mapping[str, Array], response: FunctionalData) -> bool:
     """Whether a column whose name does not help has the values of ids, and behaves like them."""
     words = {form for word in _words(name) for form in (word, word.removesuffix("s"))}
     if words & _QUANTITIES or not MIN_SUBJECTS <= len(levels) <= 0.8 * len(scalars[name]):
         return False
-    codes = pd.Index(levels).get_indexer(scalars[name])
+    codes = pd.Index(levels).get_indexer(pd.Index(scalars[name]))
     n_blocks = 1 + int(np.count_nonzero(np.diff(codes)))
     in_blocks = len(levels) >= MIN_BLOCKS and n_blocks <= min(2 * len(levels), 0.8 * len(codes))
     if _is_text(levels):
         return not words & _FACTORS and _are_text_ids(levels[:1_000], in_blocks)
     gaps = np.diff(levels)
-    counted, coded = (
-        np.median(gaps) == 1,
-        100 <= levels[0] < levels[-1] < 2**62 and np.gcd.reduce(gaps.astype(int)) == 1,
-    )
+    counted = np.median(gaps) == 1  # 1, 2, 3, ...
+    coded = 100 <= levels[0] < levels[-1] < 2**62 and np.gcd.reduce(gaps.astype(int)) == 1  # 1043, 2210, ...
     if not (counted or coded) or 1900 <= levels[0] < levels[-1] <= 2050:
         return False
-    if counted and any(_is_trait(column, codes) for other, column in scalars.items() if other != name):
+    if counted and any(_describes_levels(column, codes) for other, column in scalars.items() if other != name):
         return True
     smooth, p_value = _effect_of_levels(codes, response)
     return not smooth and (in_blocks or p_value < 1e-3 / len(scalars))
 
 
 def _are_text_ids(levels: Array, in_blocks: bool) -> bool:
-    """s01 or pt-7; a letter and a number, if there are many; and other codes or many names, if rows come in blocks."""
+    """Whether text looks like ids. s01 or pt-7 does, and so do many like a1. Other text must come in blocks of rows."""
     if not all(level[-1].isdigit() for level in levels):
         return in_blocks and len(levels) >= 2 * MIN_BLOCKS
     stems = {re.sub(r"[-_ .]?\d+$", "", level).lower() for level in levels}
@@ -145,8 +143,8 @@ def _are_text_ids(levels: Array, in_blocks: bool) -> bool:
     return in_blocks or lettered or all(stem == "id" or names_subjects(f"{stem}id") for stem in stems)
 
 
-def _is_trait(column: Array, codes: Array) -> bool:
-    """Whether a column is fixed for each level, as a subject's sex is, and goes back and forth from level to level."""
+def _describes_levels(column: Array, codes: Array) -> bool:
+    """Whether a column is constant within each level, as a subject's sex is, but not sorted by level."""
     column, codes = column[:MAX_ROWS], codes[:MAX_ROWS]
     own = pd.factorize(column)[0]
     by_level = np.zeros(codes.max() + 2, int)
@@ -157,7 +155,7 @@ def _is_trait(column: Array, codes: Array) -> bool:
     return bool(np.count_nonzero(np.diff(by_level)) > len(np.unique(own)) + 2 and len(codes) - len(by_level) >= 15)
 
 
-def _effect_of_levels(codes: Array, response: Any) -> tuple[bool, float]:
+def _effect_of_levels(codes: Array, response: FunctionalData) -> tuple[bool, float]:
     """Whether the response changes smoothly from level to level, and the p-value of the jumps between them.
 
     Dose 7 is much like dose 8, but subject 7 is no more like subject 8 than like any other.
@@ -165,7 +163,7 @@ def _effect_of_levels(codes: Array, response: Any) -> tuple[bool, float]:
     from scipy.special import fdtrc
 
     rows = np.flatnonzero(codes >= 0)
-    if len(rows) > MAX_ROWS:  # whole levels where they are many, or few would keep two rows
+    if len(rows) > MAX_ROWS:  # sample whole levels, or with many levels few would keep two rows
         rows = rows[codes[rows] <= max(100, np.partition(codes[rows], MAX_ROWS)[MAX_ROWS])][:MAX_ROWS]
     summaries = _summaries(response[rows])
     by_level = summaries.groupby(codes[rows])
@@ -177,7 +175,7 @@ def _effect_of_levels(codes: Array, response: Any) -> tuple[bool, float]:
     return bool(smooth), float(fdtrc(2 * (len(means) - 1) / 3, len(rows) - len(means), f_ratio))
 
 
-def _summaries(response: Any) -> pd.DataFrame:
+def _summaries(response: FunctionalData) -> pd.DataFrame:
     """Each row's mean in each quarter of the domain."""
     if not isinstance(response, Curves):
         return pd.DataFrame(response.values.reshape(len(response), -1)).mean(axis=1).to_frame()

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
+from math import ceil
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ import pyarrow as pa
 
 from curvelearn._typing import Array
 from curvelearn.io.parsing import cells, stamps
-from curvelearn.io.parsing.cells import BadCell, Cells
+from curvelearn.io.parsing.cells import BadCell, Cells, refuse
 from curvelearn.io.settings import FileSettings, find
 
 MAX_COLUMNS = 200_001
@@ -31,8 +32,8 @@ def check_size(source: str, n_rows: int, n_columns: int, most: int = MAX_CELLS) 
 
 
 @dataclass(eq=False)
-class Table:
-    """Columns are named by position, since headers may repeat.
+class FileTable:
+    """A table whose columns are addressed by position, since headers may repeat.
 
     source : how messages name the table
     name : what a wide table's variable is called
@@ -60,8 +61,9 @@ class Table:
             raise ValueError(f"{self.source} has a header but no rows of data.")
 
     @classmethod
-    def holding(cls, source: str, name: str, headers: list[str], columns: list[Cells], *rest: Any, **more: Any) -> Self:
-        """A table whose columns are in memory."""
+    def in_memory(
+        cls, source: str, name: str, headers: list[str], columns: list[Cells], *rest: Any, **more: Any
+    ) -> Self:
         return cls(source, name, headers, lambda positions: [columns[j] for j in positions], *rest, **more)
 
     def __len__(self) -> int:
@@ -79,14 +81,14 @@ class Table:
         """The decimal mark: the one that the first rows show, or else the user's, or else the likely one."""
         shown = set()
         if not self.typed:
-            columns = self.load(range(0, len(self.headers), -(-len(self.headers) // 100)))
+            columns = self.load(range(0, len(self.headers), ceil(len(self.headers) / 100)))  # at most 100 of them
             starts = [cells.joined(column[:200]).cast(pa.string()) for column in columns if cells.is_text(column)]
             shown = cells.shown_marks(pa.concat_arrays([pa.array(self.headers[:100], pa.string()), *starts]))
         return shown.pop() if len(shown) == 1 else self.settings.decimal or (None if shown else self.likely_mark)
 
     @contextmanager
-    def blaming(self, position: int) -> Iterator[None]:
-        """Say where a bad cell of this column is."""
+    def locating_errors(self, position: int) -> Iterator[None]:
+        """Turn an error in reading a column into a ValueError that names the file, the row and the column."""
         place = f"column {self.headers[position] or position + 1!r}"
         try:
             yield
@@ -101,11 +103,11 @@ class Table:
         return self._numbers(position, self.column(position), self.mark)
 
     def _numbers(self, position: int, column: Cells, mark: str | None) -> Array:
-        with self.blaming(position):
+        with self.locating_errors(position):
             return cells.as_numbers(column, mark)
 
     def labels(self, position: int) -> tuple[Array, list[str]]:
-        with self.blaming(position):
+        with self.locating_errors(position):
             return cells.as_labels(self.column(position))
 
     def declares_labels(self, position: int) -> bool:
@@ -115,28 +117,26 @@ class Table:
         return position in self.categories or cells.are_padded_codes(self.column(position))
 
     def stamps(self, position: int) -> stamps.Stamps:
-        with self.blaming(position):
+        with self.locating_errors(position):
             return stamps.as_stamps(self.column(position), self.settings.date_order, self.day_zero)
 
     def ids(self, position: int) -> tuple[Array, Array]:
-        """The position of each row's id among the distinct ids, and those, which keep their text."""
-        with self.blaming(position):
+        """The position of each row's id among the distinct ids, and the distinct ids as text."""
+        with self.locating_errors(position):
             codes, distinct = cells.factorized(self.column(position), cells.as_text)
             cells.refuse_errors(codes, distinct)
-            if (codes < 0).any():
-                raise BadCell((codes < 0).argmax(), "should be an id. Fill it in or remove the row.")
+            refuse(codes < 0, "should be an id. Fill it in or remove the row.")
         return codes, distinct.to_numpy(zero_copy_only=False)
 
     def times(self, position: int) -> Array:
         """A column of numbers, or of times of day as hours."""
         column = self.column(position)
-        with self.blaming(position):
+        with self.locating_errors(position):
             if not stamps.holds_clock_times(column):
                 return self.numbers(position).astype(float)
             codes, texts = cells.factorized(column, cells.as_text)
             hours = np.array([*map(stamps.clock_hours, texts.to_pylist()), np.nan], float)[codes]
-            if (unread := np.isnan(hours) & (codes >= 0)).any():
-                raise BadCell(unread.argmax(), "is not a time of day. Write it as 08:30.")
+            refuse(np.isnan(hours) & (codes >= 0), "is not a time of day. Write it as 08:30.")
         return hours
 
     def matrix(self, positions: Sequence[int]) -> Array:
@@ -158,13 +158,13 @@ class Table:
 
 
 def _copy_tile(columns: list[Array], matrix: Array, first_row: int) -> None:
-    """Columns turn into rows several times faster in tiles that fit the processor's cache."""
+    """Copy some rows of the columns. Transposing is several times faster in tiles that fit the processor's cache."""
     rows = slice(first_row, first_row + _TILE_ROWS)
     matrix[rows] = np.array([column[rows] for column in columns]).T
 
 
 def _fit_single_precision(columns: list[Array], rounding: bool) -> bool:
-    """Whether columns are in single precision, or `rounding` to it is negligible beside the differences of rows."""
+    """Whether columns are float32 already or, if `rounding` is allowed, would lose little beside their range."""
     if all(column.dtype == np.float32 for column in columns):
         return True
     if not rounding:

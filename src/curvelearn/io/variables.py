@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from types import MappingProxyType
@@ -15,9 +15,9 @@ from curvelearn._typing import Array
 from curvelearn.data.checks import listing, warn
 from curvelearn.data.inputs import Column
 from curvelearn.io.parsing import cells, stamps
-from curvelearn.io.rows import Placed, Rows
+from curvelearn.io.rows import Placement, RowsById
 from curvelearn.io.settings import find
-from curvelearn.io.table import Table
+from curvelearn.io.table import FileTable
 
 MAX_STATES = 12
 MAX_REMEMBERED_LEVELS = 1_000
@@ -100,8 +100,8 @@ class ColumnVariable(Variable):
     """A column of a scalar table, a long table or a log. It is a curve if it varies within an id."""
 
     name: str
-    rows: Rows
-    parts: list[tuple[Table, int]]
+    rows: RowsById
+    parts: list[tuple[FileTable, int]]
     named_by_file: bool = False
 
     def __post_init__(self) -> None:
@@ -112,11 +112,9 @@ class ColumnVariable(Variable):
         return self.rows.ids
 
     @cached_property
-    def _placed(self) -> Placed:
-        owners, times = zip(*(self.rows.place(table) for table, _ in self.parts), strict=True)
-        if len(owners) == 1:
-            return Placed(owners[0], times[0])
-        return Placed(np.concatenate(owners), np.concatenate(times))
+    def _placed(self) -> Placement:
+        parts = [self.rows.place(table) for table, _ in self.parts]
+        return parts[0] if len(parts) == 1 else Placement(*map(np.concatenate, zip(*parts, strict=True)))
 
     @cached_property
     def _numbers(self) -> Array:
@@ -131,19 +129,20 @@ class ColumnVariable(Variable):
         return {level for _, own in self._written_labels for level in own}
 
     def _labels(self, names: Collection[str] = ()) -> tuple[Array, list[str]]:
-        """Positions among the sorted levels, as floats with NaN where missing, and the levels.
+        """Each row's position among the sorted levels, as a float that is NaN where missing; and the levels.
 
         A word such as NA is missing unless it is one of the `names`, or the column holds the ids of a log's series.
         """
         table, position = self.parts[0]
         are_ids = find(table.settings.id, [table.headers[position]])
-        levels = sorted(self._written_levels - (set() if are_ids else set(cells.MISSING_WORDS).difference(names)))
+        missing = set() if are_ids else set(cells.MISSING_WORDS).difference(names)
+        levels = sorted(self._written_levels - missing)
         index = pd.Series(range(len(levels)), pd.Index(levels, dtype=object), float)
         parts = [np.append(index.reindex(own), np.nan)[codes] for codes, own in self._written_labels]
         return self._joined(parts), levels
 
     def _na_is_a_name(self) -> bool:
-        """NA is North America beside codes such as EU, or where a missing value is written some other way."""
+        """Whether NA is a category: it is beside codes such as EU, or if missing values are written some other way."""
         if "NA" not in self._written_levels:
             return False
         others = self._written_levels.difference(cells.MISSING_WORDS)
@@ -159,18 +158,19 @@ class ColumnVariable(Variable):
             file = np.repeat(np.arange(len(parts)), list(map(len, parts)))
             means = pd.Series(values).groupby([*self._placed, file]).mean().groupby(level=[0, 1])
             if (clash := means.max() > means.min()).any():
+                id_code, _ = clash[clash].index[0]
                 raise ValueError(
                     f"{self.source} give different values of {self.name!r} for the same time, in "
-                    f"{self.ids[clash.idxmax()[0]]!r}. Rename the column in one file, or remove the overlap."
+                    f"{self.ids[id_code]!r}. Rename the column in one file, or remove the overlap."
                 )
         return values
 
     def _by_id(self, values: Array) -> tuple[Array, Array]:
         """Each id's value, and whether its rows have several."""
-        owners, known = self._placed.owners, ~np.isnan(values)
+        id_codes, known = self._placed.id_codes, ~np.isnan(values)
         value = np.full(len(self.ids), np.nan)
-        value[owners[known]] = values[known]
-        return value, np.bincount(owners, known & (values != value[owners]), len(self.ids)) > 0
+        value[id_codes[known]] = values[known]
+        return value, np.bincount(id_codes, known & (values != value[id_codes]), len(self.ids)) > 0
 
     def role(self, categorical: bool | None = None, response: bool = False) -> Role:
         columns = [table.column(position) for table, position in self.parts]
@@ -207,7 +207,7 @@ class ColumnVariable(Variable):
         return bool(levels) and (len(levels) <= MAX_STATES or not self._by_id(codes)[1].any())
 
     def _labels_as(self, role: Role) -> tuple[Array, list[str]]:
-        """NA is a name if it was in training. Among sites and groups, it is one unless the others are numbers."""
+        """The labels, with NA as a level if training had it. A site or a group may be NA, unless others are numbers."""
         if role.levels:
             return self._labels(role.levels)
         return self._labels([] if any(map(str.isdigit, self._written_levels)) else ["NA"])
@@ -230,7 +230,8 @@ class ColumnVariable(Variable):
         known = pd.Series(texts, dtype=object).isin(role.levels).to_numpy()
         if unseen := set(texts[~known]) - {None}:
             warn(f"{name!r} has {listing(sorted(unseen))}, which training did not have.")
-        states = {f"{name}={level}": level for level in role.levels[len(role.levels) == 2 :]}
+        levels = list(role.levels[1:] if len(role.levels) == 2 else role.levels)  # one curve tells two states apart
+        states = {f"{name}={level}": level for level in levels}
         return {
             state: self.rows.curves(self._placed, np.where(known, texts == level, np.nan), role.grid).renamed(state)
             for state, level in states.items()
@@ -238,12 +239,8 @@ class ColumnVariable(Variable):
 
 
 def _texts(codes: Array, levels: list[str], role: Role) -> Array:
-    return np.array([*_respelt(levels, role.levels), None], dtype=object)[np.nan_to_num(codes, nan=-1).astype(int)]
-
-
-def _respelt(levels: Iterable[str], known: tuple[str, ...]) -> list[str]:
-    """Levels as training spelt them, where only the case differs: a spreadsheet turns True into TRUE."""
-    by_case, exact = {level.casefold(): level for level in known}, set(known)
-    if len(by_case) < len(known):
-        return list(levels)
-    return [level if level in exact else by_case.get(level.casefold(), level) for level in levels]
+    """The level of each code, spelt as in training if only the case differs: a spreadsheet turns True into TRUE."""
+    by_case = {level.casefold(): level for level in role.levels}
+    if len(by_case) == len(role.levels):
+        levels = [by_case.get(level.casefold(), level) for level in levels]
+    return np.array([*levels, None], dtype=object)[np.nan_to_num(codes, nan=-1).astype(int)]

@@ -5,8 +5,8 @@ import pandas as pd
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import listing
-from curvelearn.io.parsing.stamps import DAY, HOUR, MINUTE, SECOND, Stamps, written
-from curvelearn.io.table import Table
+from curvelearn.io.parsing.stamps import DAY, HOUR, MINUTE, SECOND, Stamps, iso_texts
+from curvelearn.io.table import FileTable
 
 
 class Zone:
@@ -16,12 +16,14 @@ class Zone:
     or curves would shift.
     """
 
-    def __init__(self, tables: dict[Table, Stamps], name: str | None, trained: tuple[int, ...] | None = None) -> None:
+    def __init__(
+        self, tables: dict[FileTable, Stamps], name: str | None, trained: tuple[int, ...] | None = None
+    ) -> None:
         parts = list(tables.values())
         self.name = name or next((part.timezone for part in parts if part.timezone), None)
         if not self.name:
             _refuse_local_beside_utc(tables, trained)
-        elif trained and not self._keeps(trained, parts[0].clock[0]):
+        elif trained and not self._has_offsets(trained, parts[0].clock[0]):
             if name or trained != (0,):
                 raise ValueError(
                     f"The model's stamps had the UTC offset {listing(map(_offset_text, trained))}, which is not the "
@@ -52,11 +54,12 @@ class Zone:
                 "--timezone, such as Europe/Berlin."
             )
 
-    def _keeps(self, offsets: tuple[int, ...], moment: int) -> bool:
+    def _has_offsets(self, offsets: tuple[int, ...], moment: int) -> bool:
         """Whether the named zone has these offsets at some time in the years before a moment."""
         return set(offsets) <= set(self.ahead(moment - 30 * DAY * np.arange(120)).tolist())
 
     def ahead(self, instants: Array) -> Array:
+        """The UTC offset at each instant."""
         if self.name is None:
             return self._ahead[np.maximum(np.searchsorted(self._since, instants, side="right") - 1, 0)]
         utc = pd.DatetimeIndex(instants.astype("datetime64[ms]"), tz="UTC")
@@ -76,7 +79,7 @@ class Zone:
         """
         unit = "D" if dates_only else "ms" if (clock % SECOND).any() else "s" if (clock % MINUTE).any() else "m"
         if dates_only or not (self.name or self.offsets):
-            return np.arange(len(clock)), written(clock, unit)
+            return np.arange(len(clock)), iso_texts(clock, unit)
         before, after = self.ahead(clock - DAY), self.ahead(clock + DAY)
         early = np.flatnonzero(self.ahead(clock - before) == before)
         late = np.flatnonzero((self.ahead(clock - after) == after) & (after != before))
@@ -84,11 +87,11 @@ class Zone:
         order = np.lexsort((clock[positions] - offsets, curves[positions]))
         distinct, which = np.unique(offsets[order], return_inverse=True)
         suffixes = np.array([_offset_text(offset) for offset in distinct], dtype=object)[which]
-        return positions[order], written(clock[positions[order]], unit) + suffixes
+        return positions[order], iso_texts(clock[positions[order]], unit) + suffixes
 
 
-def _refuse_local_beside_utc(tables: dict[Table, Stamps], trained: tuple[int, ...] | None) -> None:
-    """Stamps with no offset may be on the clock of any others, except that UTC is seldom the local one."""
+def _refuse_local_beside_utc(tables: dict[FileTable, Stamps], trained: tuple[int, ...] | None) -> None:
+    """Stamps with no offset are taken to share the others' clock. UTC is seldom the local clock, so it is refused."""
     timed = [(table.source, part.offsets) for table, part in tables.items() if not part.are_dates]
     local = [source for source, offsets in timed if offsets is None]
     utc = [source for source, offsets in timed if offsets is not None and not offsets.any()]

@@ -10,7 +10,7 @@ from curvelearn._typing import Array
 from curvelearn.data.checks import listing
 from curvelearn.data.inputs import Inputs, as_categories, as_inputs
 from curvelearn.data.sample import Sample
-from curvelearn.data.tables import as_pandas, xarray_table
+from curvelearn.data.tables import as_input_table, as_pandas
 
 
 def site_names(labels: Any) -> Array:
@@ -20,7 +20,7 @@ def site_names(labels: Any) -> Array:
 
 def split_by_site(X: Any, by: Any, wanted: Mapping[str, Any] | None = None) -> tuple[Inputs, dict[str, Array]]:
     """The inputs, and the rows of each site in order of first appearance. `by` is labels, or a column of X."""
-    X, by = xarray_table(as_pandas(X)), as_pandas(by)
+    X, by = as_input_table(X), as_pandas(by)
     if isinstance(by, str):
         if not isinstance(X, pd.DataFrame | Mapping) or by not in X:
             raise ValueError(f"X has no column {by!r} to name the sites. Add it, or pass by= with each row's site.")

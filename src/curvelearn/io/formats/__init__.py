@@ -7,28 +7,28 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from curvelearn.data import types
 from curvelearn.data.tables import as_pandas
+from curvelearn.data.types import PathLike, Table
 from curvelearn.io.formats.arrays import array_variable
 from curvelearn.io.formats.header import tidy_header
 from curvelearn.io.formats.text import text_table
 from curvelearn.io.formats.typed import frame_table, parquet_table
 from curvelearn.io.formats.workbook import workbook_tables
 from curvelearn.io.settings import FileSettings
-from curvelearn.io.table import Table
+from curvelearn.io.table import FileTable
 from curvelearn.io.variables import Variable
 
-File: TypeAlias = types.PathLike | types.Table
+File: TypeAlias = PathLike | Table
 Files: TypeAlias = File | Sequence[File] | Mapping[str, File]
 
 
-def named_path(file: types.PathLike) -> tuple[str | None, Path]:
+def named_path(file: PathLike) -> tuple[str | None, Path]:
     """NAME=FILE gives a wide file's variable a name other than the file's."""
     name, equals, rest = os.fspath(file).partition("=")
     return (name, Path(rest)) if equals and not os.path.exists(file) else (None, Path(file))
 
 
-def open_files(files: Files, settings: FileSettings) -> list[Table | Variable]:
+def open_files(files: Files, settings: FileSettings) -> list[FileTable | Variable]:
     """What one file or DataFrame holds, or a list of them, or a dict of them by name."""
     given = as_pandas(files)
     given = [given] if isinstance(given, str | os.PathLike | pd.DataFrame) else given
@@ -38,7 +38,7 @@ def open_files(files: Files, settings: FileSettings) -> list[Table | Variable]:
     return [part for name, file in named for part in _open(as_pandas(file), settings, name)]
 
 
-def _open(file: types.PathLike | pd.DataFrame, settings: FileSettings, name: str | None) -> Sequence[Table | Variable]:
+def _open(file: PathLike | pd.DataFrame, settings: FileSettings, name: str | None) -> Sequence[FileTable | Variable]:
     if isinstance(file, pd.DataFrame):
         return [frame_table(file, name, settings)]
     prefix, path = named_path(file)

@@ -15,7 +15,7 @@ import pyarrow.csv
 from curvelearn.io.formats.header import first_rows, header_row, table_body
 from curvelearn.io.parsing.cells import MISSING_WORDS, Cells
 from curvelearn.io.settings import FileSettings
-from curvelearn.io.table import Table, check_size
+from curvelearn.io.table import FileTable, check_size
 
 MAX_TEXT_BYTES = 2 * 2**30
 DELIMITERS = ",;\t|"
@@ -25,7 +25,7 @@ _DIALECT_SAMPLE = 8_000  # characters
 _LINE_BREAK = re.compile(r"[\r\n]+")
 
 
-def text_table(path: Path, name: str, settings: FileSettings) -> Table:
+def text_table(path: Path, name: str, settings: FileSettings) -> FileTable:
     import chardet
 
     if path.stat().st_size > MAX_TEXT_BYTES:
@@ -62,7 +62,7 @@ def text_table(path: Path, name: str, settings: FileSettings) -> Table:
         raise ValueError(f"{path} cannot be read as {encoding} ({error}). Give another --encoding.") from None
     check_size(source, len(columns[0]), len(columns))
     body = table_body(source, headers, columns, skip + 1 + np.arange(len(columns[0])))
-    return Table.holding(source, name, *body, settings, likely_mark=None if delimiter == ";" else ".")
+    return FileTable.in_memory(source, name, *body, settings, likely_mark=None if delimiter == ";" else ".")
 
 
 def _count_lines(raw: bytes) -> int:

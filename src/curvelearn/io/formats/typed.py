@@ -11,10 +11,10 @@ import pyarrow as pa
 from curvelearn.io.formats.header import tidy_header
 from curvelearn.io.parsing.cells import Cells, decoded
 from curvelearn.io.settings import FileSettings
-from curvelearn.io.table import Table, check_size
+from curvelearn.io.table import FileTable, check_size
 
 
-def frame_table(frame: pd.DataFrame, name: str | None, settings: FileSettings) -> Table:
+def frame_table(frame: pd.DataFrame, name: str | None, settings: FileSettings) -> FileTable:
     """A DataFrame, read as its CSV file would be."""
     if any(frame.index.names) or isinstance(frame.index, pd.DatetimeIndex | pd.PeriodIndex):
         frame = frame.reset_index()
@@ -24,7 +24,7 @@ def frame_table(frame: pd.DataFrame, name: str | None, settings: FileSettings) -
     headers, columns = [*map(tidy_header, frame.columns)], [_cells(series) for _, series in frame.items()]
     categories = {j for j, dtype in enumerate(frame.dtypes) if isinstance(dtype, pd.CategoricalDtype)}
     name = tidy_header(name or "table")
-    return Table.holding(source, name, headers, columns, range(len(frame)), settings, categories=categories)
+    return FileTable.in_memory(source, name, headers, columns, range(len(frame)), settings, categories=categories)
 
 
 def _cells(series: pd.Series) -> Cells:
@@ -34,7 +34,7 @@ def _cells(series: pd.Series) -> Cells:
         return pa.array([None if pd.isna(cell) else str(cell) for cell in series], pa.string())
 
 
-def parquet_table(path: Path, name: str, settings: FileSettings) -> Table:
+def parquet_table(path: Path, name: str, settings: FileSettings) -> FileTable:
     """A Parquet file, whose columns are read only when asked for."""
     import pyarrow.parquet
 
@@ -67,7 +67,7 @@ def parquet_table(path: Path, name: str, settings: FileSettings) -> Table:
     headers = ["" if column.startswith("__index_level_") else tidy_header(column) for column in names]
     declared = {field.name for field in fields if pa.types.is_dictionary(field.type)}
     categories = {j for j, column in enumerate(names) if column in declared}
-    return Table(str(path), name, headers, load, range(1, n_rows + 1), settings, typed=True, categories=categories)
+    return FileTable(str(path), name, headers, load, range(1, n_rows + 1), settings, typed=True, categories=categories)
 
 
 @contextmanager

@@ -17,17 +17,18 @@ from curvelearn.io.formats.workbook_xml import MAX_SHEET_CELLS, Cell
 from curvelearn.io.parsing.cells import UNCALCULATED, Cells
 from curvelearn.io.parsing.stamps import DAY_ZERO, DAY_ZERO_1904
 from curvelearn.io.settings import FileSettings, find
-from curvelearn.io.table import Table, check_size
+from curvelearn.io.table import FileTable, check_size
 
 
-def workbook_tables(path: Path, name: str, settings: FileSettings) -> list[Table]:
+def workbook_tables(path: Path, name: str, settings: FileSettings) -> list[FileTable]:
     import python_calamine
 
     try:
         workbook_xml.check_unpacked_size(path)
         has_merged, has_uncalculated = workbook_xml.survey(path)
         book = python_calamine.load_workbook(path)
-        shown = [about.name for about in book.sheets_metadata if about.visible == type(about.visible).Visible]
+        visible = python_calamine.SheetVisibleEnum.Visible
+        shown = [about.name for about in book.sheets_metadata if about.visible == visible]
         chosen = [found for wanted in settings.sheet if (found := find(wanted, book.sheet_names))]
         if settings.sheet and not chosen and len(shown) > 1:
             raise ValueError(f"{path} has no sheet {listing(settings.sheet)}. It has {listing(shown, 20)}.")
@@ -45,7 +46,7 @@ def workbook_tables(path: Path, name: str, settings: FileSettings) -> list[Table
     for title, sheet in sheets.items():
         source, own_name = (str(path), name) if alone else (f"{path}, sheet {title!r}", tidy_header(title))
         body = _sheet_body(sheet, source, merged.get(title, []), formulas.get(title, []))
-        tables.append(Table.holding(source, own_name, *body, settings, categories=(), day_zero=day_zero))
+        tables.append(FileTable.in_memory(source, own_name, *body, settings, categories=(), day_zero=day_zero))
     return tables
 
 

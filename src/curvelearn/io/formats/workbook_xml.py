@@ -53,13 +53,12 @@ def formula_cells(path: Path) -> dict[str, list[Cell]]:
     """The formulas of each sheet."""
     import openpyxl
 
+    found = {}
     with path.open("rb") as file:
-        return {
-            sheet.title: [
-                (cell.row - 1, cell.column - 1) for row in sheet.rows for cell in row if cell.data_type == "f"
-            ]
-            for sheet in openpyxl.load_workbook(file, read_only=True).worksheets
-        }
+        for sheet in openpyxl.load_workbook(file, read_only=True).worksheets:
+            formulas = (cell for row in sheet.rows for cell in row if cell.data_type == "f")
+            found[sheet.title] = [(cell.row - 1, cell.column - 1) for cell in formulas if cell.row and cell.column]
+    return found
 
 
 def ods_merged_ranges(path: Path) -> dict[str, list[tuple[Cell, Cell]]]:

@@ -21,6 +21,11 @@ _IS_AN_ERROR = (
     "is a formula that failed or was never calculated. Correct it and save it from a spreadsheet program, leave the "
     "cell empty, or leave the column out with --ignore."
 )
+_NOT_A_NUMBER = (
+    "is not a number. Correct it, or leave the cell empty. If the whole column holds labels or is not needed, name it "
+    "with --categorical or --ignore."
+)
+_MARK_IN_DOUBT = "could have a decimal mark or a thousands separator. Give the decimal mark: --decimal . or --decimal ,"
 _NO_NUMBER = r"(?i)^(#?n[./]?a\.?|<na>|#nv|-?nan|nat|null|none|nil|missing|n\.?d\.?|\\N|[-–—]+|\.+|\?)?$"
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?)$"
 _WHOLE = r"^(-?\d+)[.,]0+$"
@@ -36,8 +41,14 @@ _SHOWS_MARK = {
 class BadCell(Exception):
     """A cell that cannot be read. The table turns it into a ValueError that says where the cell is."""
 
-    def __init__(self, position: Any, problem: str) -> None:
+    def __init__(self, position: int | np.integer, problem: str) -> None:
         self.position, self.problem = int(position), problem
+
+
+def refuse(bad: Array, problem: str, codes: Array | None = None) -> None:
+    """Raise BadCell for the first bad cell, if any. With `codes` from `factorized`, `bad` marks the distinct cells."""
+    if bad.any():
+        raise BadCell(bad.argmax() if codes is None else (codes == bad.argmax()).argmax(), problem)
 
 
 def is_text(cells: Cells) -> bool:
@@ -102,7 +113,7 @@ def as_text(cells: Cells) -> Cells:
 def factorized(cells: Cells, tidy: Callable[[Cells], Cells] | None = None) -> tuple[Array, Cells]:
     """The position of each cell among the distinct ones, or -1 if it is null, and the distinct ones.
 
-    Cells that `tidy` makes equal are one. It sees each only once, however often a column repeats it.
+    `tidy` is applied to the distinct cells only, and those that it makes equal are merged.
     """
     encoded = pc.dictionary_encode(joined(cells))
     codes, distinct = np.asarray(pc.fill_null(encoded.indices, -1)), encoded.dictionary
@@ -124,20 +135,13 @@ def as_labels(cells: Cells) -> tuple[Array, list[str]]:
 
 def refuse_errors(codes: Array, texts: Cells) -> None:
     """A spreadsheet's error, such as #REF!, is neither a gap nor a label. The arguments are as from `factorized`."""
-    if (errors := matches(texts, SPREADSHEET_ERROR)).any():
-        raise BadCell((codes == errors.argmax()).argmax(), _IS_AN_ERROR)
+    refuse(matches(texts, SPREADSHEET_ERROR), _IS_AN_ERROR, codes)
 
 
 def are_padded_codes(cells: Cells) -> bool:
     """Whether cells are digits stored as text, some with a leading zero."""
     texts = pc.unique(cells).drop_null() if is_text(cells) else pa.array([], pa.string())
     return bool(matches(texts, r"^0\d").any() and matches(texts, r"^\d+$").all())
-
-
-def _present(cells: Cells) -> Cells:
-    """Trimmed text, null where it is one of the words that programs write for a missing value."""
-    texts = as_text(cells)
-    return pc.if_else(pc.is_in(texts, pa.array(MISSING_WORDS)), None, texts)
 
 
 def shown_marks(texts: Cells) -> set[str]:
@@ -153,16 +157,16 @@ def as_numbers(cells: Cells, mark: str | None) -> Array:
         return np.asarray(cells) / np.timedelta64(1, "h")
     numbers = _plain_numbers(cells, mark)
     if numbers is None:
-        numbers = _plain_numbers(_present(cells), mark)
+        texts = as_text(cells)
+        numbers = _plain_numbers(pc.if_else(pc.is_in(texts, pa.array(MISSING_WORDS)), None, texts), mark)
     if numbers is None:
         numbers = _spelt_numbers(cells, mark)
-    if np.isinf(numbers).any():
-        raise BadCell(np.isinf(numbers).argmax(), "is infinite. Leave the cell empty if it was not observed.")
+    refuse(np.isinf(numbers), "is infinite. Leave the cell empty if it was not observed.")
     return numbers
 
 
 def holds_numbers(cells: Cells) -> bool:
-    """Whether a column is meant as numbers. A stray word or a unit must be reported, not made a category."""
+    """Whether most cells are numbers, so that a stray word or a unit is reported and does not make it a category."""
     if not is_text(cells):
         kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_duration)
         return any(is_kind(cells.type) for is_kind in kinds)
@@ -197,23 +201,13 @@ def _spelt_numbers(cells: Cells, mark: str | None) -> Array:
     missing, shown = matches(texts, _NO_NUMBER), shown_marks(texts)
     if mark is None or (shown and mark not in shown):
         mark = shown.pop() if len(shown) == 1 else None
-    if mark is None and (doubtful := matches(texts, _EITHER_MARK)).any():
-        raise BadCell(
-            (codes == doubtful.argmax()).argmax(),
-            "could have a decimal mark or a thousands separator. Give the decimal mark: --decimal . or --decimal ,",
-        )
-    texts, separator = _tidied(texts), "." if mark == "," else ","
-    grouped = pa.array(matches(texts, _THOUSANDS.replace("MARK", f"[{separator}]")))
-    texts = pc.if_else(grouped, pc.replace_substring(texts, separator, ""), texts)
+    if mark is None:
+        refuse(matches(texts, _EITHER_MARK), _MARK_IN_DOUBT, codes)
+    texts = _without_thousands(_tidied(texts), "[.]" if mark == "," else ",")
     if mark != ".":
         texts = pc.replace_substring(texts, ",", ".")
     readable = matches(texts, _NUMBER)
-    if (unread := ~readable & ~missing).any():
-        raise BadCell(
-            (codes == unread.argmax()).argmax(),
-            "is not a number. Correct it, or leave the cell empty. If the whole column holds labels or is not "
-            "needed, name it with --categorical or --ignore.",
-        )
+    refuse(~readable & ~missing, _NOT_A_NUMBER, codes)
     return np.append(pc.if_else(pa.array(readable), texts, None).cast(pa.float64()), np.nan)[codes]
 
 
@@ -222,5 +216,10 @@ def _tidied(texts: Cells) -> Cells:
     if not pc.all(pc.string_is_ascii(texts), min_count=0).as_py():
         texts = pc.replace_substring_regex(pc.utf8_normalize(texts, "NFKC"), "^[−–]", "-")
     texts = pc.replace_substring_regex(texts, r"^\((\d.*)\)$|^(\d.*)-$", r"-\1\2")
-    grouped = pa.array(matches(texts, _THOUSANDS.replace("MARK", "[ '’]")))
-    return pc.if_else(grouped, pc.replace_substring_regex(texts, "[ '’]", ""), texts)
+    return _without_thousands(texts, "[ '’]")
+
+
+def _without_thousands(texts: Cells, separator: str) -> Cells:
+    """Remove the pattern `separator` from the cells in which it groups thousands."""
+    grouped = pa.array(matches(texts, _THOUSANDS.replace("MARK", separator)))
+    return pc.if_else(grouped, pc.replace_substring_regex(texts, separator, ""), texts)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from curvelearn._typing import Array
-from curvelearn.io.parsing.cells import BadCell, Cells, as_text, factorized, is_text, matches
+from curvelearn.io.parsing.cells import BadCell, Cells, as_text, factorized, is_text, matches, refuse
 
 SECOND, MINUTE, HOUR, DAY = 1_000, 60_000, 3_600_000, 86_400_000  # moments are milliseconds since 1970
 DATE_AXIS = "days since 1970"  # the name of an axis whose times are written back as dates
@@ -23,7 +23,7 @@ _STAMP = (
 _YEAR_FIRST = r"(\d{4})[-/.年] ?(\d\d?)[-/.月] ?(\d\d?)[.日]?"
 _YEAR_LAST = r"(\d\d?)([-/.])(\d\d?)[-/.](\d{4}|\d\d)"
 _WITH_MONTH_NAME = r"([a-z]+,? )?(\d\d?[a-z.]*[- /][a-z]{3,9}\.?|[a-z]{3,9}\.? \d\d?[a-z]*),?[- /](\d{4}|\d\d)"
-_FIXED_ZONE = re.compile(r"[+-]|(Etc/)?(UTC|GMT)$")  # which says nothing of the local clock
+_FIXED_ZONE = re.compile(r"[+-]|(Etc/)?(UTC|GMT)$")  # such a zone says nothing of the local clock
 _LENGTHS = {"Y": 4, "D": 10, "m": 16, "s": 19, "ms": 23}  # of 2024-01-31 08:30:00.000, up to each unit
 _NOT_A_DATE = "is not a date or a time stamp. Write it as 2024-01-31 08:30."
 
@@ -69,8 +69,7 @@ def as_stamps(cells: Cells, date_order: str | None, day_zero: int = DAY_ZERO) ->
     """Read a column in which every cell is a date or a time stamp."""
     if not pa.types.is_timestamp(cells.type):
         cells = as_text(cells)
-    if cells.null_count:
-        raise BadCell(np.asarray(cells.is_null()).argmax(), "should be a time stamp. Fill it in or remove the row.")
+    refuse(np.asarray(cells.is_null()), "should be a time stamp. Fill it in or remove the row.")
     if is_text(cells):
         try:
             cells[:1].cast(pa.timestamp("us"))  # Arrow goes on past a bad cell, and words an error for each
@@ -98,20 +97,18 @@ def _from_numbers(texts: Cells, day_zero: int) -> Stamps:
     numbers = np.asarray(pc.replace_substring(texts, ",", ".").cast(pa.float64()))
     for low, high, unit in ((15_000, 80_000, DAY), (1e8, 1e10, SECOND), (1e11, 1e13, 1)):
         fits = (low < numbers) & (numbers < high)
-        if fits.all() and unit == DAY:
-            return Stamps(day_zero + np.round(numbers * 86_400).astype(np.int64) * SECOND)
-        if fits.all():
-            return Stamps(np.round(numbers * unit).astype(np.int64), np.zeros(len(numbers), np.int64))
         if fits[0]:
-            raise BadCell(fits.argmin(), _NOT_A_DATE)
+            refuse(~fits, _NOT_A_DATE)
+            if unit == DAY:
+                return Stamps(day_zero + np.round(numbers * 86_400).astype(np.int64) * SECOND)
+            return Stamps(np.round(numbers * unit).astype(np.int64), np.zeros(len(numbers), np.int64))
     raise BadCell(0, _NOT_A_DATE)
 
 
 def _from_text(texts: Cells, date_order: str | None) -> Stamps:
-    """A log repeats few dates, times and offsets, so each distinct one is read once."""
+    """Stamps in any spelling. A log repeats few dates, times and offsets, so each distinct one is read once."""
     parts = pc.extract_regex(texts, _STAMP)
-    if parts.null_count:
-        raise BadCell(np.asarray(parts.is_null()).argmax(), _NOT_A_DATE)
+    refuse(np.asarray(parts.is_null()), _NOT_A_DATE)
     (date_of, dates), (clock_of, clocks), (offset_of, offsets) = (
         factorized(pc.struct_field(parts, name)) for name in ("date", "clock", "offset")
     )
@@ -120,18 +117,17 @@ def _from_text(texts: Cells, date_order: str | None) -> Stamps:
     except BadCell as bad:
         raise BadCell((date_of == bad.position).argmax(), bad.problem) from None
     hours = np.array([clock_hours(text or "0:00") for text in clocks.to_pylist()], float)[clock_of]
-    if not (hours <= 24).all():
-        raise BadCell((hours <= 24).argmin(), _NOT_A_DATE)
+    refuse(~(hours <= 24), _NOT_A_DATE)
     clock = days[date_of] + np.round(hours * HOUR).astype(np.int64)
     ahead = np.array([_offset(text) for text in offsets.to_pylist()])[offset_of]
     if np.isnan(ahead).all():
         return Stamps(clock, date_order=shown, hour_ending=ends_at_24(hours))
-    if np.isnan(ahead).any():
-        raise BadCell(np.isnan(ahead).argmax(), "has no UTC offset, though other stamps have one. Add it.")
+    refuse(np.isnan(ahead), "has no UTC offset, though other stamps have one. Add it.")
     return Stamps(clock, ahead.astype(np.int64), date_order=shown, hour_ending=ends_at_24(hours))
 
 
 def ends_at_24(hours: Array) -> bool:
+    """Whether midnight is written as hour 24, and never as hour 0."""
     return bool(hours.max() == 24 and hours.min() > 0)
 
 
@@ -170,7 +166,7 @@ def _days(texts: list[str], date_order: str | None) -> tuple[Array, str | None]:
     return days, shown
 
 
-def written(moments: Array, unit: str | None = None) -> Array:
+def iso_texts(moments: Array, unit: str | None = None) -> Array:
     """Moments as ISO 8601 text, to the `unit` Y, D, m, s or ms; by default the coarsest that loses nothing."""
     steps = {"D": DAY, "m": MINUTE, "s": SECOND, "ms": 1}
     unit = unit or next(name for name, step in steps.items() if not (moments % step).any())
