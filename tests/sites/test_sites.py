@@ -127,8 +127,9 @@ def test_an_interrupted_run_resumes_in_another_process(tmp_path):
         cl.SiteStore(tmp_path / "store")
     pd.to_pickle((X, y), tmp_path / "data")
     script = """
-import pandas as pd, curvelearn as cl, curvelearn.runtime.progress
-with cl.progress.watching(print):
+import pandas as pd, curvelearn as cl
+from curvelearn.runtime import progress
+with progress.watching(print):
     cl.fit_by(cl.make_model("linear", random_state=0), *pd.read_pickle("data"), by="site", store="store")
 """
     run = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, capture_output=True, text=True)
@@ -139,8 +140,9 @@ def test_a_second_run_is_refused_and_a_killed_run_leaves_no_lock(tmp_path):
     X, y = meters()
     pd.to_pickle((X, y), tmp_path / "data")
     script = """
-import pandas as pd, curvelearn as cl, curvelearn.runtime.progress
-with cl.progress.watching(lambda *_: input("writing\\n")):
+import pandas as pd, curvelearn as cl
+from curvelearn.runtime import progress
+with progress.watching(lambda *_: input("writing\\n")):
     cl.fit_by(cl.make_model("linear", random_state=0), *pd.read_pickle("data"), by="site", store="store")
 """
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
