@@ -1,16 +1,137 @@
-"""The commands, gathered into one program."""
+"""The commands and their options. Each imports the module that does its work only when it runs."""
 
-from typing import Annotated
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
 from curvelearn import __version__
-from curvelearn.cli.compare import compare
+from curvelearn.cli import options
 from curvelearn.cli.console import plainly
-from curvelearn.cli.demo import demo
-from curvelearn.cli.fit import fit
-from curvelearn.cli.predict import predict
-from curvelearn.cli.score import score
+from curvelearn.models.registry import MODELS
+
+
+def demo(
+    out: Annotated[Path, typer.Option(metavar="FOLDER", help="Where to write the outputs.")] = Path("curvelearn-demo"),
+    seed: options.Seed = 0,
+) -> None:
+    """Fit, score and predict two years of real bike rentals."""
+    from curvelearn.cli.demo import run_demo
+
+    run_demo(out, seed)
+
+
+@options.reads_files(options.ROLES | options.FORMAT)
+def fit(
+    files: options.Files,
+    response: options.Response,
+    out: Annotated[str, typer.Option(metavar="PATH", help="Where to save the model: a file, or with --by a folder.")],
+    model: Annotated[str, typer.Option(metavar="NAMES", help=f"One or more of: {', '.join(MODELS)}.")] = "auto",
+    effort: Annotated[str, typer.Option(metavar="low|normal|high", help="Trade time for accuracy.")] = "normal",
+    outliers: options.Outliers = None,
+    seed: options.Seed = 0,
+    report: Annotated[str | None, typer.Option(metavar="FILE", help="Also write a one-page HTML report.")] = None,
+    by: Annotated[str | None, typer.Option(metavar="NAME", help="Fit one model for each site in this column.")] = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Fit a model to files and save it."""
+    if by:
+        options.check_store(out, report, jobs, scheduler)
+    elif jobs is not None or scheduler is not None:
+        raise ValueError("--jobs and --scheduler share out the sites of --by. Add --by COLUMN, or leave them out.")
+    else:
+        options.check_outputs([out, report], files)
+    options.check_outliers(outliers)
+    from curvelearn.cli.fit import fit_cases, fit_sites, new_model, read_cases, save
+
+    estimator = new_model(model, effort, seed).set_params(outliers=outliers or "auto")
+    cases = read_cases(files, options.split(response), reading | {"by": by})
+    if by:
+        fit_sites(estimator, cases, out, jobs, scheduler)
+    else:
+        fit_cases(estimator, cases)
+        save(estimator, cases, out, report)
+
+
+@options.reads_files(options.FORMAT)
+def predict(
+    model_file: options.ModelFile,
+    files: options.Files,
+    out: Annotated[str, typer.Option(metavar="FILE", help="Where to write them: CSV, or .tsv, .xlsx or .parquet.")],
+    band: options.Band = None,
+    simultaneous: options.Simultaneous = False,
+    given: options.Given = False,
+    given_until: options.GivenUntil = None,
+    at: Annotated[str | None, typer.Option(metavar="TIMES", help="Predict at these times, as in 0,6,12.")] = None,
+    outliers: options.Outliers = None,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Predict a curve for each id or period in the files."""
+    options.check_band(band, simultaneous)
+    store_files = [*Path(model_file).glob("*.model"), *Path(model_file).glob("*.index")]
+    options.check_outputs([out], [model_file, *store_files, *files])
+    options.check_table_name(out)
+    options.check_outliers(outliers)
+    from curvelearn.cli.predict import apply_saved, write_predictions
+
+    times = None if at is None else options.split([at])
+    write = partial(write_predictions, out=out, level=band, simultaneous=simultaneous, at=times)
+    needs_blend = band is not None or given or given_until is not None
+    apply_saved(write, model_file, needs_blend, outliers, files, reading, given, given_until)
+
+
+@options.reads_files(options.FORMAT)
+def score(
+    model_file: options.ModelFile,
+    files: options.Files,
+    band: options.Band = None,
+    simultaneous: options.Simultaneous = False,
+    outliers: options.Outliers = None,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Score a saved model against new actuals."""
+    options.check_band(band, simultaneous)
+    options.check_outliers(outliers)
+    from curvelearn.cli.predict import apply_saved, say_scores
+
+    work = partial(say_scores, level=band, simultaneous=simultaneous)
+    apply_saved(work, model_file, band is not None, outliers, files, reading, response=True)
+
+
+@options.reads_files(options.ROLES | options.FORMAT)
+def compare(
+    files: options.Files,
+    response: options.Response,
+    models: Annotated[str, typer.Option(metavar="NAMES", help="The models, as for fit --model.")] = "auto,linear",
+    baseline: Annotated[str | None, typer.Option(metavar="NAME", help="The model to test the others against.")] = None,
+    folds: Annotated[int, typer.Option(min=2, metavar="N", help="Folds of the cross-validation.")] = 5,
+    repeats: Annotated[int, typer.Option(min=1, metavar="N", help="Times to reshuffle the folds.")] = 1,
+    outliers: options.Outliers = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+    seed: options.Seed = 0,
+    out: Annotated[str | None, typer.Option(metavar="FILE", help="Also write the table to a file.")] = None,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Cross-validate several models on the same splits."""
+    options.check_workers(jobs, scheduler)
+    options.check_outputs([out], files)
+    options.check_table_name(out)
+    options.check_outliers(outliers)
+    from curvelearn.cli.fit import compare_models, model_names, read_cases
+
+    names = model_names("--models", models)
+    cases = read_cases(files, options.split(response), reading)
+    design = {"folds": folds, "repeats": repeats, "baseline": baseline, "random_state": seed}
+    compare_models(names, outliers or "auto", cases, out, **design, n_jobs=jobs, scheduler=scheduler)
+
 
 app = typer.Typer(
     no_args_is_help=True,

@@ -13,6 +13,8 @@ import typer
 
 from curvelearn.runtime import progress
 
+INCOMPLETE = 3  # the exit status
+
 _print_errors: list[OSError] = []
 
 
@@ -39,6 +41,15 @@ def say_table(rows: Sequence[Sequence[str]], numbers: bool = False) -> None:
     for row in rows:
         aligns = [str.ljust] + [str.rjust if numbers else str.ljust] * (len(row) - 1)
         say("  " + "  ".join(fit(cell, width) for fit, cell, width in zip(aligns, row, widths, strict=True)).rstrip())
+
+
+def fail_for_sites(problems: list[str], remedy: str) -> None:
+    """If some sites were left out, say why, and exit with the status for work that is partly done."""
+    if problems:
+        for problem in problems:
+            say(f"Error: {problem}", sys.stderr)
+        say(remedy, sys.stderr)
+        raise typer.Exit(INCOMPLETE)
 
 
 def plainly(command: Callable[..., None]) -> Callable[..., None]:

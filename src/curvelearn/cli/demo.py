@@ -1,28 +1,20 @@
-"""`curvelearn demo`."""
+"""The work of `curvelearn demo`."""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import pandas as pd
 
 import curvelearn as cl
 from curvelearn.cli import options
 from curvelearn.cli.console import say
 from curvelearn.cli.fit import fit_cases, new_model, read_cases, save
-from curvelearn.cli.predict import read_for, write_predictions
-from curvelearn.cli.score import say_scores
+from curvelearn.cli.predict import say_scores, write_predictions
 
 HELD_OUT_FROM = "2012-11-06"  # the last eight weeks
 LEVEL = 0.9
 
 
-def demo(
-    out: Annotated[Path, typer.Option(metavar="FOLDER", help="Where to write the outputs.")] = Path("curvelearn-demo"),
-    seed: options.Seed = 0,
-) -> None:
-    """Fit, score and predict two years of real bike rentals."""
-    import pandas as pd
-
+def run_demo(out: Path, seed: int) -> None:
     if out.exists() and not out.is_dir():
         raise ValueError(f"Cannot write into {out}: it is a file. Name a folder with --out.")
     out.mkdir(parents=True, exist_ok=True)
@@ -39,7 +31,7 @@ def demo(
     fit_cases(model, cases)
 
     say("\nThe last eight weeks, with Thanksgiving and Christmas, which the model has not seen:")
-    say_scores(model, read_for(model, [log[held_out]], {}, response=True)[0], LEVEL)
-    write_predictions(model, read_for(model, [log[held_out]], {}, response=False)[0], predictions, LEVEL)
+    say_scores(model, cases.read(log[held_out], response=True), LEVEL)
+    write_predictions(model, cases.read(log[held_out]), predictions, LEVEL)
     save(model, cases, model_file, report)
     say("\nTo do the same with your own files, see: curvelearn fit --help")

@@ -6,14 +6,14 @@ import inspect
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 
 from curvelearn.runtime.atomic import check_writable
 
 
-def option(kind: Any, metavar: str, text: str) -> Any:
+def _option(kind: object, metavar: str, text: str) -> Any:
     return Annotated[kind, typer.Option(metavar=metavar, help=text, show_default=False)]
 
 
@@ -26,6 +26,10 @@ Response = Annotated[list[str], typer.Option(metavar="NAMES", help="The curve to
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="The same seed gives the same result.")]
 Band = Annotated[float | None, typer.Option(metavar="LEVEL", help="Add a band with this coverage, such as 0.9.")]
 Simultaneous = Annotated[bool, typer.Option("--simultaneous", help="The band holds whole curves, not single points.")]
+Given = Annotated[bool, typer.Option("--given", help="Update each curve with the part of its response in the files.")]
+GivenUntil = Annotated[
+    str | None, typer.Option(metavar="TIME", help="As --given, but use the response only up to and including TIME.")
+]
 Outliers = Annotated[
     str | None,
     typer.Option(metavar="auto|keep", help="Treat bad readings as gaps, which is the default, or keep them."),
@@ -35,28 +39,28 @@ Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the 
 
 _Names, _Name = list[str] | None, str | None
 
-# How files are saved, which may differ from one command to the next.
+# The format of the files, which may differ from one command to the next.
 FORMAT = {
-    "id": option(_Name, "NAME", "The column of ids; by default 'id', or else the first. In a log, of its series."),
-    "time": option(_Names, "NAME", "The time column of a long file or a log."),
-    "unmatched": option(_Name, "refuse|drop|keep", "What to do with ids that some file lacks. [default: refuse]"),
-    "timezone": option(_Name, "ZONE", "The local clock of a log, such as Europe/Berlin."),
-    "date_order": option(_Name, "dmy|mdy", "How to read a date such as 01/02/2024."),
-    "decimal": option(_Name, ".|,", "The decimal mark, where 1,234 leaves it in doubt."),
-    "encoding": option(_Name, "NAME", "The encoding of text files, such as cp1250."),
-    "sheet": option(_Names, "NAMES", "The sheets of a workbook to read; by default all."),
+    "id": _option(_Name, "NAME", "The column of ids; by default 'id', or else the first. In a log, of its series."),
+    "time": _option(_Names, "NAME", "The time column of a long file or a log."),
+    "unmatched": _option(_Name, "refuse|drop|keep", "What to do with ids that some file lacks. [default: refuse]"),
+    "timezone": _option(_Name, "ZONE", "The local clock of a log, such as Europe/Berlin."),
+    "date_order": _option(_Name, "dmy|mdy", "How to read a date such as 01/02/2024."),
+    "decimal": _option(_Name, ".|,", "The decimal mark, where 1,234 leaves it in doubt."),
+    "encoding": _option(_Name, "NAME", "The encoding of text files, such as cp1250."),
+    "sheet": _option(_Names, "NAMES", "The sheets of a workbook to read; by default all."),
 }
 # What the columns are for, which a saved model remembers.
 ROLES = {
-    "period": option(_Name, "day|week|year", "Cut a time-stamped log into curves. Implies --time-ordered."),
-    "lag": option(_Names, "N,...", "Add the response of N periods earlier as an input, as in 1,7."),
-    "inputs": option(_Names, "NAMES", "Use only these inputs."),
-    "ignore": option(_Names, "NAMES", "Leave these out, such as anything not known when predicting."),
-    "categorical": option(_Names, "NAMES", "Columns of numbers that are labels."),
-    "numeric": option(_Names, "NAMES", "Columns that are amounts, though they look like ids or categories."),
-    "groups": option(_Name, "NAME", "The column of subjects, whose rows stay together in validation."),
-    "as_curve": option(_Names, "PREFIXES", "Headers such as cca_1, cca_2, ... are one curve."),
-    "as_scalars": option(_Names, "PREFIXES", "Headers such as x1, x2, ... are separate scalars."),
+    "period": _option(_Name, "day|week|year", "Cut a time-stamped log into curves. Implies --time-ordered."),
+    "lag": _option(_Names, "N,...", "Add the response of N periods earlier as an input, as in 1,7."),
+    "inputs": _option(_Names, "NAMES", "Use only these inputs."),
+    "ignore": _option(_Names, "NAMES", "Leave these out, such as anything not known when predicting."),
+    "categorical": _option(_Names, "NAMES", "Columns of numbers that are labels."),
+    "numeric": _option(_Names, "NAMES", "Columns that are amounts, though they look like ids or categories."),
+    "groups": _option(_Name, "NAME", "The column of subjects, whose rows stay together in validation."),
+    "as_curve": _option(_Names, "PREFIXES", "Headers such as cca_1, cca_2, ... are one curve."),
+    "as_scalars": _option(_Names, "PREFIXES", "Headers such as x1, x2, ... are separate scalars."),
     "time_ordered": Annotated[bool, typer.Option("--time-ordered", help="Rows are in time order: validate forward.")],
 }
 
@@ -73,17 +77,10 @@ def reads_files(shared: dict[str, Any]) -> Callable[[Callable[..., None]], Calla
                 reading["lag"] = [int(lag) if lag.isdecimal() else lag for lag in reading["lag"]]
             command(**arguments, reading=reading)
 
-        own = inspect.signature(command).parameters
-        added = [
-            inspect.Parameter(
-                name,
-                inspect.Parameter.KEYWORD_ONLY,
-                default=False if kind.__origin__ is bool else None,
-                annotation=kind,
-            )
-            for name, kind in shared.items()
-        ]
-        parameters = [parameter for name, parameter in own.items() if name != "reading"] + added
+        parameters = [own for own in inspect.signature(command).parameters.values() if own.name != "reading"]
+        for name, kind in shared.items():
+            default = False if get_args(kind)[0] is bool else None
+            parameters.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind))
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return run
@@ -113,6 +110,15 @@ def check_workers(jobs: int | None, scheduler: str | None) -> None:
         raise ValueError("Give --jobs for this machine or --scheduler for a Dask cluster, not both.")
     if jobs == 0:
         raise ValueError("--jobs cannot be 0. Give the number of processes, or -1 for one a core.")
+
+
+def check_store(out: str, report: str | None, jobs: int | None, scheduler: str | None) -> None:
+    from curvelearn.sites.fitting import check_folder
+
+    if report is not None:
+        raise ValueError("--report describes one model, and --by fits many. Fit one site's rows alone for its report.")
+    check_workers(jobs, scheduler)
+    check_folder(Path(out))
 
 
 def check_table_name(name: str | None) -> None:

@@ -1,126 +1,109 @@
-"""`curvelearn predict`."""
+"""The work of `curvelearn predict` and `curvelearn score`, which apply a saved model to new files."""
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Any
 
-import typer
+import pandas as pd
 
-import curvelearn as cl
-from curvelearn.cli import options
-from curvelearn.cli.console import progress_bar, say
-from curvelearn.cli.sites import fail_if_left_out, with_a_model, without_refused_sites
+from curvelearn.cli.console import fail_for_sites, progress_bar, say, say_table
+from curvelearn.data.checks import listing
+from curvelearn.evaluation.new_files import scores
+from curvelearn.forecasting.recursive import with_lags_filled
+from curvelearn.io.cases import Cases
+from curvelearn.io.new_data import read_new
+from curvelearn.io.output import prediction_blocks, write_table
+from curvelearn.io.saved import Saved, predictions, recipe_of, typical
+from curvelearn.loading import load
+from curvelearn.sites.store import SiteErrors, SiteStore, StoreChanged
 
-if TYPE_CHECKING:
-    from curvelearn.io.cases import Cases
-
-Given = Annotated[bool, typer.Option("--given", help="Update each curve with the part of its response in the files.")]
-GivenUntil = Annotated[
-    str | None, typer.Option(metavar="TIME", help="As --given, but use the response only up to and including TIME.")
-]
-
-
-@options.reads_files(options.FORMAT)
-def predict(
-    model_file: options.ModelFile,
-    files: options.Files,
-    out: Annotated[str, typer.Option(metavar="FILE", help="Where to write them: CSV, or .tsv, .xlsx or .parquet.")],
-    band: options.Band = None,
-    simultaneous: options.Simultaneous = False,
-    given: Given = False,
-    given_until: GivenUntil = None,
-    at: Annotated[str | None, typer.Option(metavar="TIMES", help="Predict at these times, as in 0,6,12.")] = None,
-    outliers: options.Outliers = None,
-    *,
-    reading: dict[str, Any],
-) -> None:
-    """Predict a curve for each id or period in the files."""
-    options.check_band(band, simultaneous)
-    store_files = [*Path(model_file).glob("*.model"), *Path(model_file).glob("*.index")]
-    options.check_outputs([out], [model_file, *store_files, *files])
-    options.check_table_name(out)
-    times = None if at is None else options.split([at])
-    write = partial(write_predictions, out=out, level=band, simultaneous=simultaneous, at=times)
-    needs_blend = band is not None or given or given_until is not None
-    apply_saved(write, model_file, needs_blend, outliers, files, reading, given, given_until)
+Work = Callable[[Saved, Cases], None]
 
 
 def apply_saved(
-    work: Callable[[Any, "Cases"], None],
+    work: Work,
     model_file: str,
     needs_blend: bool,
     outliers: str | None,
-    files: list[Any],
+    files: list[str],
     reading: dict[str, Any],
     response: bool,
-    until: Any = None,
+    until: str | None = None,
 ) -> None:
-    """`work(model, cases)` for a saved model and new files. A store does the sites that it can, and names the rest."""
-    from curvelearn.forecasting.recursive import with_lags_filled
-    from curvelearn.sites.store import StoreChanged
-
-    options.check_outliers(outliers)
-
-    def attempt() -> None:
-        model = load_model(model_file, needs_blend, outliers)
-        cases, left_out = with_a_model(model, _read_as_fitted(model, files, reading, response, until))
-        left_out += without_refused_sites(model, cases, lambda rows: work(model, with_lags_filled(model, rows)))
-        fail_if_left_out(left_out)
-
+    """Call `work(model, cases)` for a saved model and new files."""
     while True:
         with suppress(StoreChanged):  # a fit ended meanwhile, and its models may need the files read another way
-            return attempt()
+            model = load_model(model_file, needs_blend, outliers)
+            cases = read_new(recipe_of(model).with_settings(**reading), files, response, until)
+            if isinstance(model, SiteStore):
+                return _apply_store(work, model, cases)
+            return work(model, with_lags_filled(model, cases))
 
 
-def load_model(path: str, needs_blend: bool, outliers: str | None) -> Any:
-    # Importing this first also spares loading from importing every kind of model in search of the recipe's classes.
-    from curvelearn.io.saved import typical
-
-    model = cl.load(path)
+def load_model(path: str, needs_blend: bool, outliers: str | None) -> Saved:
+    model = load(path)
     if needs_blend and not hasattr(typical(model), "predict_band"):
         raise ValueError(
             f"{path} holds a {type(typical(model)).__name__}, which has no bands and takes no --given. Fit it with "
             "curvelearn fit, or in Python inside CurveRegressor(models=[...])."
         )
-    if outliers and isinstance(model, cl.SiteStore):
+    if outliers and isinstance(model, SiteStore):
         model.outliers = outliers
     elif outliers:
         model.set_params(outliers=outliers)
     return model
 
 
-def read_for(
-    model: Any, files: list[Any], reading: dict[str, Any], response: bool, until: Any = None
-) -> tuple["Cases", list[str]]:
-    """New files, read as the model's were; and for a store, a line on each site that had to be left out."""
-    from curvelearn.forecasting.recursive import with_lags_filled
-
-    cases, left_out = with_a_model(model, _read_as_fitted(model, files, reading, response, until))
-    return with_lags_filled(model, cases), left_out
-
-
-def _read_as_fitted(model: Any, files: list[Any], reading: dict[str, Any], response: bool, until: Any) -> "Cases":
-    from curvelearn.io.new_data import read_new
-    from curvelearn.io.saved import recipe_of
-
-    return read_new(recipe_of(model).with_settings(**reading), files, response, until)
+def _apply_store(work: Work, store: SiteStore, cases: Cases) -> None:
+    """Do the work for each site that has a model which takes its rows. Then name the rest, and fail."""
+    sites, failures, left_out = pd.Series(cases.X[str(store.by)], dtype=object), store.failures, []
+    served = sites.isin(list(store)).to_numpy()
+    for site, ids in pd.Series(cases.ids, dtype=object)[~served].groupby(sites, sort=False, dropna=False):
+        cause = "failed to fit" if site in failures else "is not in the store"
+        reason = f"site {site!r} {cause}" if isinstance(site, str) else f"{store.by!r} is empty"
+        left_out.append(f"There is no model for {listing(ids)}: {reason}.")
+    if not served.any():
+        raise ValueError(f"The store has a model for none of these rows. {left_out[0]} It has {listing(store)}.")
+    while True:
+        try:
+            work(store, with_lags_filled(store, cases[served] if left_out else cases))
+            break
+        except SiteErrors as errors:
+            served = served & ~sites.isin(list(errors.causes)).to_numpy()
+            if not served.any():
+                raise
+            left_out += [f"For the rows of site {site!r}: {cause}" for site, cause in errors.causes.items()]
+    remedy = "Those rows were left out, and the rest were done. Fit their sites, or remove them from the files."
+    fail_for_sites(left_out, remedy)
 
 
 def write_predictions(
-    model: Any,
-    cases: "Cases",
+    model: Saved,
+    cases: Cases,
     out: str | Path,
     level: float | None,
     simultaneous: bool = False,
     at: list[str] | None = None,
 ) -> None:
-    from curvelearn.io.output import prediction_blocks, write_table
-    from curvelearn.io.saved import predictions
-
     with progress_bar("Predicting"):
         n_rows = write_table(prediction_blocks(cases, **predictions(model, cases, level, simultaneous, at)), out)
     say(f"Wrote {len(cases):,} predicted curve{'s' * (len(cases) > 1)} ({n_rows:,} rows) to {out}.")
     if cases.recipe.histories:
         say("Each period is predicted from the responses of earlier periods, never from its own or later ones.")
+
+
+def say_scores(model: Saved, cases: Cases, level: float | None, simultaneous: bool = False) -> None:
+    for name, result in scores(model, cases, level, simultaneous).items():
+        left_out = f", and {result.n_bad:,} left out as bad readings" * bool(result.n_bad)
+        say(f"{name}: {result.n_curves:,} curves, {result.n_points:,} observed points{left_out}")
+        rows = [
+            ("RMSE", f"{result.rmse:.5g}"),
+            ("RMSE of the mean curve", f"{result.mean_curve_rmse:.5g}"),
+            ("Mean absolute error", f"{result.mean_absolute_error:.5g}"),
+            ("R2", f"{result.r_squared:.3f}"),
+        ]
+        if level is not None:
+            held = "Curves" if simultaneous else "Points"
+            rows.append((f"{held} in the {100 * level:g}% band", f"{result.coverage:.1%}"))
+        say_table(rows, numbers=True)

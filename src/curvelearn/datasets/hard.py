@@ -7,6 +7,7 @@ import numpy as np
 from curvelearn._typing import Array
 from curvelearn.data.checks import check_count, check_number
 from curvelearn.data.curves import Curves
+from curvelearn.data.types import Seed
 from curvelearn.datasets.simulation import Simulation, matern_curves, with_noise
 
 POINTS = 48
@@ -19,7 +20,7 @@ def _simulation(X: dict[str, Any], signal: Array, noise: float, rng: np.random.G
     return with_noise(inputs, signal, noise, rng, None)
 
 
-def make_lagged(n: int = 1100, *, noise: float = 0.3, random_state: Any = None) -> Simulation:
+def make_lagged(n: int = 1100, *, noise: float = 0.3, random_state: Seed = None) -> Simulation:
     """The response saturates with a fading memory of one rough curve, scaled by another curve as it is now."""
     rng = np.random.default_rng(random_state)
     driver, gain = matern_curves(rng, n, POINTS, 0.1), matern_curves(rng, n, POINTS, 0.4)
@@ -29,7 +30,7 @@ def make_lagged(n: int = 1100, *, noise: float = 0.3, random_state: Any = None) 
     return _simulation({"driver": driver, "gain": gain}, signal, noise, rng)
 
 
-def make_threshold(n: int = 1100, *, noise: float = 0.3, random_state: Any = None) -> Simulation:
+def make_threshold(n: int = 1100, *, noise: float = 0.3, random_state: Seed = None) -> Simulation:
     """Heating below one level of a rough curve and cooling above another; cooling only where it is installed."""
     rng = np.random.default_rng(random_state)
     temperature, installed = matern_curves(rng, n, POINTS, 0.15), rng.choice(["no", "yes"], n)
@@ -38,7 +39,7 @@ def make_threshold(n: int = 1100, *, noise: float = 0.3, random_state: Any = Non
     return _simulation({"temperature": temperature, "cooling": installed}, signal, noise, rng)
 
 
-def make_irrelevant(n: int = 1100, *, noise: float = 0.3, random_state: Any = None) -> Simulation:
+def make_irrelevant(n: int = 1100, *, noise: float = 0.3, random_state: Seed = None) -> Simulation:
     """Of 10 curves and 20 numbers, only `curve0` and `number0` matter, and they interact."""
     rng = np.random.default_rng(random_state)
     X = {f"curve{k}": matern_curves(rng, n, POINTS) for k in range(10)}
@@ -48,7 +49,7 @@ def make_irrelevant(n: int = 1100, *, noise: float = 0.3, random_state: Any = No
     return _simulation(X, signal, noise, rng)
 
 
-def make_moving_peak(n: int = 1000, *, points: int = 60, noise: float = 0.1, random_state: Any = None) -> Simulation:
+def make_moving_peak(n: int = 1000, *, points: int = 60, noise: float = 0.1, random_state: Seed = None) -> Simulation:
     """A Gaussian peak that the scalars `position`, `width` and `height` shape, and `unrelated` does not.
 
     No few fixed curves add up to a peak that moves, so linear models fail and many components are needed.
@@ -61,7 +62,7 @@ def make_moving_peak(n: int = 1000, *, points: int = 60, noise: float = 0.1, ran
     return with_noise(X, X["height"][:, None] * np.exp(-(distance**2) / 2), noise, rng, "t")
 
 
-def make_burgers(n: int = 1100, *, points: int = 128, viscosity: float = 0.02, random_state: Any = None) -> Simulation:
+def make_burgers(n: int = 1100, *, points: int = 128, viscosity: float = 0.02, random_state: Seed = None) -> Simulation:
     """Burgers' equation u_t + u u_x = viscosity u_xx on a circle: from the start to time 0.3, with no noise.
 
     The start has four random harmonics. The Cole-Hopf transform gives the solution in closed form,

@@ -1,12 +1,11 @@
 """The six function-on-function simulations of Rao and Reimherr (Table 1)."""
 
-from typing import Any
-
 import numpy as np
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import check_choice, check_count
 from curvelearn.data.curves import Curves
+from curvelearn.data.types import Seed
 from curvelearn.datasets.simulation import Simulation, matern_curves, with_noise
 from curvelearn.functional.grid import unit_axis
 
@@ -31,7 +30,7 @@ def make_rao_reimherr(
     input_points: int = 100,
     response_points: int = 75,
     noise: float = 1.0,
-    random_state: Any = None,
+    random_state: Seed = None,
 ) -> Simulation:
     """One Matérn input curve and a noisy response. The paper trains on 600 curves and tests on 500.
 

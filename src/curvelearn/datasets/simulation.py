@@ -8,6 +8,7 @@ import numpy as np
 from curvelearn._typing import Array
 from curvelearn.data.checks import check_count, check_number
 from curvelearn.data.curves import Curves
+from curvelearn.data.types import InputsLike
 
 
 class Simulation(NamedTuple):
@@ -26,7 +27,9 @@ class Simulation(NamedTuple):
         return Simulation(X, self.y[rows], self.signal[rows])
 
 
-def with_noise(X: Any, signal: Array, noise: float, rng: np.random.Generator, time_name: str | None) -> Simulation:
+def with_noise(
+    X: InputsLike, signal: Array, noise: float, rng: np.random.Generator, time_name: str | None
+) -> Simulation:
     """The response `y`: a signal on an even grid, plus independent Gaussian noise with this standard deviation."""
     y = signal + check_number("noise", noise) * rng.standard_normal(signal.shape)
     return Simulation(X, *(Curves(values, name="y", time_name=time_name) for values in (y, signal)))

@@ -13,6 +13,7 @@ import numpy as np
 from curvelearn._typing import Array
 from curvelearn.data.checks import check_choice, check_count
 from curvelearn.data.curves import Curves
+from curvelearn.data.types import Seed
 from curvelearn.datasets.simulation import Simulation, with_noise
 from curvelearn.functional.bases import Basis
 
@@ -45,7 +46,7 @@ class TrueRelation:
     n_discrete: int
 
 
-def wu_beaulac_cao_truth(design: int | str, *, random_state: Any) -> TrueRelation:
+def wu_beaulac_cao_truth(design: int | str, *, random_state: Seed) -> TrueRelation:
     """What lies behind `make_wu_beaulac_cao` with the same design and whole-number `random_state`."""
     check_choice("design", design, DESIGNS)
     rng = np.random.default_rng(random_state)
@@ -61,7 +62,7 @@ def wu_beaulac_cao_truth(design: int | str, *, random_state: Any) -> TrueRelatio
 
 
 def make_wu_beaulac_cao(
-    design: int | str, n: int = 2000, *, noise: float | None = None, random_state: Any = None
+    design: int | str, n: int = 2000, *, noise: float | None = None, random_state: Seed = None
 ) -> Simulation:
     """Scalars x1, x2, ... and a noisy response on 40 points. The paper trains on 1,800 curves and tests on 200.
 

@@ -6,26 +6,25 @@ from typing import Any
 import numpy as np
 
 from curvelearn.data.checks import listing, warn
-from curvelearn.data.curves import Curves
 from curvelearn.io.cases import Cases
 from curvelearn.io.lags import lag_name
-from curvelearn.io.saved import single_models
+from curvelearn.io.saved import Saved, single_models
 
 
-def with_lags_filled(model: Any, cases: Cases) -> Cases:
+def with_lags_filled(model: Saved, cases: Cases) -> Cases:
     """The cases, with the model's prediction standing in for each earlier period that has no response yet."""
     log, histories = cases.log, cases.recipe.histories
     if log is None or not histories:
         return cases
     X: dict[str, Any] = dict(cases.X)
     models = dict(zip(cases.recipe.responses, single_models(model).values(), strict=True))
+    # A link is a response, one of its lags, and for each row the row whose prediction fills that lag, or -1.
     links, unknown = [], np.zeros(len(cases), bool)
     for name in histories:
         for lag in log.settings.lag:
             column, source = lag_name(name, lag), log.keys().get_indexer(log.keys(lag))
-            old = X[column]
-            X[column] = Curves(old.values.copy(), old.grid, ids=old.ids, name=column, time_name=old.time_name)
-            empty = np.isnan(old.values).all(axis=1)
+            X[column] = X[column].with_table(X[column].values.copy())  # to be filled in below
+            empty = np.isnan(X[column].values).all(axis=1)
             links.append((name, X[column], np.where(empty, source, -1)))
             unknown |= empty & (source < 0)
     period = log.calendar.period

@@ -94,7 +94,7 @@ class Log:
 
     def _check_repeats(self, table: FileTable, stamps: Stamps, series: Array) -> None:
         instants = stamps.clock if stamps.offsets is None else stamps.clock - stamps.offsets
-        # Without offsets, an hour's stamps come twice each autumn.
+        # Without offsets, one hour's stamps come twice in each autumn of each series.
         autumns = (1 + np.ptp(instants) // (365 * DAY)) * (series.max() + 1) * (stamps.offsets is None)
         expected = autumns * HOUR // max(self.calendar.step, MINUTE)
         others, remedy = self._columns(table, ids=True), "Add --id {} to make a series of each"
@@ -205,7 +205,7 @@ def _stamps(table: FileTable, columns: list[int]) -> Stamps:
 
 
 def _closing_midnights(stamps: Stamps) -> Stamps:
-    """Read 00:00 as 24:00, which a spreadsheet shows so, if it always follows the evening of the same date."""
+    """A spreadsheet shows 24:00 as 00:00. Read it as 24:00 if it always follows the evening of the same date."""
     midnight = stamps.clock % DAY == 0
     rows = np.flatnonzero(midnight)
     if stamps.hour_ending or not len(rows) or rows[0] < 2:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from curvelearn._typing import Array
 from curvelearn.data.checks import listing, warn
 from curvelearn.data.curves import Curves
-from curvelearn.data.inputs import Column
+from curvelearn.data.inputs import Column, FunctionalData
 from curvelearn.io.parsing import stamps
 from curvelearn.io.parsing.cells import BadCell
 from curvelearn.io.settings import FileSettings, find
@@ -148,12 +148,14 @@ def _aligned(column: Column, rows: Array | None, ids: Array) -> Column:
     if isinstance(column, np.ndarray):
         return column if rows is None else np.append(column, [None if column.dtype == object else np.nan])[rows]
     if rows is not None and (rows < 0).any():
-        nothing: Any
-        if isinstance(column, Curves) and column.irregular:
-            nothing = Curves([[np.nan]], column.domain[:1])
-        else:
-            nothing = type(column)(np.full((1, *column.shape[1:]), np.nan, column.dtype), column.grid)
-        column = column.concatenate([column, nothing])
+        column = _with_empty_row(column)
     column = copy.copy(column) if rows is None else column[rows]
     column.ids = ids
     return column
+
+
+def _with_empty_row(sample: Any) -> FunctionalData:
+    if isinstance(sample, Curves) and sample.irregular:
+        return sample.concatenate([sample, Curves([[np.nan]], sample.domain[:1])])
+    empty = np.full((1, *sample.shape[1:]), np.nan, sample.dtype)
+    return sample.concatenate([sample, type(sample)(empty, sample.grid)])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -12,23 +12,26 @@ from curvelearn.io.new_data import UNNAMED_RESPONSE
 from curvelearn.io.recipe import Recipe
 from curvelearn.io.settings import FileSettings
 from curvelearn.io.variables import Role
+from curvelearn.models.base import CurveModel
 from curvelearn.preprocessing.encoders import CategoryEncoder
 from curvelearn.sites.store import SiteStore
 
+Saved: TypeAlias = CurveModel | SiteStore
 
-def typical(model: Any) -> Any:
+
+def typical(model: Saved) -> Any:
     """The model itself; for a store, one of its models."""
     return model.first if isinstance(model, SiteStore) else model
 
 
-def single_models(model: Any) -> dict[str, Any]:
+def single_models(model: Saved) -> dict[str, Any]:
     """The fitted model, or store, of each response, by name."""
     if (parts := model.responses_) is not None:
         return {str(name): part for name, part in parts.items()}
     return {typical(model).response_.support.name or UNNAMED_RESPONSE: model}
 
 
-def for_each_site(model: Any, cases: Cases, call: Callable[[Any, Cases], Any]) -> Any:
+def for_each_site(model: Saved, cases: Cases, call: Callable[[Any, Cases], Any]) -> Any:
     """`call(model, cases)`; for a store, that for each site's model and rows, joined in the order of the cases.
 
     Loading a site's model takes longer than using it, so one call should do all that is wanted of it.
@@ -38,7 +41,7 @@ def for_each_site(model: Any, cases: Cases, call: Callable[[Any, Cases], Any]) -
     return call(model, cases)
 
 
-def recipe_of(model: Any) -> Recipe:
+def recipe_of(model: Saved) -> Recipe:
     """The recipe that was saved with a model; for one fitted in Python, what its inputs imply."""
     if isinstance(model, SiteStore):
         if model.by is None:
@@ -47,29 +50,24 @@ def recipe_of(model: Any) -> Recipe:
         return replace(recipe, inputs=recipe.inputs | {model.by: Role("category")})
     if saved := getattr(model, "recipe_", None):
         return saved
-
-    def role(code: Any) -> Role:
-        if isinstance(code, FPCA):
-            return (
-                Role("surface") if code.support.is_surface else Role("curve", grid=np.array(code.support.axis.domain))
-            )
-        return (
-            Role("category", tuple(filter(None, code.levels))) if isinstance(code, CategoryEncoder) else Role("number")
-        )
-
     responses = {name: part.response_.fpca for name, part in single_models(model).items()}
     functions = [*model.encoder_.functions.values(), *responses.values()]
     times = [code.support.axis.name for code in functions if not code.support.is_surface and code.support.axis.name]
-    inputs = {name: role(code) for name, code in model.encoder_.codes.items()}
-    return Recipe(FileSettings(time=tuple(times[:1])), inputs, {name: role(code) for name, code in responses.items()})
+    inputs = {name: _role(code) for name, code in model.encoder_.codes.items()}
+    return Recipe(FileSettings(time=tuple(times[:1])), inputs, {name: _role(code) for name, code in responses.items()})
+
+
+def _role(encoder: object) -> Role:
+    if isinstance(encoder, FPCA):
+        grid = encoder.support
+        return Role("surface") if grid.is_surface else Role("curve", grid=np.array(grid.axis.domain))
+    if isinstance(encoder, CategoryEncoder):
+        return Role("category", tuple(filter(None, encoder.levels)))
+    return Role("number")
 
 
 def predictions(
-    model: Any,
-    cases: Cases,
-    level: float | None = None,
-    simultaneous: bool = False,
-    at: Sequence[Any] | None = None,
+    model: Saved, cases: Cases, level: float | None, simultaneous: bool, at: Sequence[str] | None
 ) -> dict[str, Any]:
     """The arguments of `prediction_blocks`. Any responses that the cases have are taken as given."""
 
@@ -86,6 +84,7 @@ def predictions(
 
 
 def _as_given(model: Any, cases: Cases) -> Any:
+    """The cases' responses, as the argument `given`."""
     if model.responses_ is None:
         return cases.y
     return {name: cases.responses[str(name)] for name in model.responses_ if str(name) in cases.responses}

@@ -142,7 +142,7 @@ class ColumnVariable(Variable):
         return self._joined(parts), levels
 
     def _na_is_a_name(self) -> bool:
-        """Whether NA is a category: it is beside codes such as EU, or if missing values are written some other way."""
+        """Whether NA is a level, as it is beside codes such as EU, or if missing values are written some other way."""
         if "NA" not in self._written_levels:
             return False
         others = self._written_levels.difference(cells.MISSING_WORDS)

@@ -5,7 +5,7 @@ import pandas as pd
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import listing
-from curvelearn.io.parsing.stamps import DAY, HOUR, MINUTE, SECOND, Stamps, iso_texts
+from curvelearn.io.parsing.stamps import DAY, HOUR, MINUTE, Stamps, coarsest_unit, iso_texts
 from curvelearn.io.table import FileTable
 
 
@@ -77,7 +77,7 @@ class Zone:
 
         A time that the clocks skip has no stamp, and one that they repeat has two.
         """
-        unit = "D" if dates_only else "ms" if (clock % SECOND).any() else "s" if (clock % MINUTE).any() else "m"
+        unit = "D" if dates_only else coarsest_unit(clock, ("m", "s", "ms"))
         if dates_only or not (self.name or self.offsets):
             return np.arange(len(clock)), iso_texts(clock, unit)
         before, after = self.ahead(clock - DAY), self.ahead(clock + DAY)

@@ -10,8 +10,12 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from contextlib import contextmanager
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, Union
 
+if TYPE_CHECKING:
+    from distributed import Client
+
+Scheduler: TypeAlias = Union[str, "Client"]  # a Dask cluster's address, or a client of it
 Task = Callable[[], Any]
 Ended = tuple[int, Any]  # a task's position, and its value or its error
 
@@ -34,7 +38,7 @@ class NoWorkerLeft(ValueError):
         return "The Dask cluster's workers all died before its turn, and none came back. Restart the cluster."
 
 
-def run_on_cluster(tasks: Iterator[tuple[int, Task]], scheduler: Any) -> Iterator[Ended]:
+def run_on_cluster(tasks: Iterator[tuple[int, Task]], scheduler: Scheduler) -> Iterator[Ended]:
     """Yield as each numbered task ends."""
     with _connected(scheduler) as client:
         run = _Run(client)
@@ -65,10 +69,10 @@ class _Run:
     it on another before it could be withdrawn, and an innocent task there would take the blame.
     """
 
-    def __init__(self, client: Any) -> None:
+    def __init__(self, client: "Client") -> None:
         from dask import config, utils
 
-        self.client = client
+        self.client: Any = client  # its own annotations do not know of `loop.asyncio_loop`
         self.patience = utils.parse_timedelta(config.get("distributed.scheduler.no-workers-timeout") or PATIENCE)
         self.running: dict[Future[Any], _Submitted] = {}
         self.suspects: dict[int, Task] = {}  # until they end
@@ -156,6 +160,7 @@ class _Run:
         self.empty_since = math.inf if is_staffed else min(self.empty_since, self.polled)
 
     def _deserted(self) -> bool:
+        """Whether all the workers died, and none came back in time."""
         return self.polled - self.empty_since > self.patience
 
 
@@ -170,7 +175,7 @@ def active_client() -> Any:
 
 
 @contextmanager
-def _connected(scheduler: Any) -> Iterator[Any]:
+def _connected(scheduler: Scheduler) -> Iterator[Any]:
     try:
         from distributed import Client
     except ImportError:

@@ -36,7 +36,7 @@ def _thread_pools() -> Any:
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """On small matrices BLAS threads gain little, and on a busy machine their spinning costs tenfold.
+    """Limit BLAS to one thread. More gain little on small matrices, and can be ten times slower on a busy machine.
 
     The limit is process-wide, so it is lifted only when the last thread that asked for it is done.
     """
@@ -59,7 +59,7 @@ def thread_map(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> 
 
 
 def thread_map_if_slow(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
-    """`function` of each item. The time of the first decides where the rest run, which changes no result."""
+    """`function` of each item: on threads if the first call was slow, and otherwise here. The results are the same."""
     first, *rest = items
     with one_blas_thread():
         start, result = time.perf_counter(), function(first)

@@ -11,7 +11,7 @@ from joblib.externals.loky.process_executor import TerminatedWorkerError
 
 from curvelearn.data.checks import check_count, warn
 from curvelearn.data.notices import Warned, hold, holding_warnings
-from curvelearn.runtime.cluster import NoWorkerLeft, Task, WorkerDied, active_client, run_on_cluster
+from curvelearn.runtime.cluster import NoWorkerLeft, Scheduler, Task, WorkerDied, active_client, run_on_cluster
 
 MAX_WORKER_GROWTH = 2 * 2**30  # bytes
 
@@ -25,7 +25,9 @@ class Finished(NamedTuple):
     warnings: tuple[Warned, ...] = ()
 
 
-def run_tasks(tasks: Iterable[Task], n_jobs: int | None = None, scheduler: Any = None) -> Iterator[Finished]:
+def run_tasks(
+    tasks: Iterable[Task], n_jobs: int | None = None, scheduler: Scheduler | None = None
+) -> Iterator[Finished]:
     """Call each task, and yield as each ends. One that raises, or kills its worker, does not stop the rest.
 
     Tasks are drawn only as workers need them, so a generator keeps memory low.
@@ -50,7 +52,7 @@ def run_tasks(tasks: Iterable[Task], n_jobs: int | None = None, scheduler: Any =
 
 
 def map_tasks(
-    tasks: Iterable[Task], n_jobs: int | None = None, scheduler: Any = None, names: Sequence[str] = ()
+    tasks: Iterable[Task], n_jobs: int | None = None, scheduler: Scheduler | None = None, names: Sequence[str] = ()
 ) -> Iterator[Any]:
     """Yield the value of each task, in order. The first error is raised; for a lost worker, with the task's name."""
     values, due = {}, 0
@@ -92,7 +94,7 @@ def _in_worker(attempt: Task) -> Any:
     return _with_all_warnings(attempt)
 
 
-def _on_cluster(attempts: Iterator[tuple[int, Task]], scheduler: Any) -> Iterator[Finished]:
+def _on_cluster(attempts: Iterator[tuple[int, Task]], scheduler: Scheduler) -> Iterator[Finished]:
     tasks = ((position, partial(_with_all_warnings, attempt)) for position, attempt in attempts)
     for position, outcome in run_on_cluster(tasks, scheduler):
         yield outcome if isinstance(outcome, Finished) else Finished(position, error=outcome)

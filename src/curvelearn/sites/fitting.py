@@ -17,23 +17,24 @@ from curvelearn._typing import Array
 from curvelearn.data.checks import listing, warn
 from curvelearn.data.inputs import Inputs, as_response, check_paired
 from curvelearn.data.notices import Warned
+from curvelearn.data.types import ColumnLike, InputsLike, PathLike, ResponseLike
 from curvelearn.io import model_files
 from curvelearn.models.base import CurveModel
 from curvelearn.models.registry import make_model
 from curvelearn.preprocessing.dataset import as_weights
 from curvelearn.preprocessing.splitters import group_codes
 from curvelearn.runtime import progress
-from curvelearn.runtime.cluster import NoWorkerLeft, WorkerDied
+from curvelearn.runtime.cluster import NoWorkerLeft, Scheduler, WorkerDied
 from curvelearn.runtime.parallel import Finished, run_tasks
-from curvelearn.sites.rows import for_each_response, split_by_site
+from curvelearn.sites.rows import Sites, for_each_response, split_by_site
 from curvelearn.sites.store import INDEX, SiteEntry, SiteIndex, SiteStore, model_path, read_index, site_key
 
 LOCK = ".lock"
 
 
 @dataclass(frozen=True)
-class _Rows:
-    """The arguments of `fit`."""
+class _FitArguments:
+    """The arguments of `fit`, from which one site's rows can be selected."""
 
     inputs: Inputs
     y: Any
@@ -47,17 +48,17 @@ class _Rows:
 
 
 def fit_by(
-    model: Any,
-    X: Any,
-    y: Any,
+    model: CurveModel | str,
+    X: InputsLike,
+    y: ResponseLike,
     *,
-    by: Any,
-    store: str | os.PathLike[str],
-    groups: Any = None,
-    sample_weight: Any = None,
+    by: Sites,
+    store: PathLike,
+    groups: ColumnLike | None = None,
+    sample_weight: ColumnLike | None = None,
     n_jobs: int | None = None,
-    scheduler: Any = None,
-    recipe: Any = None,
+    scheduler: Scheduler | None = None,
+    recipe: object = None,
 ) -> SiteStore:
     """Fit a copy of `model` to the rows of each site, and keep them all in the folder `store`.
 
@@ -82,12 +83,12 @@ def fit_by(
     model = make_model(model) if isinstance(model, str) else model
     if not isinstance(model, CurveModel):
         raise ValueError(f"model must be a curvelearn model or its short name, not {type(model).__name__}.")
-    model, folder = clone(model), Path(store)
+    template, folder = clone(model), Path(store)
     check_folder(folder)
     inputs, sites = split_by_site(X, by)
-    data = _checked(model, inputs, y, groups, sample_weight)
+    data = _checked(template, inputs, y, groups, sample_weight)
     responses = list(y) if isinstance(y, Mapping) else None
-    settings = joblib.hash((__version__, model, sorted(inputs.columns), responses))
+    settings = joblib.hash((__version__, template, sorted(inputs.columns), responses))
     shared = joblib.hash((settings, recipe))
     entries = {site: SiteEntry(joblib.hash((settings, data[rows])), len(rows)) for site, rows in sites.items()}
     paths = {site: model_path(folder, site, entries[site].fingerprint) for site in sites}
@@ -96,7 +97,7 @@ def fit_by(
     with _locked(folder):
         others = _other_sites(folder, sites, shared)
         due = [site for site in sites if not _loads(paths[site])]
-        results = run_tasks((partial(_fit_site, model, data[sites[site]]) for site in due), n_jobs, scheduler)
+        results = run_tasks((partial(_fit_site, template, data[sites[site]]) for site in due), n_jobs, scheduler)
         failed, notes = _save_each(results, due, paths, folder)
         first = next(iter(failed), None)
         if first is not None and len(failed) == len(sites):
@@ -126,7 +127,8 @@ def _save_each(
         if finished.error:
             errors[finished.position] = finished.error
         else:
-            _begin(folder)
+            if not (folder / INDEX).exists():  # mark the folder as a store, so that a run cut short can resume in it
+                model_files.write(SiteIndex({}), folder / INDEX)
             finished.value.save(paths[site])
             notes += [(f"Site {site!r}: {message}", category) for message, category in finished.warnings]
         progress.report("Fitting sites", done, len(paths))
@@ -134,13 +136,13 @@ def _save_each(
     return {due[position]: _explained(errors[position]) for position in order}, notes
 
 
-def _checked(model: CurveModel, inputs: Inputs, y: Any, groups: Any, sample_weight: Any) -> _Rows:
+def _checked(model: CurveModel, inputs: Inputs, y: Any, groups: Any, sample_weight: Any) -> _FitArguments:
     """Refuse here what would fail at every site."""
     y = for_each_response(y, as_response)
     for response in y.values() if isinstance(y, Mapping) else [y]:
         check_paired(inputs, response, "response")
         model._check(inputs, response)
-    return _Rows(inputs, y, group_codes(groups, len(inputs)), as_weights(sample_weight, len(inputs)))
+    return _FitArguments(inputs, y, group_codes(groups, len(inputs)), as_weights(sample_weight, len(inputs)))
 
 
 def check_folder(folder: Path) -> None:
@@ -187,7 +189,7 @@ def _other_sites(folder: Path, sites: Mapping[str, Any], settings: str) -> dict[
     return others
 
 
-def _fit_site(model: CurveModel, data: _Rows) -> CurveModel:
+def _fit_site(model: CurveModel, data: _FitArguments) -> CurveModel:
     with progress.watching(None):
         return clone(model).fit(data.inputs, data.y, groups=data.groups, sample_weight=data.weights)
 
@@ -203,12 +205,6 @@ def _loads(path: Path) -> bool:
 def _explained(error: BaseException) -> str:
     is_plain = type(error) in (ValueError, RuntimeError, WorkerDied, NoWorkerLeft)
     return str(error) if is_plain and str(error) else repr(error)
-
-
-def _begin(folder: Path) -> None:
-    """Mark a new folder as a store, so that a run that is cut short can resume in it."""
-    if not (folder / INDEX).exists():
-        model_files.write(SiteIndex({}), folder / INDEX)
 
 
 def _remove_replaced(folder: Path, current: dict[str, Path]) -> None:

@@ -1,7 +1,7 @@
-"""Rows dealt out to their sites, and the sites' results gathered back into the order of the rows."""
+"""Split rows by site, and join the sites' results in the order of the rows."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,34 +11,39 @@ from curvelearn.data.checks import listing
 from curvelearn.data.inputs import Inputs, as_categories, as_inputs
 from curvelearn.data.sample import Sample
 from curvelearn.data.tables import as_input_table, as_pandas
+from curvelearn.data.types import ColumnLike, InputsLike
+
+Sites: TypeAlias = str | ColumnLike  # the name of a column of X, or the site of each row
 
 
-def site_names(labels: Any) -> Array:
+def site_names(labels: Sequence[object] | Array | pd.Series) -> Array:
     """Labels as text, so that a site is the same whether it is read as 7, 7.0 or "7"."""
     return as_categories(pd.Series(labels))
 
 
-def split_by_site(X: Any, by: Any, wanted: Mapping[str, Any] | None = None) -> tuple[Inputs, dict[str, Array]]:
+def split_by_site(
+    X: InputsLike, by: Sites, wanted: Mapping[str, object] | None = None
+) -> tuple[Inputs, dict[str, Array]]:
     """The inputs, and the rows of each site in order of first appearance. `by` is labels, or a column of X."""
-    X, by = as_input_table(X), as_pandas(by)
+    table, labels = as_input_table(X), as_pandas(by)
     if isinstance(by, str):
-        if not isinstance(X, pd.DataFrame | Mapping) or by not in X:
+        if not isinstance(table, pd.DataFrame | Mapping) or by not in table:
             raise ValueError(f"X has no column {by!r} to name the sites. Add it, or pass by= with each row's site.")
-        rest = X.drop(columns=by) if isinstance(X, pd.DataFrame) else {name: X[name] for name in X if name != by}
-        X, by = rest, X[by]
-    inputs = as_inputs(X, wanted)
-    if np.shape(by) != (len(inputs),):
-        raise ValueError(f"by must name the site of each of the {len(inputs)} rows; its shape is {np.shape(by)}.")
+        labels = table[by]
+        table = table.drop(columns=by) if isinstance(table, pd.DataFrame) else {k: table[k] for k in table if k != by}
+    inputs = as_inputs(table, wanted)
+    if np.shape(labels) != (len(inputs),):
+        raise ValueError(f"by must name the site of each of the {len(inputs)} rows; its shape is {np.shape(labels)}.")
     if not len(inputs):
         raise ValueError("X has no rows.")
-    codes, names = pd.factorize(site_names(by))
+    codes, names = pd.factorize(site_names(labels))
     if (codes < 0).any():
         raise ValueError(f"by is missing in row {listing(np.flatnonzero(codes < 0))}. Give every row a site.")
     rows = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
     return inputs, dict(zip(names, rows, strict=True))
 
 
-def for_each_response(value: Any, change: Any) -> Any:
+def for_each_response(value: object, change: Callable[[Any], object]) -> Any:
     """`change(value)`, or a dict of that if there is a value for each response."""
     return {name: change(part) for name, part in value.items()} if isinstance(value, Mapping) else change(value)
 

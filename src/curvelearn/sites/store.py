@@ -2,7 +2,6 @@
 
 import copy
 import hashlib
-import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -12,6 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import listing, warn
@@ -20,11 +20,12 @@ from curvelearn.data.inputs import Inputs, check_paired
 from curvelearn.data.notices import holding_warnings
 from curvelearn.data.sample import Sample
 from curvelearn.data.tables import as_pandas, is_xarray, rows_first
+from curvelearn.data.types import ColumnLike, CurvesLike, InputsLike, PathLike, ResponseLike, Seed
 from curvelearn.evaluation.scores import r_squared
 from curvelearn.io import model_files
-from curvelearn.models.base import as_seed
+from curvelearn.models.base import CurveModel, as_seed
 from curvelearn.preprocessing.dataset import as_weights
-from curvelearn.sites.rows import for_each_response, gather, site_names, split_by_site
+from curvelearn.sites.rows import Sites, for_each_response, gather, site_names, split_by_site
 
 INDEX = "sites.index"
 MAX_WARNED_SITES = 5
@@ -97,7 +98,7 @@ class SiteStore:
     outliers: str | None = None
     _response: Any = None  # set in the views that `responses_` gives
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: PathLike) -> None:
         self.path = Path(path).absolute()
         self._index = read_index(self.path)
         if not self._index.entries:
@@ -149,11 +150,11 @@ class SiteStore:
     def __len__(self) -> int:
         return len(self._index.entries) - len(self.failures)
 
-    def __contains__(self, site: Any) -> bool:
+    def __contains__(self, site: object) -> bool:
         entry = self._index.entries.get(site_names([site])[0])
         return entry is not None and not entry.error
 
-    def __getitem__(self, site: Any) -> Any:
+    def __getitem__(self, site: object) -> Any:
         (name,) = site_names([site])
         model = self._load(name)
         if self.outliers:
@@ -161,7 +162,7 @@ class SiteStore:
         return model if self._response is None else model.responses_[self._response]
 
     def _load(self, site: str) -> Any:
-        """Readers take no lock. A run deletes a model only once the index names its successor, so look there."""
+        """Load a site's model, with no lock. If a run has replaced it meanwhile, the new index names its successor."""
         while True:
             index = self._index
             self._check_sites([site])
@@ -178,58 +179,64 @@ class SiteStore:
     def __repr__(self) -> str:
         return f"SiteStore({str(self.path)!r}): {len(self):,} fitted, {len(self.failures):,} failed"
 
-    def predict(self, X: Any, at: Any = None, *, by: Any = None, **options: Any) -> Any:
+    def predict(self, X: InputsLike, at: CurvesLike | None = None, *, by: Sites | None = None, **options: Any) -> Any:
         return self._call("predict", X, by, options | {"at": at})
 
     def predict_band(
-        self, X: Any, level: float = 0.9, simultaneous: bool = False, *, by: Any = None, **options: Any
+        self, X: InputsLike, level: float = 0.9, simultaneous: bool = False, *, by: Sites | None = None, **options: Any
     ) -> Any:
         return self._call("predict_band", X, by, options | {"level": level, "simultaneous": simultaneous})
 
-    def predict_quantiles(self, X: Any, quantiles: Any = (0.05, 0.5, 0.95), *, by: Any = None, **options: Any) -> Any:
+    def predict_quantiles(
+        self, X: InputsLike, quantiles: ArrayLike = (0.05, 0.5, 0.95), *, by: Sites | None = None, **options: Any
+    ) -> Any:
         return self._call("predict_quantiles", X, by, options | {"quantiles": quantiles})
 
-    def sample(self, X: Any, n_samples: int = 100, *, by: Any = None, random_state: Any = None, **options: Any) -> Any:
+    def sample(
+        self, X: InputsLike, n_samples: int = 100, *, by: Sites | None = None, random_state: Seed = None, **options: Any
+    ) -> Any:
         if random_state is None:
             random_state = self.first.random_state
         # One generator passes from site to site; one seed for each would give them all the same draws.
         rng = np.random.default_rng(as_seed(random_state))
         return self._call("sample", X, by, options | {"n_samples": n_samples, "random_state": rng})
 
-    def outside_range(self, X: Any, *, by: Any = None) -> Any:
+    def outside_range(self, X: InputsLike, *, by: Sites | None = None) -> Any:
         return self._call("outside_range", X, by, {})
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, *, by: Any = None) -> float:
+    def score(
+        self, X: InputsLike, y: ResponseLike, sample_weight: ColumnLike | None = None, *, by: Sites | None = None
+    ) -> float:
         """R² over the observed points of all the sites, pooled; with several responses, the mean of theirs."""
-        inputs, sites = self._deal(X, by)
-        y = for_each_response(y, _divisible)
-        responses = y if isinstance(y, Mapping) else {None: y}
+        inputs, sites = self._split(X, by)
+        responses = for_each_response(y if isinstance(y, Mapping) else {None: y}, _sliceable)
         for response in responses.values():
             check_paired(inputs, response, "response")
 
-        def beside(model: Any, rows: Array) -> list[tuple[Any, Any]]:
-            models = model.responses_ or {None: model}
+        def actual_and_predicted(model: CurveModel, rows: Array) -> list[tuple[Any, Any]]:
+            models: dict[Any, CurveModel] = {None: model} if model.responses_ is None else model.responses_
             if models.keys() != responses.keys():
                 raise ValueError("y must hold the responses that were fitted: a dict of them if y was one then.")
             actual = {name: own._as_actual(_take(responses[name], rows)) for name, own in models.items()}
             return [(actual[name], own.predict(inputs[rows], at=actual[name])) for name, own in models.items()]
 
         weights = as_weights(sample_weight, len(inputs))
-        return float(np.mean([r_squared(*pair, weights) for pair in self._each(sites, beside)]))  # type: ignore[call-arg]
+        pairs = self._for_each_site(sites, actual_and_predicted)
+        return float(np.mean([r_squared(actual, predicted, weights) for actual, predicted in pairs]))
 
-    def apply(self, call: Callable[[Any, Array], Any], X: Any, *, by: Any = None) -> Any:
+    def apply(self, call: Callable[[Any, Array], Any], X: InputsLike, *, by: Sites | None = None) -> Any:
         """`call(model, rows)` for each site of X. The curves or arrays that it returns are joined in the order of X."""
-        return self._each(self._deal(X, by)[1], call)
+        return self._for_each_site(self._split(X, by)[1], call)
 
-    def _call(self, method: str, X: Any, by: Any, options: dict[str, Any]) -> Any:
-        inputs, sites = self._deal(X, by)
-        options = {name: for_each_response(value, _divisible) for name, value in options.items()}
+    def _call(self, method: str, X: InputsLike, by: Sites | None, options: dict[str, Any]) -> Any:
+        inputs, sites = self._split(X, by)
+        options = {name: for_each_response(value, _sliceable) for name, value in options.items()}
         for name, value in options.items():
             for part in value.values() if isinstance(value, Mapping) else [value]:
                 if _by_row(part):
                     check_paired(inputs, part, f"argument {name}")
 
-        def call(model: Any, rows: Array) -> Any:
+        def call(model: CurveModel, rows: Array) -> Any:
             if not hasattr(model, method):
                 raise ValueError(f"{type(model).__name__} has no {method}. Fit the store with CurveRegressor.")
             own = {
@@ -238,16 +245,17 @@ class SiteStore:
             }
             return getattr(model, method)(inputs[rows], **own)
 
-        return self._each(sites, call)
+        return self._for_each_site(sites, call)
 
-    def _deal(self, X: Any, by: Any) -> tuple[Inputs, dict[str, Array]]:
-        if by is None and self.by is None:
+    def _split(self, X: InputsLike, by: Sites | None) -> tuple[Inputs, dict[str, Array]]:
+        by = self.by if by is None else by
+        if by is None:
             raise ValueError("Pass by= with the site of each row.")
-        inputs, sites = split_by_site(X, self.by if by is None else by, dict.fromkeys(self._index.inputs) or None)
+        inputs, sites = split_by_site(X, by, dict.fromkeys(self._index.inputs) or None)
         self._check_sites(list(sites))
         return inputs, sites
 
-    def _each(self, sites: dict[str, Array], call: Callable[[Any, Array], Any]) -> Any:
+    def _for_each_site(self, sites: dict[str, Array], call: Callable[[Any, Array], Any]) -> Any:
         parts, causes = [], {}
         warned: dict[type[Warning], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
         for site, rows in sites.items():
@@ -282,7 +290,7 @@ class SiteStore:
 
 
 def _by_site(messages: dict[str, list[str]]) -> Iterator[str]:
-    """The first sites' warnings in full, each with its site since a model counts only its own rows; then a count."""
+    """The first few sites' warnings, then a count. Each names its site, since its row numbers count within the site."""
     sites = list(messages)
     for site in sites[:MAX_WARNED_SITES]:
         yield from (f"For the rows of site {site!r}: {message}" for message in messages[site])
@@ -290,8 +298,8 @@ def _by_site(messages: dict[str, list[str]]) -> Iterator[str]:
         yield f"There are warnings of that kind for {len(rest):,} more of the sites: {listing(rest)}."
 
 
-def _divisible(value: Any) -> Any:
-    """An argument in a form whose rows can be dealt out to the sites."""
+def _sliceable(value: Any) -> Any:
+    """An argument in a form whose rows can be selected."""
     if is_xarray(value) and value.ndim > 1:
         return rows_first(value)
     return unwrapped(as_pandas(value))
@@ -303,4 +311,6 @@ def _by_row(value: Any) -> bool:
 
 
 def _take(value: Any, rows: Array) -> Any:
-    return value.iloc[rows] if hasattr(value, "iloc") else value[rows] if _by_row(value) else np.asarray(value)[rows]
+    if hasattr(value, "iloc"):
+        return value.iloc[rows]
+    return value[rows] if _by_row(value) else np.asarray(value)[rows]

@@ -1,6 +1,7 @@
 """Dates, time stamps and times of day, as people and programs write them."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ _YEAR_LAST = r"(\d\d?)([-/.])(\d\d?)[-/.](\d{4}|\d\d)"
 _WITH_MONTH_NAME = r"([a-z]+,? )?(\d\d?[a-z.]*[- /][a-z]{3,9}\.?|[a-z]{3,9}\.? \d\d?[a-z]*),?[- /](\d{4}|\d\d)"
 _FIXED_ZONE = re.compile(r"[+-]|(Etc/)?(UTC|GMT)$")  # such a zone says nothing of the local clock
 _LENGTHS = {"Y": 4, "D": 10, "m": 16, "s": 19, "ms": 23}  # of 2024-01-31 08:30:00.000, up to each unit
+_STEPS = {"D": DAY, "m": MINUTE, "s": SECOND, "ms": 1}
 _NOT_A_DATE = "is not a date or a time stamp. Write it as 2024-01-31 08:30."
 
 
@@ -166,10 +168,14 @@ def _days(texts: list[str], date_order: str | None) -> tuple[Array, str | None]:
     return days, shown
 
 
+def coarsest_unit(moments: Array, units: Iterable[str]) -> str:
+    """The first of the `units` that writes all the moments exactly."""
+    return next(unit for unit in units if not (moments % _STEPS[unit]).any())
+
+
 def iso_texts(moments: Array, unit: str | None = None) -> Array:
     """Moments as ISO 8601 text, to the `unit` Y, D, m, s or ms; by default the coarsest that loses nothing."""
-    steps = {"D": DAY, "m": MINUTE, "s": SECOND, "ms": 1}
-    unit = unit or next(name for name, step in steps.items() if not (moments % step).any())
+    unit = unit or coarsest_unit(moments, _STEPS)
     codes, distinct = pd.factorize(moments)  # several series share their stamps
     texts = pa.array(distinct, pa.timestamp("ms")).cast(pa.string())
     return pc.utf8_slice_codeunits(texts, 0, _LENGTHS[unit]).to_numpy(zero_copy_only=False)[codes]
