@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,25 +12,18 @@ import pyarrow as pa
 from curvelearn._typing import Array
 from curvelearn.data.checks import listing, warn
 from curvelearn.data.curves import Curves
-from curvelearn.data.inputs import Column
+from curvelearn.data.inputs import Column, FunctionalData
 from curvelearn.io.parsing import stamps
 from curvelearn.io.parsing.cells import BadCell
 from curvelearn.io.settings import FileSettings, find
 from curvelearn.io.variables import ColumnVariable, Role, Variable
 
 # Words in a file's name that say which rows it has, not which variable.
-_OCCASION = re.compile(
+_FILLER = re.compile(
     r"train(ing)?|test|val(id(ation)?)?|holdout|new|old|next|past|future|forecast|actuals?|today|tomorrow|copy|data|"
     r"given|morning|observed|partial"
 )
 _DATE = re.compile(r"(?<!\d)20\d\d([-_]?[01]\d([-_]?[0-3]\d)?)?(?!\d)")
-
-
-def by_name(variables: Iterable[Variable]) -> dict[str, list[Variable]]:
-    found: dict[str, list[Variable]] = {}
-    for variable in variables:
-        found.setdefault(variable.name, []).append(variable)
-    return found
 
 
 def sole(candidates: list[Variable]) -> Variable:
@@ -59,22 +52,23 @@ def recognise(roles: Mapping[str, Role], found: Mapping[str, list[Variable]]) ->
     A wide file's name may differ by a word such as "test" or a date: temperature_new.csv holds `temperature`.
     """
     names = {wanted: name for wanted in roles if (name := find(wanted, found))}
-    spare = [name for name in found if name not in names.values() and found[name][0].named_by_file]
+    spare = unclaimed(found, names)
     lacking = [wanted for wanted in roles if wanted not in names and roles[wanted].is_function]
     for wanted in lacking:
-        alike = [name for name in spare if _essence(name) == _essence(wanted)]
-        if len(alike) == 1 and sum(_essence(other) == _essence(wanted) for other in lacking) == 1:
+        alike = [name for name in spare if telling_words(name) == telling_words(wanted)]
+        if len(alike) == 1 and sum(telling_words(other) == telling_words(wanted) for other in lacking) == 1:
             names[wanted] = alike[0]
     return names
 
 
-def is_anonymous(name: str) -> bool:
-    """Whether a file's name, such as new.csv, says nothing of its variable."""
-    return not _essence(name)
+def unclaimed(found: Mapping[str, list[Variable]], names: Mapping[str, str]) -> list[str]:
+    """The variables that are named after their files, and that are not yet taken for any of the model's."""
+    return [name for name in found if name not in names.values() and found[name][0].named_by_file]
 
 
-def _essence(name: str) -> list[str]:
-    return [word for word in re.findall(r"[^\W_]+", _DATE.sub("", name.casefold())) if not _OCCASION.fullmatch(word)]
+def telling_words(name: str) -> list[str]:
+    """The words of a file's name, without dates and words such as "test"."""
+    return [word for word in re.findall(r"[^\W_]+", _DATE.sub("", name.casefold())) if not _FILLER.fullmatch(word)]
 
 
 def common_ids(variables: Sequence[Variable], settings: FileSettings, optional: Sequence[Variable] = ()) -> Array:
@@ -83,7 +77,7 @@ def common_ids(variables: Sequence[Variable], settings: FileSettings, optional: 
     dropped = np.zeros(len(ids), bool)
     problems, needed = [], {id(variable.ids) for variable in variables}  # a table's variables share their ids
     for variable in {id(variable.ids): variable for variable in (*variables[1:], *optional)}.values():
-        rows = positions(ids, variable.ids, settings)
+        rows = _positions(ids, variable.ids, settings)
         if rows is None:
             continue
         if (rows < 0).all():
@@ -109,15 +103,26 @@ def common_ids(variables: Sequence[Variable], settings: FileSettings, optional: 
 
 
 def _refuse_transposed(first: Variable, second: Variable) -> None:
-    for turned, other in ((first, second), (second, first)):
-        if len(other.ids) >= len(turned.headers) - 2 and set(other.ids) <= set(turned.headers):
+    for transposed, other in ((first, second), (second, first)):
+        if len(other.ids) >= len(transposed.headers) - 2 and set(other.ids) <= set(transposed.headers):
             raise ValueError(
-                f"The ids of {other.source} ({listing(other.ids, 3)}) are headers in {turned.source}, so one of them "
-                "has a column for each curve. Transpose it, to have a row for each."
+                f"The ids of {other.source} ({listing(other.ids, 3)}) are headers in {transposed.source}, so one of "
+                "them has a column for each curve. Transpose it, to have a row for each."
             )
 
 
-def positions(wanted: Array, ids: Array, settings: FileSettings) -> Array | None:
+def read_columns(
+    variables: Mapping[str, Variable], roles: Mapping[str, Role], ids: Array, settings: FileSettings
+) -> dict[str, Column]:
+    """The model's columns for some variables, with a row for each id."""
+    columns: dict[str, Column] = {}
+    for name, role in roles.items():
+        rows = _positions(ids, variables[name].ids, settings)
+        columns |= {key: _aligned(part, rows, ids) for key, part in variables[name].read(name, role).items()}
+    return columns
+
+
+def _positions(wanted: Array, ids: Array, settings: FileSettings) -> Array | None:
     """Where each wanted id is among `ids`, or -1; None if they are the same. Dates match however they are spelt."""
     if wanted is ids or np.array_equal(wanted, ids):
         return None
@@ -125,7 +130,7 @@ def positions(wanted: Array, ids: Array, settings: FileSettings) -> Array | None
     if (rows < 0).any():
         own, theirs = as_dates(ids, settings), as_dates(wanted, settings)
         if own is not None and theirs is not None and pd.Index(own).is_unique:
-            return pd.Index(own).get_indexer(theirs)
+            return pd.Index(own).get_indexer(pd.Index(theirs))
     return rows
 
 
@@ -138,17 +143,19 @@ def as_dates(ids: Array, settings: FileSettings) -> Array | None:
         return None
 
 
-def aligned(column: Column, rows: Array | None, ids: Array) -> Column:
+def _aligned(column: Column, rows: Array | None, ids: Array) -> Column:
     """The column's `rows`, under `ids`. Row -1 is a missing value, or a curve with no observation."""
     if isinstance(column, np.ndarray):
         return column if rows is None else np.append(column, [None if column.dtype == object else np.nan])[rows]
     if rows is not None and (rows < 0).any():
-        nothing: Any
-        if isinstance(column, Curves) and column.irregular:
-            nothing = Curves(np.full((1, 1), np.nan), column.domain[:1])
-        else:
-            nothing = type(column)(np.full((1, *column.shape[1:]), np.nan, column.values.dtype), column.grid)
-        column = column.concatenate([column, nothing])  # type: ignore[list-item]
+        column = _with_empty_row(column)
     column = copy.copy(column) if rows is None else column[rows]
     column.ids = ids
     return column
+
+
+def _with_empty_row(sample: Any) -> FunctionalData:
+    if isinstance(sample, Curves) and sample.irregular:
+        return sample.concatenate([sample, Curves([[np.nan]], sample.domain[:1])])
+    empty = np.full((1, *sample.shape[1:]), np.nan, sample.dtype)
+    return sample.concatenate([sample, type(sample)(empty, sample.grid)])
