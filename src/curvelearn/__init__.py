@@ -31,7 +31,7 @@ _HOMES = {
     "fit_by": "sites.fitting",
     "SiteStore": "sites.store",
     "compare": "evaluation.compare",
-    "cut_periods": "io.periods",
+    "cut_periods": "io.reading",
     "read_files": "io.reading",
     "make_model": "models.registry",
     "write_report": "report.page",

@@ -154,3 +154,9 @@ def test_visits_scattered_around_planned_times_give_a_smooth_prediction():
     y = cl.Curves.from_long(pd.DataFrame({"id": rows, "time": times, "value": values}))
     model = cl.CurveRegressor(effort="low", random_state=0).fit({"dose": dose}, y)
     assert np.ptp(model.predict({"dose": [4.5]}, at=np.linspace(11.9, 12.1, 21)).values) < 0.06  # truly 0.027
+
+
+def test_categories_that_differ_only_in_case_are_pointed_out():
+    y = np.random.default_rng(0).normal(size=(30, 5))
+    with pytest.warns(UserWarning, match="'RAIN', 'rain', which differ only in case"):
+        cl.LinearRegressor().fit({"sky": ["rain", "sun", "RAIN"] * 10}, y)

@@ -102,6 +102,11 @@ class CategoryEncoder:
                 f"Input {name!r} has {len(labels):,} categories, and the limit is {MAX_LEVELS:,}. Merge the "
                 "rare ones; or, if it names subjects, pass it as groups instead."
             )
+        if (alike := pd.Index(labels).str.casefold().duplicated(keep=False)).any():
+            warn(
+                f"Input {name!r} has {listing(labels[alike])}, which differ only in case, and are taken as different "
+                "categories. If they are one, spell them alike."
+            )
         counts = np.bincount(codes % (len(labels) + 1), minlength=len(labels) + 1)
         levels = [level for level, count in zip([*labels, None], counts, strict=True) if count]
         return cls(tuple(levels), tuple((counts[counts > 0] / len(column)).tolist()))
