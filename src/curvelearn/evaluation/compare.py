@@ -20,7 +20,7 @@ from curvelearn.models.ensemble.outside import seeded
 from curvelearn.models.registry import MODELS, make_model
 from curvelearn.preprocessing.dataset import as_weights
 from curvelearn.preprocessing.outliers.table import OutlierWarning
-from curvelearn.preprocessing.splitters import SplitterLike, group_codes
+from curvelearn.preprocessing.splitters import PassedGroups, SplitterLike
 from curvelearn.runtime import progress
 from curvelearn.runtime.parallel import map_tasks
 
@@ -58,7 +58,7 @@ def compare(
     folds, repeats : int
         The folds, and how many times the rows are shuffled into them.
     cv : splitter or list of (train, test) positions, optional
-        Takes the place of `folds`. Any of scikit-learn's splitters will do.
+        Takes the place of `folds`. Any of scikit-learn's splitters that needs no y will do.
     baseline : str, optional
         A model's label, or "mean_curve". By default "linear" if it is there, and otherwise the first model.
     test : "corrected" or "plain"
@@ -132,7 +132,7 @@ def _problems(
     inputs, several = as_inputs(X), isinstance(y, Mapping)
     if several and not y:
         raise ValueError("y is an empty dict. Give at least one response.")
-    codes, weights, problems = group_codes(groups, len(inputs)), as_weights(sample_weight, len(inputs)), {}
+    passed, weights, problems = PassedGroups.of(groups, len(inputs)), as_weights(sample_weight, len(inputs)), {}
     screens = any(getattr(model, "outliers", "auto") == "auto" for model in estimators.values())
     for name, values in y.items() if several else [(None, y)]:
         response = as_response(values, f"Response {name!r}" if several else "y")
@@ -140,7 +140,7 @@ def _problems(
         for model in estimators.values():
             if isinstance(model, CurveModel):
                 model._check(inputs, response)
-        problems[name] = Problem.of(X, inputs, response, codes, weights, time_ordered, screens)
+        problems[name] = Problem.of(X, inputs, response, passed, weights, time_ordered, screens)
     return problems
 
 

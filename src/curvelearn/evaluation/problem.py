@@ -23,7 +23,7 @@ from curvelearn.models.base import CurveModel
 from curvelearn.preprocessing.dataset import MIN_ROWS, Dataset
 from curvelearn.preprocessing.outliers.screening import RESPONSE
 from curvelearn.preprocessing.outliers.table import warn_of_outliers
-from curvelearn.preprocessing.splitters import Split, SplitterLike, as_splitter, make_splits
+from curvelearn.preprocessing.splitters import PassedGroups, Split, SplitterLike, as_splitter, make_splits
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Problem:
     y: FunctionalData
     scored: FunctionalData
     rows: Array
-    passed_groups: Array
+    passed_groups: PassedGroups
     groups: Array
     weights: Array
 
@@ -50,18 +50,18 @@ class Problem:
         X: InputsLike,
         inputs: Inputs,
         y: FunctionalData,
-        groups: Array,
+        passed: PassedGroups,
         weights: Array,
         time_ordered: bool,
         screens: bool,
     ) -> Self:
         """The rows as a model takes them, so that repeats share a split and bad readings are not scored."""
-        seen = y.n_observed > 0
+        seen, groups = y.n_observed > 0, passed.codes
         if not seen.all():
             warn(f"The response has no observed value for {listing(y.labels[~seen])}, so they are not scored.")
         rows = np.flatnonzero(seen & (weights > 0))
         if len(rows) < MIN_ROWS or not np.ptp(groups[rows]):
-            return cls(X, inputs, y, y, rows, groups, groups, weights)  # `splits` says what is lacking
+            return cls(X, inputs, y, y, rows, passed, groups, weights)  # `splits` says what is lacking
         with holding_warnings():
             data = Dataset.build(inputs, y, groups, weights, time_ordered, 0, screens)
         screening, joined, merged = data.source.screening, groups.copy(), weights.copy()
@@ -70,7 +70,7 @@ class Problem:
             merged[data.rows] = data.weights if np.ptp(data.weights) > 1e-9 else 1.0
         if RESPONSE in screening.found:
             warn_of_outliers({y.name or "response": screening.found[RESPONSE]}, "left out of the scores")
-        return cls(X, inputs, y, data.source.response, data.rows, groups, joined, merged)
+        return cls(X, inputs, y, data.source.response, data.rows, passed, joined, merged)
 
     @property
     def n_bad(self) -> int:
@@ -79,13 +79,15 @@ class Problem:
     def splits(self, cv: SplitterLike, repeats: int, time_ordered: bool, seed: int) -> list[Split]:
         rows, groups, splits = self.rows, self.groups[self.rows], []
         count, least = len(np.unique(groups)), 4 if time_ordered else 2
-        splitter = as_splitter(cv, time_ordered, np.random.default_rng(seed))
-        for _ in range(repeats if count >= least else 0):
+        for repeat in range(repeats if count >= least else 0):
+            splitter = as_splitter(cv, time_ordered, seed + repeat)
             splits += make_splits(splitter, self.passed_groups, rows, groups, time_ordered)
-        if len(splits) < 2 or min(len(split.train) for split in splits) < MIN_ROWS:
+        if len(splits) == 1:
+            raise ValueError("cv makes one split, and a paired test needs two or more. Use more splits.")
+        if not splits or min(len(split.train) for split in splits) < MIN_ROWS:
             raise ValueError(
                 f"There are too few curves to compare models: {len(rows)} with a response, in {count} groups. "
-                f"Comparing needs {least} groups, two splits, and {MIN_ROWS} curves to train on in each."
+                f"Comparing needs {least} groups, and {MIN_ROWS} curves to train on in every split."
             )
         return [Split(rows[split.train], rows[split.test]) for split in splits]
 

@@ -18,7 +18,7 @@ from curvelearn.explain.passed import PassedRows
 from curvelearn.explain.shuffling import ShuffleSettings, Tested
 from curvelearn.functional.observations import Observations
 from curvelearn.models.base import CurveModel
-from curvelearn.models.ensemble.regressor import CurveRegressor
+from curvelearn.models.ensemble.regressor import CurveRegressor, UnsavedSetting
 from curvelearn.preprocessing.dataset import NAMED_GROUPS, Dataset
 from curvelearn.preprocessing.outliers.screening import RESPONSE
 
@@ -106,11 +106,13 @@ def stretch_importance(
 
 
 def linear_rmse(assessment: Assessment) -> float | None:
-    """The linear model's error on the same folds of the training data; None for an assessment on new data."""
+    """The linear model's error on the same folds of the training data; None where they cannot be had."""
     model: Any = assessment.model
     if assessment.scheme == NEW_DATA:
         return None
     if not any(member["name"] == "linear" for member in model.members_):
+        if isinstance(model.cv, UnsavedSetting):
+            return None
         model = _validated_again(model, assessment.passed, models="linear")
     return next(float(member["rmse"]) for member in model.members_ if member["name"] == "linear")
 
@@ -147,6 +149,11 @@ def _from_folds(model: Any, passed: PassedRows) -> Assessment:
     def tested() -> Tested:
         fitted = model if hasattr(model, "_fold_models_") else _validated_again(model, passed)
         own: Any = fitted.out_of_fold_
+        if not np.isclose(own.rmse, record.rmse, rtol=0.1):
+            raise ValueError(
+                f"Fitted again, the model has an error of {own.rmse:.4g} and not {record.rmse:.4g}, so it is not the "
+                "same. Give it the settings, groups and sample_weight that it first had."
+            )
         own = own[np.argsort(own.rows)]
         return Tested(fitted, passed.inputs[own.rows], own, fitted._fold_models_)
 

@@ -15,7 +15,7 @@ from curvelearn.models.base import CurveModel
 from curvelearn.preprocessing.dataset import as_weights
 from curvelearn.preprocessing.encoders import CategoryEncoder, InputEncoder
 from curvelearn.preprocessing.response import ResponseEncoder
-from curvelearn.preprocessing.splitters import group_codes
+from curvelearn.preprocessing.splitters import PassedGroups
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ class PassedRows:
 
     @property
     def group_codes(self) -> Array:
-        return group_codes(self.groups, len(self.actual))
+        return PassedGroups.of(self.groups, len(self.actual)).codes
 
     @cached_property
     def weights(self) -> Array:

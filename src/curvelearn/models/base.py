@@ -228,8 +228,8 @@ class CurveModel(RegressorMixin, BaseEstimator):
 
     def set_params(self, **params: Any) -> Self:
         """As in scikit-learn. `outliers` also takes effect on a fitted model, for its new data."""
-        for model in (vars(self).get("responses_") or {}).values() if "outliers" in params else ():
-            model.set_params(outliers=params["outliers"])
+        for model in (vars(self).get("responses_") or {}).values():
+            model.set_params(**params)
         return super().set_params(**params)
 
     def _name_inputs(self, encoder: InputEncoder) -> None:

@@ -19,7 +19,7 @@ from curvelearn.preprocessing.outliers.screening import RESPONSE, Screening
 from curvelearn.preprocessing.repeats import MAX_NEAR_ROWS, find_repeats, projected
 from curvelearn.preprocessing.response import ResponseEncoder, response_bounds
 from curvelearn.preprocessing.site_scales import input_scales
-from curvelearn.preprocessing.splitters import GroupFolds, Split, group_codes
+from curvelearn.preprocessing.splitters import GroupFolds, PassedGroups, Split
 
 MIN_ROWS = 4
 CONSTANT_ROWS = 10  # that must agree at a point, for the response to be taken as constant there
@@ -38,7 +38,7 @@ class Source:
 
     inputs: Inputs
     response: FunctionalData
-    groups: Array
+    groups: PassedGroups
     scales_sites: bool
     screening: Screening
     bounds: tuple[float, float]
@@ -84,7 +84,8 @@ class Dataset:
     ) -> Self:
         """Check, screen and encode the rows, and merge those that repeat others."""
         check_paired(inputs, y, "response")
-        codes, weights = group_codes(groups, len(y)), as_weights(sample_weight, len(y))
+        passed, weights = PassedGroups.of(groups, len(y)), as_weights(sample_weight, len(y))
+        codes = passed.codes
         observed = y.n_observed > 0
         rows = _enough(np.flatnonzero(observed & (weights > 0)), len(y))
         if not observed.all():
@@ -103,7 +104,7 @@ class Dataset:
             raise ValueError("All rows are in one group, so none can be held out. Give two or more groups, or none.")
         used, used_y = _taken(inputs, rows), _taken(y, rows)
         grouping = NAMED_GROUPS * (len(np.unique(codes[rows])) < len(rows))
-        source = Source(inputs, y, codes, scales_sites, screening, response_bounds("auto", used_y), grouping)
+        source = Source(inputs, y, passed, scales_sites, screening, response_bounds("auto", used_y), grouping)
         encoder = InputEncoder.fit(used, time_ordered, input_scales(used) if scales_sites else {})
         response = ResponseEncoder.fit(used_y, used, scales_sites)
         encoded = encoder.encode(used), *response.encode(used_y, used), weights[rows] / weights[rows].mean()

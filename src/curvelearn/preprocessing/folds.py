@@ -38,7 +38,7 @@ class Folds:
     @classmethod
     def of(cls, data: Dataset, cv: SplitterLike) -> Self:
         """Folds are nested in time order, where sharing would leak the future, and under a user's own splitter."""
-        splitter, splits = as_splitter(cv, data.time_ordered, [data.seed, 1]), []
+        splitter, splits = as_splitter(cv, data.time_ordered, data.seed), []
         untested = np.ones(len(data), bool)
         for train, test in make_splits(splitter, data.source.groups, data.rows, data.groups, data.time_ordered):
             if untested[test].any():  # a row that several splits test counts only in the first

@@ -1,9 +1,10 @@
 """The one place that decides which rows train and which are tested. Groups, repeats included, stay whole."""
 
+import copy
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ class Split(NamedTuple):
 
 
 class Splitter(Protocol):
-    """Anything with the `split` of scikit-learn's splitters. X is a placeholder with the right number of rows."""
+    """Anything with the `split` of scikit-learn's splitters. X holds only each row's position, and y is None."""
 
     def split(self, X: Array, y: None = None, groups: Array | None = None) -> Iterable[tuple[Array, Array]]:
         """The positions of the training rows and of the test rows, for each split."""
@@ -39,7 +40,7 @@ class GroupFolds:
 
     count: int = 5
     time_ordered: bool = False
-    seed: int | list[int] | np.random.Generator = 0
+    seed: int | list[int] = 0
     test_share: float | None = None
 
     def split(self, X: Array, y: None = None, groups: Array | None = None) -> Iterator[Split]:
@@ -72,55 +73,58 @@ def group_splits(groups: Array, count: int, time_ordered: bool) -> list[Split]:
     return list(GroupFolds(count, time_ordered).split(groups, groups=groups))
 
 
-def group_codes(groups: ColumnLike | None, n_rows: int) -> Array:
-    """Each row's group as a number, in order of first appearance. Without groups, each row is its own."""
-    if groups is None:
-        return np.arange(n_rows)
-    if (shape := np.shape(np.asarray(groups, object))) != (n_rows,):
-        raise ValueError(f"groups must have one label for each of the {n_rows} rows; its shape is {shape}.")
-    codes = pd.factorize(np.asarray(groups, object))[0]
-    if (codes < 0).any():
-        raise ValueError(f"groups is missing in row {(codes < 0).argmax()}. Give every row a group.")
-    return codes
+class PassedGroups(NamedTuple):
+    """The user's `labels`, if any, and their `codes` in order of first appearance. With none, each row is its own."""
+
+    labels: Array | None
+    codes: Array
+
+    @classmethod
+    def of(cls, groups: ColumnLike | None, n_rows: int) -> Self:
+        if groups is None:
+            return cls(None, np.arange(n_rows))
+        if (labels := np.asarray(groups, object)).shape != (n_rows,):
+            raise ValueError(f"groups must have one label for each of the {n_rows} rows; its shape is {labels.shape}.")
+        if ((codes := pd.factorize(labels)[0]) < 0).any():
+            raise ValueError(f"groups is missing in row {(codes < 0).argmax()}. Give every row a group.")
+        return cls(pd.Series(labels).infer_objects().to_numpy(), codes)
 
 
-def as_splitter(
-    cv: SplitterLike, time_ordered: bool, seed: list[int] | np.random.Generator
-) -> Splitter | Iterable[tuple[Array, Array]]:
-    """A user's `cv`, with None and numbers turned into the default splitter."""
+def as_splitter(cv: SplitterLike, time_ordered: bool, seed: int) -> Splitter | Iterable[tuple[Array, Array]]:
+    """A user's `cv`, with None and numbers turned into the default splitter. One that has no seed takes this one."""
     if cv is None or isinstance(cv, int | np.integer):
-        return GroupFolds(5 if cv is None else check_count("cv", cv, 2, MAX_SPLITS), time_ordered, seed)
-    if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
+        return GroupFolds(5 if cv is None else check_count("cv", cv, 2, MAX_SPLITS), time_ordered, [seed, 1])
+    if isinstance(cv, str | type) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise ValueError(f"cv must be a number of folds, a splitter or a list of (train, test) positions, not {cv!r}.")
+    if getattr(cv, "random_state", 0) is None:
+        cv = copy.copy(cv)
+        vars(cv)["random_state"] = seed % 2**32
     return cv
 
 
 def make_splits(
-    splitter: Splitter | Iterable[tuple[Array, Array]], passed: Array, rows: Array, groups: Array, time_ordered: bool
+    splitter: Splitter | Iterable[tuple[Array, Array]], passed: PassedGroups, rows: Array, groups: Array, ordered: bool
 ) -> list[Split]:
-    """Checked splits, as positions among the rows that are used.
+    """Checked splits, as positions among the `rows` that are used. Their `groups` also join near-duplicates.
 
-    passed : the group of each row that the user passed. Their own splitter sees all of those rows
-    rows, groups : the positions of the rows that are used, and their groups, in which repeats are joined
+    A user's own splitter sees all the rows that were passed. `ordered` says that they are in time order.
     """
     if isinstance(splitter, GroupFolds):
         return list(splitter.split(rows, groups=groups))
-    declared = passed if len(np.unique(passed)) < len(passed) else None
-    pairs = splitter if isinstance(splitter, Iterable) else splitter.split(np.zeros((len(passed), 1)), None, declared)
     splits = []
-    for number, pair in enumerate(islice(pairs, MAX_SPLITS + 1)):
-        if number == MAX_SPLITS:
-            raise ValueError(f"cv makes more than {MAX_SPLITS} splits, and each is a whole fit. Use fewer.")
-        train, test = (np.flatnonzero(np.isin(rows, _positions(part, len(passed)))) for part in pair)
-        if np.isin(passed[rows[train]], passed[rows[test]]).any():
+    for number, pair in enumerate(_own_splits(splitter, passed)):
+        train, test = (np.flatnonzero(np.isin(rows, part)) for part in pair)
+        if np.isin(passed.codes[rows[train]], passed.codes[rows[test]]).any():
             raise ValueError(
-                f"Split {number} of cv has {'a row' if declared is None else 'a group'} on both sides, which would "
-                "flatter the model. Use a splitter that keeps them apart, such as GroupKFold."
+                f"Split {number} of cv has {'a row' if passed.labels is None else 'a group'} on both sides, which "
+                "would flatter the model. Use a splitter that keeps them apart, such as GroupKFold."
             )
-        train = train[~np.isin(groups[train], groups[test])]  # near-duplicates of the test rows
-        if len(train) < 2 or not len(test):
-            raise ValueError(f"Split {number} of cv has too few usable rows. It needs two to train on and one to test.")
-        if time_ordered and train.max() > test.min():
+        if not len(test):  # its rows are copies, or have no weight or no response
+            continue
+        train = train[~np.isin(groups[train], groups[test])]
+        if len(train) < 2:
+            raise ValueError(f"Split {number} of cv trains on under two distinct rows with a weight. Use fewer splits.")
+        if ordered and train.max() > test.min():
             raise ValueError(
                 f"Rows are in time order, but split {number} of cv trains on later rows than it tests. "
                 "Use a forward splitter, such as TimeSeriesSplit."
@@ -131,8 +135,16 @@ def make_splits(
     return splits
 
 
-def _positions(part: Array, n_rows: int) -> Array:
+def _own_splits(splitter: Splitter | Iterable[tuple[Array, Array]], passed: PassedGroups) -> list[Split]:
+    positions = np.arange(len(passed.codes))
     try:
-        return np.arange(n_rows)[np.asarray(part)]
-    except IndexError:
-        raise ValueError(f"cv must give whole-number positions among the {n_rows} rows. Check its splits.") from None
+        pairs = splitter if isinstance(splitter, Iterable) else splitter.split(positions[:, None], None, passed.labels)
+        splits = [Split(positions[train], positions[test]) for train, test in islice(pairs, MAX_SPLITS + 1)]
+    except (IndexError, TypeError, ValueError) as error:
+        raise ValueError(
+            f"cv must give pairs of (train, test) positions among the {len(positions)} rows, without needing y. "
+            f"It failed with: {error}"
+        ) from error
+    if len(splits) > MAX_SPLITS:
+        raise ValueError(f"cv makes more than {MAX_SPLITS} splits, and each is a whole fit. Use fewer.")
+    return splits

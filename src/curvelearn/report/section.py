@@ -11,6 +11,7 @@ from curvelearn.data.curves import Curves
 from curvelearn.data.inputs import FunctionalData
 from curvelearn.data.surfaces import Surfaces
 from curvelearn.explain.assessment import NEW_DATA, Assessment
+from curvelearn.models.ensemble.regressor import UnsavedSettingError
 from curvelearn.models.ensemble.summary import notes_on_rows
 from curvelearn.report.figures import Figure, figure
 from curvelearn.report.wording import counted, number, versus
@@ -140,11 +141,14 @@ class Section:
 
     @cached_property
     def importance(self) -> Any:
-        """The leading inputs, or None if there are too many inputs or too few rows."""
+        """The leading inputs, or None if they cannot be ranked here."""
         count = self.assessment.model.n_features_in_
         if count > MAX_SHUFFLED_INPUTS or len(self.assessment.rows) < 2:
             return None
-        return self.assessment.importance(**self._shuffling(count))[:MAX_SHOWN_INPUTS]
+        try:
+            return self.assessment.importance(**self._shuffling(count))[:MAX_SHOWN_INPUTS]
+        except UnsavedSettingError:
+            return None
 
     @property
     def stretches(self) -> Figure | None:

@@ -138,3 +138,39 @@ def test_any_other_regressor_predicts_but_is_not_saved(tmp_path):
     with pytest.raises(ValueError, match=r"SVR .* cannot be saved"):
         model.save(tmp_path / "model")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("regressor", [Ridge(), make_pipeline(Ridge())])
+def test_an_outside_member_follows_the_weights(regressor):
+    (X, y), doubtful = numbers(), np.arange(60) < 20
+    model = blend([regressor]).fit(X, np.where(doubtful[:, None], -y, y), sample_weight=np.where(doubtful, 1e-4, 1))
+    assert model.score(X, y) > 0.9
+
+
+def test_a_splitter_sees_the_labels_of_the_groups_and_takes_the_seed():
+    class EarlierYears:
+        def split(self, X, y, groups):
+            return [(groups < year, groups == year) for year in (2023, 2024)]
+
+    (X, y), years = numbers(), np.repeat([2024, 2023, 2022], 20)
+    assert set(years[blend("linear", cv=EarlierYears()).fit(X, y, groups=years).out_of_fold_.rows]) == {2023, 2024}
+    model = blend("linear", cv=KFold(3, shuffle=True))
+    assert model.fit(X, y).validation_ == model.fit(X, y).validation_
+
+
+def test_a_loaded_model_is_reported_on_and_never_swapped_for_another(tmp_path):
+    X, y = numbers()
+    blend([Ridge()], cv=KFold(3)).fit(X, y, sample_weight=np.arange(60) >= 20).save(tmp_path / "model")
+    model, weights = cl.load(tmp_path / "model"), {"sample_weight": np.arange(60) >= 20}
+    assert "cannot be ranked" in cl.write_report(model, X, y, tmp_path / "page.html", **weights).read_text("utf-8")
+    with pytest.raises(ValueError, match="not the same"):
+        cl.explain.importance(model.set_params(models=[Ridge(1e4)], cv=KFold(3)), X, y, **weights)
+
+
+def test_a_member_that_breaks_the_protocol_is_named():
+    class Forgetful:
+        def fit_folds(self, folds):
+            return None, []
+
+    with pytest.raises(ValueError, match="fit_folds of Forgetful"):
+        blend([Forgetful()]).fit(*numbers())

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.utils import get_tags
@@ -63,7 +64,11 @@ class OutsideMember:
 
     def _fit(self, data: Dataset) -> Predictor:
         estimator = seeded(self.estimator, data.seed)
-        weighted = np.ptp(data.weights) > 1e-9 and has_fit_parameter(estimator, "sample_weight")
+        extras = {}
+        if np.ptp(data.weights) > 1e-9 and has_fit_parameter(estimator, "sample_weight"):
+            extras["sample_weight"] = data.weights
+        elif np.ptp(data.weights) > 1e-9:  # each row is taken about as often as it weighs
+            data = data[np.searchsorted(np.cumsum(data.weights), np.arange(0.25, len(data), 0.5))]
         several = get_tags(estimator).target_tags.multi_output
         mean, components, scores = data.response_components(MAX_COMPONENTS if several else MOST_SINGLE_OUTPUTS)
         table = data.features.table(MAX_COMPONENTS)
@@ -73,8 +78,8 @@ class OutsideMember:
         scale = np.sqrt(len(mean))
         targets, components = scores / scale, components * scale
         estimator = estimator if several or len(components) == 1 else MultiOutputRegressor(estimator)
-        extras = {"sample_weight": data.weights} if weighted else {}
-        estimator.fit(table, targets if len(components) > 1 else targets[:, 0], **extras)
+        with config_context(enable_metadata_routing=False):
+            estimator.fit(table, targets if len(components) > 1 else targets[:, 0], **extras)
         return _as_arrays(EstimatorPredictor(estimator, components, mean), data.features)
 
 
@@ -87,7 +92,10 @@ def seeded(estimator: BaseEstimator, seed: int) -> Any:
 
 def _as_arrays(fitted: EstimatorPredictor, features: Features) -> Predictor:
     """The same predictor as plain arrays, if it is affine or a mean of trees."""
-    features, table = features[:200], features[:200].table(MAX_COMPONENTS)
+    # They are compared off the training rows, on which all deep trees agree.
+    some = features[:200]
+    features = Features({}, {name: -1.5 * part for name, part in some.scores.items()}, -1.5 * some.scalars[::-1])
+    table = features.table(MAX_COMPONENTS)
     trees = [getattr(tree, "tree_", None) for tree in getattr(fitted.estimator, "estimators_", [fitted.estimator])]
     if all(trees) and all(tree.n_outputs == len(fitted.components) for tree in trees if tree):
         plain: Predictor = Forest.of(trees, fitted.components, fitted.mean, MAX_COMPONENTS)

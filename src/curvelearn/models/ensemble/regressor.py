@@ -39,6 +39,10 @@ UNSEEN_CATEGORY_EXCESS = 0.25
 MAX_SAMPLED_VALUES = 5 * 10**8
 
 
+class UnsavedSettingError(ValueError):
+    """A loaded model cannot be fitted again, as its file lacks one of its settings."""
+
+
 @dataclass(frozen=True)
 class UnsavedSetting:
     """What a model file keeps of a splitter or an outside member: its name, as loading must run no code."""
@@ -57,13 +61,13 @@ class CurveRegressor(CurveModel):
     ----------
     models : list of short names or models, optional
         Blend only these. One model alone keeps its predictions and gains bands. A scikit-learn regressor sees the
-        inputs' principal component scores and scalars. It can be saved if it is linear, a tree or a forest.
+        inputs' principal component scores and scalars. It is saved if linear, a tree or a random forest.
     effort : "low", "normal" or "high"
         "low" blends only the linear model and the Gaussian process, and compiles nothing. "high" adds
         members and repeats, and takes several times longer.
     cv : int, splitter or list of (train, test) positions, optional
         The folds that weigh the members and calibrate the bands: by default five, of whole groups, or forward in
-        time. Any of scikit-learn's splitters will do. A row that several splits test counts only in the first.
+        time. Any of scikit-learn's splitters that needs no y will do. A row counts only in the first that tests it.
     response_range : "auto", None or (low, high)
         Predictions, bands and samples stay within it; either end may be None. "auto" is [0, 1] for a response
         that stays there, and zero or more for one that is never negative.
@@ -105,7 +109,7 @@ class CurveRegressor(CurveModel):
         check_choice("effort", self.effort, EFFORTS)
         for setting in (self.cv, *self._named_members()):
             if isinstance(setting, UnsavedSetting):
-                raise ValueError(
+                raise UnsavedSettingError(
                     f"A model file does not hold the {setting.name} that the model was given, so it cannot be "
                     "fitted again as it is. Give that again with set_params."
                 )

@@ -95,7 +95,12 @@ class Stack:
 
     def _train(self, entry: Entry, which: slice) -> tuple[Trained, Array]:
         trained = entry.model.fit_folds(self.folds[which].subsampled(entry.most_rows))
-        return trained, self.predictions(list(map(LinearExtrapolator, trained.by_fold, self.ranges[which])), which)
+        if not isinstance(trained, Trained) or len(trained.by_fold) != len(self.folds[which]):
+            raise ValueError(f"The fit_folds of {entry.name} must return Trained, with one predictor for each fold.")
+        predictions = self.predictions(list(map(LinearExtrapolator, trained.by_fold, self.ranges[which])), which)
+        if predictions.shape[1:] != self.data.values.shape[1:] or not np.isfinite(predictions).all():
+            raise ValueError(f"{entry.name} must predict a finite number for each of a row's points. Leave it out.")
+        return trained, predictions
 
     def predictions(self, by_fold: list[Predictor], which: slice = slice(None)) -> Array:
         """What each fold's predictor makes of that fold's test rows."""
