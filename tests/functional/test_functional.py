@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 import curvelearn as cl
-from curvelearn.functional.bases import orthonormal_basis, standard_basis
+from curvelearn.functional.bases import moments, orthonormal_basis, standard_basis
 from curvelearn.functional.grid import Axis, unit_axis
-from curvelearn.functional.penalties import curve_roughness, moments, surface_roughness
+from curvelearn.models.neural.layers import curve_roughness, surface_roughness
 
 UNEVEN = Axis(np.linspace(0, 1, 150) ** 2)
 

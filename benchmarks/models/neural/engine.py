@@ -18,7 +18,7 @@ from curvelearn.models.neural.layers import Layers, dense_start
 from curvelearn.models.neural.training.job import Job, Replica
 from curvelearn.models.neural.training.runner import run_jobs
 
-WIDTHS, BATCH, STEPS, MEMBERS = (100, 120, 120, 75), 64, 1000, 10  # the paper's direct network: 4 neurons of 30 points
+WIDTHS, BATCH, STEPS, REPLICAS = (100, 120, 120, 75), 64, 1000, 10  # the paper's direct network: 4 neurons of 30 points
 TRAIN, _ = cl.datasets.make_rao_reimherr("cam", random_state=0).split(600)
 
 
@@ -32,13 +32,13 @@ def fastest(function, repeats=5):
     return min(times)
 
 
-def our_step(members):
+def our_step(replicas):
     rng, rows = np.random.default_rng(0), np.arange(600)
     table = {"x": TRAIN.X.values, "target": TRAIN.y.values, "weight": np.ones((600, 1))}
-    starts = (dense_start(rng, np.ones(WIDTHS[0]), WIDTHS[1:], False, (1, 1)) for _ in range(members))
+    starts = (dense_start(rng, np.ones(WIDTHS[0]), WIDTHS[1:], False, (1, 1)) for _ in range(replicas))
     batch = [Replica(weights, rows, rows[:0], STEPS, 0.003, 0.01) for weights in starts]
     job = Job(Layers(("silu", "silu")), table, np.full(WIDTHS[-1], 1 / WIDTHS[-1]), batch, batch_size=BATCH)
-    return fastest(lambda: run_jobs([job])) / (STEPS * members)
+    return fastest(lambda: run_jobs([job])) / (STEPS * replicas)
 
 
 def torch_step():
@@ -82,7 +82,7 @@ def against_mlp():
 
 
 if __name__ == "__main__":
-    step, lone_step, peak = our_step(MEMBERS), our_step(1), matmul_peak()
+    step, lone_step, peak = our_step(REPLICAS), our_step(1), matmul_peak()
     products = np.multiply(WIDTHS[:-1], WIDTHS[1:])
     operations = 2 * BATCH * (3 * products.sum() - products[0])  # the inputs need no gradient
     print(f"One step: {1e6 * step:.0f} us in a batch, {1e6 * lone_step:.0f} us alone; peak {peak / 1e9:.0f} GFLOP/s")

@@ -1,1 +1,1 @@
-"""Functional mathematics: quadrature, bases, penalties and principal components."""
+"""Functional mathematics: quadrature, bases and principal components."""

@@ -1,15 +1,14 @@
-"""Bases on [0, 1]: B-splines, Fourier series, wavelets, and a grid taken as a basis."""
+"""Bases on [0, 1]: B-splines, Fourier series, wavelets, and a grid taken as a basis; and their integrals."""
 
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import check_choice
 from curvelearn.functional.grid import Axis
-
-KINDS = ("bspline", "fourier", "wavelet", "grid")
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +47,7 @@ class Basis:
 
 def standard_basis(kind: str, size: int, axis: Axis) -> Basis:
     """The textbook functions, at most as many as `axis` has points. Knots follow the density of the points."""
-    check_choice("basis", kind, KINDS)
+    check_choice("basis", kind, _FAMILIES)
     size, u = min(size, len(axis)), axis.positions
     periodic = axis.periodic and (kind != "bspline" or size > 3)
     degree = min(3, size - 1)
@@ -78,11 +77,11 @@ def _orthonormal_basis(kind: str, size: int, positions: bytes, periodic: bool) -
     axis = Axis(np.frombuffer(positions), periodic=periodic)
     basis = standard_basis(kind, size, axis)
     values = basis.on(axis)
-    spread, directions = np.linalg.eigh(values.T @ (axis.weights[:, None] * values))
+    eigenvalues, directions = np.linalg.eigh(values.T @ (axis.weights[:, None] * values))
     if kind == "grid":
-        return replace(basis, mixing=directions / np.sqrt(spread) @ directions.T)
-    kept = np.flatnonzero(spread > 1e-9 * spread[-1])[-min(size, len(axis)) :]
-    basis = replace(basis, mixing=directions[:, kept] / np.sqrt(spread[kept]))
+        return replace(basis, mixing=directions / np.sqrt(eigenvalues) @ directions.T)
+    kept = np.flatnonzero(eigenvalues > 1e-9 * eigenvalues[-1])[-min(size, len(axis)) :]
+    basis = replace(basis, mixing=directions[:, kept] / np.sqrt(eigenvalues[kept]))
     nodes, weights = basis.quadrature()
     bends, heights = basis(nodes, 2), basis(nodes)
     # Curvature alone leaves the order of the straight lines, and of a sine and its cosine, to rounding.
@@ -90,6 +89,33 @@ def _orthonormal_basis(kind: str, size: int, positions: bytes, periodic: bool) -
     rotation = np.linalg.eigh(roughness)[1]
     signs = np.where(basis(np.array([0.0137]))[0] @ rotation < 0, -1, 1)
     return replace(basis, mixing=basis.mixing @ (rotation * signs))
+
+
+class Moments(NamedTuple):
+    """For basis functions v: the integrals of v_i v_j, of v_i'' v_j and of v_i'' v_j''."""
+
+    gram: Array
+    cross: Array
+    curvature: Array
+
+
+def moments(basis: Basis) -> Moments:
+    nodes, weights = basis.quadrature()
+    heights, bends = basis(nodes), basis(nodes, 2)
+    weighted = weights[:, None] * heights
+    return Moments(heights.T @ weighted, bends.T @ weighted, bends.T @ (weights[:, None] * bends))
+
+
+def constant_moments(count: int) -> Moments:
+    """The moments of `count` separate constants, which is how scalars enter a continuous layer."""
+    return Moments(np.eye(count), np.zeros((count, count)), np.zeros((count, count)))
+
+
+def side_by_side(parts: list[Moments]) -> Moments:
+    """The moments of several separate functions whose coefficients are concatenated."""
+    from scipy.linalg import block_diag
+
+    return Moments(*(block_diag(*matrices) for matrices in zip(*parts, strict=True)))
 
 
 def _bsplines(basis: Basis, u: Array, derivative: int) -> Array:

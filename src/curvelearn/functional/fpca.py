@@ -30,12 +30,12 @@ class FPCA:
     ----------
     support : the working grid. Irregular times too many to hold are replaced by an even grid.
     mean : (m,) array
-    components : (r, m) array, orthonormal under the support's quadrature
+    components : (r, m) array, orthonormal under the grid's quadrature
     variances : (r,) array, decreasing
     noise : the variance of one observation about the components that fill gaps
     sparse : whether curves had so few points that each is replaced by its conditional expectation (PACE)
-    most_points : a curve with more points counts as only this many. Sparse curves leave the finer components to
-        guesswork, which a much fuller curve would magnify.
+    most_points : a curve with more points counts as only this many. Sparse curves determine the finer components
+        poorly, and a much fuller curve would magnify their errors.
     """
 
     support: Grid
@@ -50,8 +50,8 @@ class FPCA:
     @classmethod
     def fit(cls, sample: Curves | Surfaces, name: str | None = None, support: Grid | None = None) -> Self:
         """Estimate the mean and components from the observed points. `support` sets the working grid."""
-        own_support, observed_share = _working_support(sample, name)
-        support = support or own_support
+        own_grid, observed_share = _working_grid(sample, name)
+        support = support or own_grid
         if isinstance(sample, Curves) and observed_share < SPARSE_BELOW:
             some = subsample(sample, MAX_ITERATED_ROWS)
             mean, factors, noise, _ = fit_sparse(some.points, len(some), support.axis)
@@ -59,7 +59,7 @@ class FPCA:
             counts = sample.n_observed
             most_points = float(counts.max() * counts[counts > 0].mean() ** 2)  # it binds only with very few visits
             return cls(support, mean, components, variances, noise, len(variances), True, most_points)
-        values = _on_support(subsample(sample, min(MAX_ROWS, MAX_CELLS // support.size)), support)
+        values = _on_grid(subsample(sample, min(MAX_ROWS, MAX_CELLS // support.size)), support)
         gaps = np.isnan(values)
         if not gaps.any():
             return cls._of_complete(values, support)
@@ -92,7 +92,7 @@ class FPCA:
 
     @property
     def mean_shape(self) -> Array:
-        """The mean curve about its own level, in units of `std`: what standardised curves lack of their shape."""
+        """The mean curve less its average, in units of `std`. Add it to standardised curves to restore their shape."""
         return (self.mean - self.mean.mean()) / self.std
 
     def rank_for(self, share: float) -> int:
@@ -169,32 +169,30 @@ def principal_components(
     kept = np.flatnonzero(variances > 1e-13 * variances[-1])[::-1][:most]
     variances, vectors = variances[kept], vectors[:, kept].T
     components = (vectors if tall else vectors @ matrix / np.sqrt(variances)[:, None]) / root
-    # A fixed, lopsided test function settles each sign, whatever the grid.
+    # Each sign makes the product with a fixed increasing function positive, so it does not depend on the grid.
     tilt = weights * np.exp(3 * np.cumsum(weights) / weights.sum())
     return variances, components * np.where(components @ tilt < 0, -1, 1)[:, None]
 
 
-def _working_support(sample: Curves | Surfaces, name: str | None) -> tuple[Grid, float]:
+def _working_grid(sample: Curves | Surfaces, name: str | None) -> tuple[Grid, float]:
     """The grid to work on, and the share of it that a typical curve was observed on."""
-    support = grid_of(sample, name)
+    grid = grid_of(sample, name)
     if isinstance(sample, Curves) and sample.irregular:
         counts = np.bincount(np.searchsorted(sample.grid, sample.points.times))
         n_seen = len(np.unique(sample.points.rows))
     else:
-        counts, n_seen = np.zeros(support.size, int), 0
-        for block in row_blocks(len(sample), support.size):
-            seen = ~np.isnan(sample.values[block]).reshape(-1, support.size)
+        counts, n_seen = np.zeros(grid.size, int), 0
+        for block in row_blocks(len(sample), grid.size):
+            seen = ~np.isnan(sample.values[block]).reshape(-1, grid.size)
             counts, n_seen = counts + seen.sum(axis=0), n_seen + int(seen.any(axis=1).sum())
     if not n_seen:
-        raise ValueError(
-            f"{support.name or 'The sample'!r} has no observed value. Remove it, or check how it was read."
-        )
+        raise ValueError(f"{grid.name or 'The sample'!r} has no observed value. Remove it, or check how it was read.")
     per_curve = counts.sum() / n_seen
-    if (per_curve if isinstance(sample, Curves) else support.size) > MAX_POINTS:
-        raise ValueError(f"{support.name!r} has more than {MAX_POINTS:,} points a row. Thin or average them.")
-    if support.is_surface:
-        return support, 1.0
-    points = support.axis.points[counts > 0]
+    if (per_curve if isinstance(sample, Curves) else grid.size) > MAX_POINTS:
+        raise ValueError(f"{grid.name!r} has more than {MAX_POINTS:,} points a row. Thin or average them.")
+    if grid.is_surface:
+        return grid, 1.0
+    points = grid.axis.points[counts > 0]
     share = per_curve / len(points)
     size = int(np.clip(2 * per_curve, 128, 512))
     if share < SPARSE_BELOW and len(points) > size:
@@ -202,26 +200,27 @@ def _working_support(sample: Curves | Surfaces, name: str | None) -> tuple[Grid,
     elif share < SPARSE_BELOW:  # visits that scatter around one planned time would otherwise each get a knot
         cells = np.round((points - points[0]) / np.ptp(points) * size)
         points = points[np.unique(cells, return_index=True)[1]]
-    axis: Axis = replace(support.axis, points=points)
-    return replace(support, axes=(axis,)), share
+    axis: Axis = replace(grid.axis, points=points)
+    return replace(grid, axes=(axis,)), share
 
 
-def _on_support(sample: Curves | Surfaces, support: Grid) -> Array:
+def _on_grid(sample: Curves | Surfaces, grid: Grid) -> Array:
+    """The (n, m) values at the points of `grid`, NaN where they were not observed."""
     values = sample.values.reshape(len(sample), -1)
-    if isinstance(sample, Surfaces) or support.axis.holds(sample.grid):
+    if isinstance(sample, Surfaces) or grid.axis.holds(sample.grid):
         return values
-    placed = np.full((len(sample), support.size), np.nan)
-    shared = np.isin(sample.grid, support.axis.points)
-    placed[:, support.axis.nearest(sample.grid[shared])] = values[:, shared]
+    placed = np.full((len(sample), grid.size), np.nan)
+    shared = np.isin(sample.grid, grid.axis.points)
+    placed[:, grid.axis.nearest(sample.grid[shared])] = values[:, shared]
     return placed
 
 
-def _roughly_filled(values: Array, support: Grid) -> Array:
+def _roughly_filled(values: Array, grid: Grid) -> Array:
     """Gaps bridged by straight lines in each curve's distance from the mean, as a start."""
     seen = ~np.isnan(values)
     counts = seen.sum(axis=0)
     mean = np.nansum(values, axis=0, dtype=float) / np.maximum(counts, 1)
-    position = np.arange(support.size) if support.is_surface else support.axis.points
+    position = np.arange(grid.size) if grid.is_surface else grid.axis.points
     mean = np.interp(position, position[counts > 0], mean[counts > 0])
     deviations = values - mean
     for row in np.flatnonzero(~seen.all(axis=1)):

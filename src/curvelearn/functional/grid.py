@@ -6,9 +6,9 @@ nor the density of the grid changes a result.
 
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from curvelearn._typing import Array
 from curvelearn.data.curves import Curves
@@ -33,7 +33,7 @@ class Axis:
     def length(self) -> float:
         return (self.domain[1] - self.domain[0]) or 1.0
 
-    def unit(self, times: Any) -> Array:
+    def unit(self, times: ArrayLike) -> Array:
         """Times as positions in [0, 1]."""
         return (np.asarray(times, float) - self.domain[0]) / self.length
 
@@ -54,12 +54,12 @@ class Axis:
         return len(times) == len(self) and bool(np.abs(times - self.points).max() <= 1e-9 * self.length)
 
     def coincide(self, times: Array, positions: Array | slice = slice(None)) -> Array:
-        """Whether each time is its point, though written with fewer digits."""
+        """Whether each time equals the point at its position, up to 2% of a step: times are often rounded in files."""
         step = np.diff(self.points).min(initial=self.length)
         return np.abs(self._wrapped(times) - self.points[positions]) <= max(0.02 * step, 1e-9 * self.length)
 
     def _wrapped(self, times: Array) -> Array:
-        """Periodic times, moved to the turn in which they are nearest to a point."""
+        """Periodic times, shifted by whole periods to lie as near to the points as they can."""
         if not self.periodic:
             return times
         start = (self.points[0] + self.points[-1] - self.length) / 2
@@ -186,8 +186,10 @@ class Grid:
             block = axis.interpolate(block.swapaxes(position, -1), times, smooth).swapaxes(position, -1)
         return block.reshape(len(values), int(np.prod(block.shape[1:])))
 
-    def wrap(self, values: Array, ids: Any = None, grid: tuple[Array, ...] | None = None) -> Curves | Surfaces:
-        """Flat values as Curves or Surfaces, on `grid` or else on this support."""
+    def wrap(
+        self, values: Array, ids: ArrayLike | None = None, grid: tuple[Array, ...] | None = None
+    ) -> Curves | Surfaces:
+        """Flat values as Curves or Surfaces, on `grid` or else on these axes."""
         grid = grid or self.grid
         if self.is_surface:
             u, v = (str(axis.name) for axis in self.axes)
@@ -200,7 +202,7 @@ class Grid:
 
 
 def grid_of(sample: Curves | Surfaces, name: str | None = None) -> Grid:
-    """The support that has exactly the grid of `sample`."""
+    """The grid that `sample` is held on."""
     if isinstance(sample, Curves):
         axis = Axis(sample.grid.copy(), sample.domain, sample.periodic, sample.time_name)
         return Grid((axis,), sample.name or name)

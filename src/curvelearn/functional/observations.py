@@ -27,11 +27,11 @@ class Observations:
     def values(self) -> Array:
         return self.sample.values.reshape(self._seen.shape)[self._seen] if self._points is None else self._points.values
 
-    def of(self, on_grid: Array, support: Grid, smooth: bool = True) -> Array:
-        """Values (rows, m) on the grid of `support`, at the observed points."""
+    def of(self, on_grid: Array, grid: Grid, smooth: bool = True) -> Array:
+        """Values (rows, m) on `grid`, at the observed points."""
         if self._points is None:
-            return support.resample(on_grid, grid_of(self.sample).grid, smooth)[self._seen]
-        return support.axis.interpolate(on_grid, self._points.times, smooth, self._points.rows)
+            return grid.resample(on_grid, grid_of(self.sample).grid, smooth)[self._seen]
+        return grid.axis.interpolate(on_grid, self._points.times, smooth, self._points.rows)
 
     def by_row(self, values: Array) -> Array:
         """The sum, for each row, of a value at each point. Every row must have a point."""

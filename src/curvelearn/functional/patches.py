@@ -16,75 +16,75 @@ MAX_POINTS = 128 * 128  # a finer surface is averaged over small blocks first
 
 @dataclass(frozen=True, eq=False)
 class Patches:
-    """How the surfaces on one support are cut.
+    """How the surfaces on one grid are cut.
 
     cells, patch : along each axis, the number of patches and the points in each
     positions : along each axis, where in [0, 1] those points lie
     """
 
-    support: Grid
+    grid: Grid
     cells: tuple[int, ...]
     patch: tuple[int, ...]
     positions: tuple[Array, ...]
 
     @classmethod
-    def covering(cls, support: Grid, most: int) -> Self:
+    def covering(cls, grid: Grid, most: int) -> Self:
         """At most `most` patches an axis, made of the surface's own points. The last repeats its edge to fill up."""
-        axes = _coarsened(support).axes
+        axes = _coarsened(grid).axes
         patch = tuple(ceil(len(axis) / most) for axis in axes)
         cells = tuple(ceil(len(axis) / size) for axis, size in zip(axes, patch, strict=True))
         positions = tuple(
             np.pad(axis.positions, (0, count * size - len(axis)), mode="edge")
             for axis, count, size in zip(axes, cells, patch, strict=True)
         )
-        return cls(support, cells, patch, positions)
+        return cls(grid, cells, patch, positions)
 
-    def aligned(self, support: Grid) -> Self:
+    def aligned(self, grid: Grid) -> Self:
         """The same cells on another surface, by relative position, with enough points to keep its detail."""
-        patch = tuple(ceil(size / count) for size, count in zip(_coarsened(support).shape, self.cells, strict=True))
+        patch = tuple(ceil(size / count) for size, count in zip(_coarsened(grid).shape, self.cells, strict=True))
         positions = []
         for own, count, size in zip(self.positions, self.cells, patch, strict=True):
             span = own if len(own) > 1 else np.array([0.0, 1.0])  # a lone cell takes in the whole axis
             positions.append(np.interp(np.linspace(0, len(span) - 1, count * size), np.arange(len(span)), span))
-        return type(self)(support, self.cells, patch, tuple(positions))
+        return type(self)(grid, self.cells, patch, tuple(positions))
 
     @cached_property
     def coarse(self) -> Grid:
-        """The grid of block means; the support itself unless that has more than `MAX_POINTS`."""
-        return _coarsened(self.support)
+        """The grid of block means; the grid itself unless that has more than `MAX_POINTS`."""
+        return _coarsened(self.grid)
 
     def averaged(self, values: Array) -> Array:
-        """Flat values on the support, as flat block means on `coarse`."""
-        block = values.reshape(len(values), *self.support.shape)
+        """Flat values on the grid, as flat block means on `coarse`."""
+        block = values.reshape(len(values), *self.grid.shape)
         for position, size in enumerate(self.coarse.shape, start=1):
             block = _block_means(block.swapaxes(position, -1), size).swapaxes(position, -1)
         return block.reshape(len(values), self.coarse.size)
 
     def restore(self, values: Array) -> Array:
-        """Flat values on `coarse`, interpolated back to the support."""
-        return self.coarse.resample(values, tuple(axis.points for axis in self.support.axes))
+        """Flat values on `coarse`, interpolated back to the grid."""
+        return self.coarse.resample(values, tuple(axis.points for axis in self.grid.axes))
 
     def cut(self, values: Array) -> Array:
-        """Flat values on the support, as (n, cells, points of a patch) in single precision."""
-        grid = tuple(
-            axis.domain[0] + axis.length * u for axis, u in zip(self.support.axes, self.positions, strict=True)
+        """Flat values on the grid, as (n, cells, points of a patch) in single precision."""
+        coordinates = tuple(
+            axis.domain[0] + axis.length * u for axis, u in zip(self.grid.axes, self.positions, strict=True)
         )
         (height, width), (down, across) = self.cells, self.patch
         patches = np.empty((len(values), height, width, down, across), np.float32)
-        for rows in row_blocks(len(values), self.support.size):
-            sampled = self.coarse.resample(self.averaged(values[rows]), grid, smooth=False)
+        for rows in row_blocks(len(values), self.grid.size):
+            sampled = self.coarse.resample(self.averaged(values[rows]), coordinates, smooth=False)
             patches[rows] = sampled.reshape(-1, height, down, width, across).swapaxes(2, 3)
         return patches.reshape(len(values), height * width, down * across)
 
 
-def _coarsened(support: Grid) -> Grid:
-    strides, shape = [1, 1], list(support.shape)
+def _coarsened(grid: Grid) -> Grid:
+    strides, shape = [1, 1], list(grid.shape)
     while prod(shape) > MAX_POINTS:
         longer = int(np.argmax(shape))
         strides[longer] += 1
-        shape[longer] = ceil(support.shape[longer] / strides[longer])
-    axes = zip(support.axes, shape, strict=True)
-    return replace(support, axes=tuple(replace(axis, points=_block_means(axis.points, size)) for axis, size in axes))
+        shape[longer] = ceil(grid.shape[longer] / strides[longer])
+    axes = zip(grid.axes, shape, strict=True)
+    return replace(grid, axes=tuple(replace(axis, points=_block_means(axis.points, size)) for axis, size in axes))
 
 
 def _block_means(values: Array, count: int) -> Array:

@@ -13,6 +13,11 @@ from curvelearn.data.curves import Points
 from curvelearn.functional.bases import orthonormal_basis
 from curvelearn.functional.grid import Axis
 
+SIZES = (4, 6, 9, 13, 19, 28, 40)
+ROUNDS = 40
+COST_PER_PARAMETER = 1.2  # in log-likelihood; a little above Akaike's 1
+PRIOR_CURVES = 0.5  # the weight of a smooth starting covariance, which fills in what the data leave open
+
 
 def normal_equations(rows: Array, design: Array, values: Array, n_curves: int) -> tuple[Array, Array]:
     """Each curve's design' design (n, r, r) and design' values (n, r), from points sorted by curve."""
@@ -35,12 +40,6 @@ def expected_scores(rows: Array, design: Array, values: Array, n_curves: int) ->
     return np.linalg.solve(grams + np.eye(design.shape[1]), products[..., None])[..., 0]
 
 
-SIZES = (4, 6, 9, 13, 19, 28, 40)
-ROUNDS = 40
-COST_PER_PARAMETER = 1.2  # in log-likelihood; a little above Akaike's 1
-PRIOR_CURVES = 0.5  # the weight of a smooth starting covariance, which fills in what the data leave open
-
-
 class SparseFit(NamedTuple):
     mean: Array  # (m,)
     factors: Array  # (m, r); the covariance is factors @ factors.T
@@ -49,9 +48,9 @@ class SparseFit(NamedTuple):
 
 
 def fit_sparse(points: Points, n_curves: int, axis: Axis) -> SparseFit:
-    """The best fit over spline sizes, tried in increasing order until one does not pay."""
-    centre, spread = points.values.mean(), points.values.std() or 1.0
-    standard = points._replace(values=(points.values - centre) / spread)
+    """The best fit over spline sizes, tried in increasing order until one does not improve the criterion."""
+    centre, std = points.values.mean(), points.values.std() or 1.0
+    standard = points._replace(values=(points.values - centre) / std)
     best = None
     for size in sorted({min(size, len(axis)) for size in SIZES}):
         fit = _fit_size(standard, n_curves, axis, size, best)
@@ -59,10 +58,11 @@ def fit_sparse(points: Points, n_curves: int, axis: Axis) -> SparseFit:
             break
         best = fit
     assert best is not None
-    return SparseFit(centre + spread * best.mean, spread * best.factors, spread**2 * best.noise, best.criterion)
+    return SparseFit(centre + std * best.mean, std * best.factors, std**2 * best.noise, best.criterion)
 
 
 def _fit_size(points: Points, n: int, axis: Axis, size: int, start: SparseFit | None) -> SparseFit:
+    """EM for `n` curves in `size` splines, from the covariance and noise of a smaller fit if there is one."""
     basis = orthonormal_basis("bspline", size, axis)
     on_axis = basis.on(axis)
     size = on_axis.shape[1]

@@ -32,6 +32,13 @@ MIGRATIONS: dict[int, dict[str, dict[str, str]]] = {
         "Continued": {"reach": "training_range"},
         "Rescaled": {"scale": "transform"},
         "CurveRegressor": {"reach_": "training_range_"},
+        "BentConcurrentTerm": {"straight": "linear"},
+        "ContinuousPredictor": {"members": "replicas"},
+        "DensePredictor": {"members": "replicas"},
+        "GatedPredictor": {"tempering": "scalar_transform"},
+        "Patches": {"support": "grid"},
+        "Summaries": {"spreads": "stds"},
+        "SurfacePredictor": {"members": "replicas"},
     },
 }
 MAX_BYTES = 8 * 2**30

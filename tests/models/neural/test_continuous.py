@@ -92,7 +92,7 @@ def test_the_training_penalty_is_equations_15_and_16_of_the_reported_functions()
     surfaces = [units[0] * model.weight_function(u, u, 0, k) for k in (0, 1)]
     surfaces += [units[1] * model.weight_function(u, u, 1, 0, j) for j in (0, 1)]
     expected = sum(np.trapezoid(np.trapezoid((bend(w, 0) + bend(w, 1)) ** 2, u), u) for w in surfaces)
-    weights = dict(model.predictor_.members[0])
+    weights = dict(model.predictor_.replicas[0])
     weights["w0"] = np.where(np.arange(len(weights["w0"]))[:, None] < 6, weights["w0"], 0)
     assert candidate.job.network.penalty(weights, candidate.job.fixed, None, (0, 1)) == pytest.approx(
         expected, rel=0.02
@@ -135,7 +135,7 @@ def test_search_covers_the_papers_architectures(monkeypatch):
 def test_every_way_of_stopping_learns(stopping):
     model = fitted(stopping=stopping)
     assert error(model) < 0.3 * TEST.signal.values.std()
-    assert len(model.predictor_.members) == (5 if stopping == "ensemble" else 1)
+    assert len(model.predictor_.replicas) == (5 if stopping == "ensemble" else 1)
 
 
 def test_the_last_network_stops_at_the_statistic_of_the_folds():
@@ -150,7 +150,7 @@ def test_a_seed_repeats_a_fit():
     assert np.abs(first - other).max() > 1e-3
 
 
-def test_the_batched_axis_gives_what_one_member_at_a_time_gives():
+def test_the_batched_axis_gives_what_one_replica_at_a_time_gives():
     model, jobs = cl.make_model("ffbnn", steps=30, random_state=0), []
     for rows in (slice(100), slice(100, 200)):
         data = model._prepare(TRAIN.X[rows], TRAIN.y[rows])

@@ -7,12 +7,12 @@ from curvelearn.functional.patches import MAX_POINTS, Patches
 from curvelearn.models.neural.shared_layers import fourier_convolution, near_convolution
 
 
-def even_support(height, width):
+def even_grid(height, width):
     return Grid((unit_axis(height), unit_axis(width)))
 
 
-def plane(support):
-    u, v = (axis.positions for axis in support.axes)
+def plane(grid):
+    u, v = (axis.positions for axis in grid.axes)
     return (u[:, None] + 3 * v).reshape(1, -1)
 
 
@@ -41,25 +41,25 @@ def test_fourier_convolution_is_the_double_sum():
 @pytest.mark.parametrize("shape", [(1, 1), (1, 70), (3, 4), (24, 7), (33, 65), (128, 128)])
 def test_patches_keep_every_point(shape):
     rng = np.random.default_rng(102)
-    grid = [np.sort(rng.uniform(5, 50, size)) for size in shape]
-    support = Grid(tuple(Axis(points, (points[0], points[-1])) for points in grid))
-    frame, values = Patches.covering(support, 32), rng.normal(size=(2, support.size))
+    coordinates = [np.sort(rng.uniform(5, 50, size)) for size in shape]
+    grid = Grid(tuple(Axis(points, (points[0], points[-1])) for points in coordinates))
+    frame, values = Patches.covering(grid, 32), rng.normal(size=(2, grid.size))
     (height, width), (down, across) = frame.cells, frame.patch
     assert max(frame.cells) <= 32
-    patches = frame.aligned(support).cut(values).reshape(2, height, width, down, across)
+    patches = frame.aligned(grid).cut(values).reshape(2, height, width, down, across)
     whole = patches.swapaxes(2, 3).reshape(2, height * down, width * across)
     np.testing.assert_allclose(whole[:, : shape[0], : shape[1]].reshape(2, -1), values, atol=1e-5)
 
 
 @pytest.mark.parametrize("shape", [(3, 4), (40, 21), (300, 200)])
 def test_other_grids_line_up_by_relative_position(shape):
-    guide, other = even_support(10, 8), even_support(*shape)
+    guide, other = even_grid(10, 8), even_grid(*shape)
     patches = Patches.covering(guide, 32).aligned(other).cut(plane(other))
     assert np.abs(patches.mean(axis=-1) - plane(guide)).max() < 0.5 / 9 + 1.5 / 7  # within half a cell
 
 
 def test_a_very_fine_grid_is_averaged_and_restored():
-    support = even_support(401, 300)
-    frame = Patches.covering(support, 32)
+    grid = even_grid(401, 300)
+    frame = Patches.covering(grid, 32)
     assert MAX_POINTS / 2 < frame.coarse.size <= MAX_POINTS
-    np.testing.assert_allclose(frame.restore(frame.averaged(plane(support))), plane(support), atol=1e-9)
+    np.testing.assert_allclose(frame.restore(frame.averaged(plane(grid))), plane(grid), atol=1e-9)

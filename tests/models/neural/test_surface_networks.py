@@ -73,7 +73,7 @@ def test_a_lone_fold_is_held_out_of_its_own_predictor_only(local):
     data = model._prepare(rows(X, slice(N)), truth[:N])
     fold = data.splits(5)[0]
     trained = model._fit_splits(data, [fold])
-    assert (len(trained.by_fold), len(trained.by_fold[0].members), len(trained.predictor.members)) == (1, 1, 2)
+    assert (len(trained.by_fold), len(trained.by_fold[0].replicas), len(trained.predictor.replicas)) == (1, 1, 2)
     assert data.squared_error(trained.by_fold[0].predict(data.features[fold.test]), fold.test) < 0.05
 
 

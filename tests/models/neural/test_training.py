@@ -20,8 +20,8 @@ RNG = np.random.default_rng(0)
 X = RNG.normal(size=(16, 3))
 Y = 0.1 * (X @ RNG.normal(size=(3, 2)) + [1, -2])  # small enough that no batch is damped
 ROWS = np.arange(16)
-MEMBER = Replica({"w0": np.zeros((3, 2)), "b0": np.zeros(2)}, ROWS, ROWS[:0], steps=60, rate=0.004, decay=3.0)
-LINE = Job(Layers(()), {"x": X, "target": Y, "weight": np.ones((16, 1))}, np.full(2, 0.5), [MEMBER], batch_size=16)
+REPLICA = Replica({"w0": np.zeros((3, 2)), "b0": np.zeros(2)}, ROWS, ROWS[:0], steps=60, rate=0.004, decay=3.0)
+LINE = Job(Layers(()), {"x": X, "target": Y, "weight": np.ones((16, 1))}, np.full(2, 0.5), [REPLICA], batch_size=16)
 
 
 def test_the_rough_inverse_root_is_within_its_stated_error():
@@ -36,21 +36,21 @@ def test_the_loop_follows_textbook_adamw(stop, batched):
     for count in range(1, stop + 1):
         gradient = design.T @ (design @ weights - Y) / 16
         mean, square = 0.9 * mean + 0.1 * gradient, 0.99 * square + 0.01 * gradient**2
-        done = (count - 0.5) / MEMBER.steps
-        rate = MEMBER.rate * min(done / 0.05, (1 + np.cos(np.pi * done)) / 2)
+        done = (count - 0.5) / REPLICA.steps
+        rate = REPLICA.rate * min(done / 0.05, (1 + np.cos(np.pi * done)) / 2)
         direction = mean / (1 - 0.9**count) / np.sqrt(square / (1 - 0.99**count))
-        weights -= rate * (direction + MEMBER.decay * weights * [[1], [1], [1], [0]])
-    ((outcome,),) = runner.run_jobs([replace(LINE, members=[replace(MEMBER, stop=stop)])], batched)
+        weights -= rate * (direction + REPLICA.decay * weights * [[1], [1], [1], [0]])
+    ((outcome,),) = runner.run_jobs([replace(LINE, replicas=[replace(REPLICA, stop=stop)])], batched)
     assert outcome.step == outcome.history[-1, 0] == stop
     np.testing.assert_allclose(np.vstack([outcome.weights["w0"], outcome.weights["b0"]]), weights, rtol=0.04)
 
 
 @pytest.mark.parametrize("batched", [False, True])
-def test_other_settings_and_a_few_more_members_compile_nothing(batched):
+def test_other_settings_and_a_few_more_replicas_compile_nothing(batched):
     runner.run_jobs([LINE], batched)
     before = runner._compile.cache_info().misses
-    other = replace(MEMBER, train=ROWS[:9], validate=ROWS[9:], steps=7, rate=0.1)
-    (outcomes,) = runner.run_jobs([replace(LINE, members=[other] * 3)], batched)
+    other = replace(REPLICA, train=ROWS[:9], validate=ROWS[9:], steps=7, rate=0.1)
+    (outcomes,) = runner.run_jobs([replace(LINE, replicas=[other] * 3)], batched)
     assert len(outcomes) == 3
     assert runner._compile.cache_info().misses == before
 
@@ -76,7 +76,7 @@ def configured(**settings):
 
 @pytest.mark.parametrize("batched", [False, True])
 def test_the_users_jax_settings_change_no_result_and_are_left_alone(batched):
-    job = replace(LINE, members=[MEMBER, replace(MEMBER, rate=1e30)])
+    job = replace(LINE, replicas=[REPLICA, replace(REPLICA, rate=1e30)])
     ((expected, _),) = runner.run_jobs([job], batched)
     runner._compile.cache_clear()
     settings = dict.fromkeys(["jax_enable_x64", "jax_disable_jit", "jax_debug_nans", "jax_debug_infs"], True)

@@ -12,10 +12,10 @@ from curvelearn.functional.grid import unit_axis
 from curvelearn.models.penalised import random_intercept, solver
 from curvelearn.models.penalised.bands import half_width
 from curvelearn.models.penalised.evidence import LOG_RATIOS, Evidence
+from curvelearn.models.penalised.groups import with_estimated_ratio
 from curvelearn.models.penalised.random_intercept import RandomIntercept
 from curvelearn.models.penalised.solver import Design, Prior, Solver
 from curvelearn.models.penalised.splines import ValueSplines
-from curvelearn.models.penalised.variances import with_estimated_ratio
 
 
 def problem(p, local, gaps, grouped=False, n=30, m=9, size=5):

@@ -1,1 +1,1 @@
-"""The parts that the networks share: how they are laid out for a data set, trained and averaged."""
+"""The neural networks: their layers, how each is laid out for a data set, and how it is trained."""

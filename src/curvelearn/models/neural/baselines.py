@@ -22,16 +22,16 @@ class GridNetworkRegressor(DenseNetwork):
     """
 
     def _candidates(self, data: Dataset) -> list[Candidate]:
-        network, inputs, support = self._network(), DenseInputs.fit(data, on_grid=True), data.response.support
-        predictor = DensePredictor(network, inputs, [], support.size)
+        network, inputs, grid = self._network(), DenseInputs.fit(data, on_grid=True), data.response.support
+        predictor = DensePredictor(network, inputs, [], grid.size)
         if data.response.fpca.sparse:  # most points were seen too seldom to have an output of their own
-            hats = standard_basis("grid", response_basis_size(data), support.axis).on(support.axis).T
+            hats = standard_basis("grid", response_basis_size(data), grid.axis).on(grid.axis).T
             predictor = replace(predictor, size=len(hats), decoder=hats)
             job = response_job(network, inputs(data.features), {}, data, padded(hats, rounded_width(len(hats)), axis=0))
         else:
             job = pointwise_job(network, inputs(data.features), {}, data)
         start = self._starter(job, rounded_width(predictor.size))
-        return [Candidate(job, start, lambda members: replace(predictor, members=members), {})]
+        return [Candidate(job, start, lambda replicas: replace(predictor, replicas=replicas), {})]
 
 
 @estimator

@@ -1,6 +1,7 @@
 """Wu, Beaulac and Cao's networks, whose outputs are the response's coefficients: NNBB, NNSS, NNBR and NNSR."""
 
 from dataclasses import dataclass, replace
+from math import ceil
 from typing import Any, Self
 
 import numpy as np
@@ -9,11 +10,19 @@ from curvelearn._typing import Array
 from curvelearn.data.checks import check_choice, check_count, check_number
 from curvelearn.data.inputs import FunctionalData, Inputs
 from curvelearn.data.rows import row_blocks
+from curvelearn.data.types import InputsLike
 from curvelearn.models.base import estimator, per_response
 from curvelearn.models.neural.dense import DenseInputs, DenseNetwork, DensePredictor, lasso_strengths
 from curvelearn.models.neural.expansions import Expansion, expansion, largest_expansion, smaller_sizes
 from curvelearn.models.neural.model import Candidate
-from curvelearn.models.neural.tables import output_scales, padded, response_job, rounded_width, with_settled_signs
+from curvelearn.models.neural.tables import (
+    output_scales,
+    padded,
+    response_job,
+    rounded_width,
+    standardised_loadings,
+    with_settled_signs,
+)
 from curvelearn.models.neural.training.job import Arrays, Job, Plan
 from curvelearn.models.protocols import Trained
 from curvelearn.preprocessing.dataset import Dataset
@@ -21,7 +30,7 @@ from curvelearn.preprocessing.encoders import Features
 from curvelearn.preprocessing.splitters import Split
 
 LAMBDAS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-10)
-LEAST_SPREAD = 1e-3
+LEAST_STD = 1e-3
 JUDGED_CELLS = 2**18  # of each fold, when sizes are compared
 
 
@@ -51,7 +60,7 @@ class CoefficientPredictor:
 class CoefficientNetwork(DenseNetwork):
     """A dense network whose outputs are the coefficients of the response."""
 
-    size: Any = None
+    size: float | None = None
     learning_rate: float = 0.015
 
     def _check(self, inputs: Inputs, y: FunctionalData) -> None:
@@ -72,7 +81,7 @@ class CoefficientNetwork(DenseNetwork):
         fpca = data.response.fpca
         if self.size is None:
             return largest_expansion(fpca, self._kind())
-        return expansion(fpca, self._kind(), fpca.rank_for(self.size) if self.size < 1 else self.size)
+        return expansion(fpca, self._kind(), fpca.rank_for(self.size) if self.size < 1 else int(self.size))
 
     def _candidate(
         self,
@@ -99,20 +108,21 @@ class CoefficientNetwork(DenseNetwork):
             shift = (space.mean - intercept @ space.functions).astype(data.values.dtype)
             job = response_job(network, table, fixed, replace(data, values=data.values + shift), wide @ space.functions)
 
-        def finish(members: list[Arrays]) -> CoefficientPredictor:
-            trained = DensePredictor(network, inputs, members, len(mixing))
+        def finish(replicas: list[Arrays]) -> CoefficientPredictor:
+            trained = DensePredictor(network, inputs, replicas, len(mixing))
             return CoefficientPredictor(trained, mixing, intercept, space.functions, space.mean)
 
         return Candidate(job, self._starter(job, width, gated), finish, {"size": space.size}, lasso_strengths(data))
 
-    def _plan(self, data: Dataset, folds: list[Split], keep_folds: bool = False) -> Plan[Trained]:
+    def _plan(self, data: Dataset, splits: list[Split], keep_folds: bool = False) -> Plan[Trained]:
         """Train once with the most functions; the size is then chosen by projecting held-out predictions."""
-        trained: Any = yield from super()._plan(data, folds, keep_folds or self._chooses_size())
+        trained: Any = yield from super()._plan(data, splits, keep_folds or self._chooses_size())
         self.size_errors_ = {}
         if not self._chooses_size():
             return trained
         fpca, kind = data.response.fpca, self._kind()
-        judged = [fold.test[:: -(-len(fold.test) // max(64, JUDGED_CELLS // fpca.support.size))] for fold in folds]
+        most_rows = max(64, JUDGED_CELLS // fpca.support.size)
+        judged = [split.test[:: ceil(len(split.test) / most_rows)] for split in splits]
         rows = np.concatenate(judged)
         held_out = np.vstack([p.coefficients(data.features[r]) for p, r in zip(trained.by_fold, judged, strict=True)])
         largest = self._expansion(data)
@@ -125,7 +135,7 @@ class CoefficientNetwork(DenseNetwork):
         return Trained(trained.predictor.projected(best), [p.projected(best) for p in trained.by_fold if keep_folds])
 
     @per_response
-    def predict_coefficients(self, X: Any) -> Array:
+    def predict_coefficients(self, X: InputsLike) -> Array:
         """(n, K) basis coefficients or component scores of the predictions, in the response's units."""
         return self.response_.fpca.std * self.predictor_.coefficients(self._encode(X)[1])
 
@@ -145,9 +155,9 @@ def _last_layer(space: Expansion, roughness: Array | None) -> tuple[Array, Array
     analysis = (frame @ space.functions * fpca.support.weights).T
     identity = np.eye(len(frame))
     smoother = identity if roughness is None else np.linalg.inv(identity + frame @ roughness @ frame.T)
-    loadings = np.sqrt(fpca.variances)[:, None] / fpca.std * fpca.components @ analysis
-    _, spreads, axes = np.linalg.svd(np.vstack([loadings, LEAST_SPREAD * identity]) @ smoother, full_matrices=False)
-    return space.mean @ analysis @ smoother @ frame, output_scales(spreads)[:, None] * with_settled_signs(axes @ frame)
+    loadings = standardised_loadings(fpca) @ analysis
+    _, stds, axes = np.linalg.svd(np.vstack([loadings, LEAST_STD * identity]) @ smoother, full_matrices=False)
+    return space.mean @ analysis @ smoother @ frame, output_scales(stds)[:, None] * with_settled_signs(axes @ frame)
 
 
 def _coefficient_job(job: Job, data: Dataset, space: Expansion, intercept: Array, mixing: Array) -> Job:
@@ -198,7 +208,7 @@ class CoefficientNetworkRegressor(CoefficientNetwork):
     loss: str = "response"
     basis: str = "bspline"
     penalty: str | None = None
-    smoothing: Any = "curves"
+    smoothing: float | str = "curves"
     gated: bool = True
     validation_fraction: float = 0.1
     weight_decay: float = 0.15
@@ -242,7 +252,7 @@ class CoefficientNetworkRegressor(CoefficientNetwork):
 
 
 def _point_folds(job: Job, data: Dataset, count: int) -> list[Array]:
-    """Interleaved masks of the job's columns. They spare the grid's ends, so that no fold has to extrapolate."""
+    """Interleaved masks of the job's columns. None holds an end of the grid, so no fold has to extrapolate."""
     size = data.response.support.size
     if size < 3:
         raise ValueError(f"smoothing='points' needs 3 or more time points, not {size}. Use smoothing='curves'.")

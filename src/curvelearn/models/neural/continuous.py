@@ -6,6 +6,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import as_times, check_choice, check_count, check_number
@@ -66,20 +67,15 @@ class ContinuousNetwork(NetworkModel):
         By default they grow with the number of curves.
     learning_rate, weight_decay : float
         For AdamW, whose rate follows a cosine schedule.
-    outliers : "auto" or "keep"
-        "auto" treats bad readings as gaps, and lists those of training in `outliers_`.
-    time_ordered : bool
-        Rows are in time order, so validate forward.
-    random_state : int, optional
-        Makes the fit repeatable.
+    outliers, time_ordered, random_state : as in `CurveModel`
     """
 
     takes_surfaces = True
-    neurons: Any = None
+    neurons: int | Sequence[int] | None = None
     grid_size: int = 32
     activation: str | Sequence[str] = "silu"
-    lambda_b: Any = 0.0
-    lambda_w: Any = 0.0
+    lambda_b: float | str = 0.0
+    lambda_w: float | str = 0.0
     search: bool = False
     learning_rate: float = 0.005
 
@@ -139,25 +135,25 @@ class ContinuousNetwork(NetworkModel):
                 )
         return candidates
 
-    def _job(self, candidate: Candidate, data: Dataset, folds: list[Split], stop: int | None = None) -> Job:
-        job = super()._job(candidate, data, folds, stop)
+    def _job(self, candidate: Candidate, data: Dataset, splits: list[Split], stop: int | None = None) -> Job:
+        job = super()._job(candidate, data, splits, stop)
         if not isinstance(job.network, SharedLayers):
             return job
         # Most ways of stopping carry a step from the folds to one last network, whose schedule must be theirs.
-        n_networks = len(folds) if self.stopping == "ensemble" else self.folds
+        n_networks = len(splits) if self.stopping == "ensemble" else self.folds
         steps, batch = surface_schedule(len(data), n_networks, job.network)
-        members = [replace(member, steps=self.steps or steps) for member in job.members]
-        return replace(job, members=members, batch_size=self.batch_size or batch)
+        replicas = [replace(replica, steps=self.steps or steps) for replica in job.replicas]
+        return replace(job, replicas=replicas, batch_size=self.batch_size or batch)
 
-    def _fit_splits(self, data: Dataset, folds: list[Split]) -> Trained:
-        if len(folds) > 1 or not data.has_surfaces:
-            return super()._fit_splits(data, folds)
+    def _fit_splits(self, data: Dataset, splits: list[Split]) -> Trained:
+        if len(splits) > 1 or not data.has_surfaces:
+            return super()._fit_splits(data, splits)
         # A second network, trained beside the first, learns from the rows that a lone fold holds out.
-        predictor, by_fold = super()._fit_splits(data, [*folds, data.splits(10)[-1]])
+        predictor, by_fold = super()._fit_splits(data, [*splits, data.splits(10)[-1]])
         return Trained(predictor, by_fold[:1])
 
     @per_response
-    def intercept_function(self, s: Any, layer: int = 0, neuron: int = 0, member: int = 0) -> Array:
+    def intercept_function(self, s: ArrayLike, layer: int = 0, neuron: int = 0, member: int = 0) -> Array:
         """b(s) of one neuron, in the user's units.
 
         `s` is in [0, 1] for a hidden layer, and is the response's time for the last. An ensemble has
@@ -180,7 +176,7 @@ class ContinuousNetwork(NetworkModel):
 
     @per_response
     def weight_function(
-        self, s: Any, t: Any, layer: int = 0, neuron: int = 0, source: int | str = 0, member: int = 0
+        self, s: ArrayLike, t: ArrayLike, layer: int = 0, neuron: int = 0, source: int | str = 0, member: int = 0
     ) -> Array:
         """w(s, t) from `source` to one neuron, as (len(s), len(t)), in the user's units.
 
@@ -209,14 +205,14 @@ class ContinuousNetwork(NetworkModel):
                 "b(s) and w(s, t) can be evaluated only for a network on curves, and this one was fitted on "
                 "Surfaces. To see what it learnt, compare its predictions for changed inputs."
             )
-        layers, members = self.predictor_.bases, self.predictor_.members
+        layers, replicas = self.predictor_.bases, self.predictor_.replicas
         layer = check_count("layer", layer, -len(layers), len(layers) - 1) % len(layers)
         check_count("neuron", neuron, 0, layers[layer].neurons - 1)
         axis = self.response_.support.axis if layer == len(layers) - 1 else unit_axis(2)
-        return layer, layers[layer], members[check_count("member", member, 0, len(members) - 1)], axis
+        return layer, layers[layer], replicas[check_count("member", member, 0, len(replicas) - 1)], axis
 
 
-def _positions(axis: Axis, times: Any, what: str) -> Array:
+def _positions(axis: Axis, times: ArrayLike, what: str) -> Array:
     times = as_times(times, what)
     axis.check_reach(times, what)
     return axis.unit(times)
@@ -254,7 +250,7 @@ class BasisNetworkRegressor(ContinuousNetwork):
     """
 
     basis: str = "bspline"
-    basis_size: Any = None
+    basis_size: int | Sequence[int] | None = None
 
     def _basis_choices(self) -> tuple[str, list[Any]]:
         check_choice("basis", self.basis, ("bspline", "fourier", "wavelet"))

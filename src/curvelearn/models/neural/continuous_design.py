@@ -1,16 +1,22 @@
 """A continuous network laid out for one data set: the bases of each layer, and the fitted predictor."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.functional.bases import Basis, orthonormal_basis, standard_basis
+from curvelearn.functional.bases import (
+    Basis,
+    constant_moments,
+    moments,
+    orthonormal_basis,
+    side_by_side,
+    standard_basis,
+)
 from curvelearn.functional.fpca import FPCA
 from curvelearn.functional.grid import Axis, unit_axis
-from curvelearn.functional.penalties import constant_moments, moments, side_by_side
-from curvelearn.models.neural.layers import Layers, by_spread, input_spreads, random_matrix
+from curvelearn.models.neural.layers import Layers, first_layer_scales, input_stds, random_matrix
 from curvelearn.models.neural.model import Candidate
 from curvelearn.models.neural.tables import input_row, output_scales, principal_axes, response_job
 from curvelearn.models.neural.training.job import Arrays, mean_output
@@ -18,8 +24,8 @@ from curvelearn.preprocessing.dataset import Dataset
 from curvelearn.preprocessing.encoders import Features
 
 MAX_GRID = 256  # a direct layer on a finer grid interpolates its weights between this many points
-INPUT_SPREAD = 2.0  # the root of the summed variance of one input curve's features
-NEGLIGIBLE_SPREAD = 1e-3
+INPUT_STD = 2.0  # the root of the summed variance of one input curve's features
+NEGLIGIBLE_STD = 1e-3
 DEFAULT_SIZE = 16
 
 
@@ -53,14 +59,14 @@ class ContinuousPredictor:
     fixed: Arrays
     projections: dict[str, Array]  # for each input curve, (m, D): quadrature times the first layer's basis
     decoder: Array
-    members: list[Arrays]
+    replicas: list[Arrays]
 
     def inputs(self, features: Features) -> Arrays:
         projected = [features.curves[name] @ matrix for name, matrix in self.projections.items()]
         return {"x": input_row([*projected, features.scalars])}
 
     def predict(self, features: Features) -> Array:
-        return mean_output(self.network, self.members, self.fixed, self.inputs(features)) @ self.decoder
+        return mean_output(self.network, self.replicas, self.fixed, self.inputs(features)) @ self.decoder
 
 
 def lay_out(shape: Shape, data: Dataset, penalised: bool) -> Candidate:
@@ -84,7 +90,7 @@ def lay_out(shape: Shape, data: Dataset, penalised: bool) -> Candidate:
     width = inputs["x"].shape[1]
     if penalised:
         fixed = fixed | _roughness_moments(bases, width)
-    spreads = input_spreads(inputs)
+    stds = input_stds(inputs)
     sizes = [(sum(basis.size for basis in own.incoming), own.outgoing.size, own.intercept.size) for own in bases]
 
     def start(rng: np.random.Generator) -> Arrays:
@@ -93,13 +99,13 @@ def lay_out(shape: Shape, data: Dataset, penalised: bool) -> Candidate:
             hidden = layer < len(bases) - 1
             matrix = random_matrix(rng, rows if layer else width, own.neurons * columns, 0.5 if hidden else 0.1)
             if not layer:
-                matrix *= by_spread(spreads)
+                matrix *= first_layer_scales(stds)
             weights[f"w{layer}"] = matrix
             weights[f"b{layer}"] = random_matrix(rng, 1, own.neurons * intercepts, 0.25 * hidden)[0]
         return weights
 
     job = response_job(predictor.network, inputs, fixed, data, decoder)
-    return Candidate(job, start, lambda members: replace(predictor, members=members), {})
+    return Candidate(job, start, lambda replicas: replace(predictor, replicas=replicas), {})
 
 
 def _bases(shape: Shape, data: Dataset, hidden: Axis, penalised: bool) -> list[LayerBases]:
@@ -149,30 +155,32 @@ def _scaled(basis: Basis, power: float) -> Basis:
 
 
 def _mixed(basis: Basis, mixing: Array) -> Basis:
+    """The linear combinations of a basis that the columns of `mixing` give."""
     assert basis.mixing is not None
     return replace(basis, mixing=basis.mixing @ mixing)
 
 
 def _input_basis(kind: str, size: int, fpca: FPCA, keep_all: bool) -> Basis:
-    """The basis turned to the input's principal axes, without those along which it does not vary.
+    """The basis rotated to the input's principal axes, without those along which it does not vary.
 
-    The axes keep their own spreads: whitening them, even partly, made real data overfit.
+    The axes keep their own variances: whitening them, even partly, made real data overfit.
     """
     basis = orthonormal_basis(kind, size, fpca.support.axis)
-    spreads, axes = principal_axes(fpca, basis.on(fpca.support.axis))
-    kept = len(spreads) if keep_all else max(1, int((spreads > NEGLIGIBLE_SPREAD).sum()))
-    return _mixed(basis, INPUT_SPREAD * axes[:, :kept])
+    stds, axes = principal_axes(fpca, basis.on(fpca.support.axis))
+    kept = len(stds) if keep_all else max(1, int((stds > NEGLIGIBLE_STD).sum()))
+    return _mixed(basis, INPUT_STD * axes[:, :kept])
 
 
 def _output_basis(kind: str, size: int, fpca: FPCA) -> Basis:
-    """The basis turned to the response's principal axes, scaled so that the weak ones are learnt slowly."""
+    """The basis rotated to the response's principal axes, scaled so that the weak ones are learnt slowly."""
     basis = orthonormal_basis(kind, size, fpca.support.axis)
-    spreads, axes = principal_axes(fpca, basis.on(fpca.support.axis))
-    return _mixed(basis, axes * output_scales(spreads + NEGLIGIBLE_SPREAD))
+    stds, axes = principal_axes(fpca, basis.on(fpca.support.axis))
+    return _mixed(basis, axes * output_scales(stds + NEGLIGIBLE_STD))
 
 
-def _roughness_moments(bases: list[LayerBases], width: int) -> dict[str, Any]:
-    fixed: dict[str, Any] = {}
+def _roughness_moments(bases: list[LayerBases], width: int) -> Arrays:
+    """The integrals that `Layers.penalty` needs. The first layer has `width` rows, of which the last are scalars."""
+    fixed = {}
     for layer, own in enumerate(bases):
         rows = [moments(basis) for basis in own.incoming]
         if not layer:

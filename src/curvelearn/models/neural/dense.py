@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -10,16 +10,15 @@ from curvelearn._typing import Array
 from curvelearn.data.checks import check_count
 from curvelearn.data.inputs import FunctionalData, Inputs
 from curvelearn.functional.fpca import FPCA
-from curvelearn.functional.penalties import curve_roughness
 from curvelearn.models.base import estimator
-from curvelearn.models.neural.layers import Layers, dense_start, input_spreads
+from curvelearn.models.neural.layers import Layers, curve_roughness, dense_start, input_stds
 from curvelearn.models.neural.model import NetworkModel, activations_for, one_or_several
 from curvelearn.models.neural.tables import input_row
-from curvelearn.models.neural.training.job import Arrays, Job, mean_output
+from curvelearn.models.neural.training.job import Arrays, Job, Tensor, mean_output
 from curvelearn.preprocessing.dataset import Dataset
 from curvelearn.preprocessing.encoders import Features
 
-CURVE_SPREAD = 2.0  # the root of the summed variance of one input curve's columns; a scalar's is 1
+CURVE_STD = 2.0  # the root of the summed variance of one input curve's columns; a scalar's is 1
 NEGLIGIBLE_VARIANCE = 1e-6  # as a share of a curve's variance
 ORDINARY = 3.0  # standardised values beyond this are compressed
 MARGIN = 1.0  # and none goes further than this beyond those of training
@@ -37,8 +36,8 @@ class DenseInputs:
     """
 
     n_scores: dict[str, int] | None  # None takes the grid values
-    low: Any = -np.inf
-    high: Any = np.inf
+    low: Array | float = -np.inf
+    high: Array | float = np.inf
 
     @classmethod
     def fit(cls, data: Dataset, on_grid: bool = False, most_scores: int | None = None) -> Self:
@@ -61,7 +60,7 @@ class DenseInputs:
     def __call__(self, features: Features) -> Arrays:
         row, start = self._standardised(features), 0
         for width in (part.shape[1] for part in self._curves(features)):
-            row[:, start : start + width] *= CURVE_SPREAD / (np.sqrt(width) if self.n_scores is None else 1.0)
+            row[:, start : start + width] *= CURVE_STD / (np.sqrt(width) if self.n_scores is None else 1.0)
             start += width
         return {"x": row}
 
@@ -74,7 +73,7 @@ def _useful_scores(fpca: FPCA, most: int | None) -> int:
 class DenseLayers(Layers):
     """Dense layers with a lasso on the hidden weights, and a penalty on the curves that they output."""
 
-    def penalty(self, weights: Arrays, fixed: Arrays, outputs: Any, strengths: Any) -> Any:
+    def penalty(self, weights: Arrays, fixed: Arrays, outputs: Tensor, strengths: Tensor) -> "Tensor | float":
         """If gated, strengths[0] Σ|w| in the first layer and strengths[1] Σ|w| in the other hidden layers.
 
         If `fixed` holds a `roughness` A and a `tilt` b, also the mean over the outputs o of o' A o + o' b.
@@ -99,12 +98,12 @@ class DensePredictor:
 
     network: DenseLayers
     inputs: DenseInputs
-    members: list[Arrays]
+    replicas: list[Arrays]
     size: int
     decoder: Array | None = None
 
     def predict(self, features: Features) -> Array:
-        outputs = mean_output(self.network, self.members, {}, self.inputs(features))[:, : self.size]
+        outputs = mean_output(self.network, self.replicas, {}, self.inputs(features))[:, : self.size]
         return outputs if self.decoder is None else outputs @ self.decoder
 
 
@@ -145,23 +144,23 @@ class DenseNetwork(NetworkModel):
 
     def _starter(self, job: Job, n_outputs: int, gated: bool = False) -> Callable[[np.random.Generator], Arrays]:
         """A function that draws starting weights."""
-        spreads, widths = input_spreads(job.table), [*self._layers()[0], n_outputs]
+        stds, widths = input_stds(job.table), [*self._layers()[0], n_outputs]
 
         def start(rng: np.random.Generator) -> Arrays:
-            weights = dense_start(rng, spreads, widths, gated, (FIRST_GAIN, 1.0))
+            weights = dense_start(rng, stds, widths, gated, (FIRST_GAIN, 1.0))
             if gated:
-                weights["w0"] = _specialised(weights["w0"], spreads, len(job.table["x"]), rng)
+                weights["w0"] = _specialised(weights["w0"], stds, len(job.table["x"]), rng)
             return weights
 
         return start
 
 
-def _specialised(matrix: Array, spreads: Array, n_rows: int, rng: np.random.Generator) -> Array:
+def _specialised(matrix: Array, stds: Array, n_rows: int, rng: np.random.Generator) -> Array:
     """Start both halves of each gated unit on one input, as far as there are rows enough to learn its shape.
 
     From small, dense weights the gradient hardly sees one input's cubic effect, and training can miss it.
     """
-    varying, units = np.flatnonzero(spreads > 0.1), matrix.shape[1] // 2
+    varying, units = np.flatnonzero(stds > 0.1), matrix.shape[1] // 2
     if not len(varying):
         return matrix
     share = min(1.0, n_rows / (ROWS_TO_SPECIALISE * len(varying)))

@@ -1,24 +1,21 @@
 """A response written as a few coefficients: of B-splines, of a Fourier series, or of principal components."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, reduce
 
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.functional.bases import Basis, standard_basis
+from curvelearn.functional.bases import Basis, moments, standard_basis
 from curvelearn.functional.fpca import FPCA
-from curvelearn.functional.grid import Axis
-from curvelearn.functional.penalties import moments, second_differences
 
 LARGEST_SIZES = (64, 128, 256)
 LARGEST_SURFACE_SIZE = 16  # for each axis
-WORST_CONDITION = 10.0
 
 
 @dataclass(frozen=True, eq=False)
 class Expansion:
-    """y(t) = origin(t) + Σ c_k functions[k](t), in units of the response's spread.
+    """y(t) = origin(t) + Σ c_k functions[k](t), in units of the response's standard deviation.
 
     bases : one for each axis; empty for principal components, whose origin is the mean and not zero
     """
@@ -64,7 +61,7 @@ def expansion(fpca: FPCA, kind: str, size: int) -> Expansion:
         functions = fpca.components[:size] if len(fpca.components) else np.ones((1, fpca.support.size))
         return Expansion(fpca, len(functions), functions)
     axes = fpca.support.axes
-    bases = tuple(_well_conditioned(kind, size, axis) for axis in axes)
+    bases = tuple(standard_basis(kind, size, axis) for axis in axes)
     functions = reduce(np.kron, [basis.on(axis).T for basis, axis in zip(bases, axes, strict=True)])
     return Expansion(fpca, max(basis.size for basis in bases), functions, bases)
 
@@ -91,20 +88,10 @@ def smaller_sizes(largest: Expansion) -> list[int]:
     return sorted(size for size in ladder if least <= size <= largest.size)
 
 
-def _well_conditioned(kind: str, size: int, axis: Axis) -> Basis:
-    """With nearly as many B-splines as points, the usual knots leave some coefficients free to be huge.
-
-    The knots next to the ends are then left out, as in spline interpolation.
-    """
-    basis, u = standard_basis(kind, size, axis), axis.positions
-    if kind != "bspline" or basis.periodic or basis.size <= 4 or np.linalg.cond(basis(u)) < WORST_CONDITION:
-        return basis
-    inner = np.interp(np.linspace(0, len(u) - 1, basis.size)[2:-2], np.arange(len(u)), u)
-    return replace(basis, knots=np.concatenate([[0.0], inner, [1.0]]))
-
-
 def _differences(basis: Basis) -> Array:
-    if not basis.periodic:
-        return second_differences(basis.size)
-    step = np.roll(np.eye(basis.size), 1, axis=0) - np.eye(basis.size)
-    return np.linalg.matrix_power(step.T @ step, 2)
+    """The matrix P for which c' P c sums the squared second differences of c, round the circle if it is periodic."""
+    identity = np.eye(basis.size)
+    if basis.periodic:
+        identity = identity[np.arange(basis.size + 2) % basis.size]
+    differences = np.diff(identity, n=2, axis=0)
+    return differences.T @ differences

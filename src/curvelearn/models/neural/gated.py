@@ -10,7 +10,7 @@ from curvelearn.data.inputs import FunctionalData, Inputs
 from curvelearn.data.rows import tabulated
 from curvelearn.data.surfaces import Surfaces
 from curvelearn.models.base import estimator
-from curvelearn.models.neural.layers import Layers, dense_start, input_spreads
+from curvelearn.models.neural.layers import Layers, dense_start, input_stds
 from curvelearn.models.neural.local import LocalLayout
 from curvelearn.models.neural.model import Candidate, NetworkModel
 from curvelearn.models.neural.tables import input_row, padded, response_job, scaled_components, shares_compiled_code
@@ -23,30 +23,30 @@ INPUT_COMPONENTS, OUTPUT_COMPONENTS = 8, 16
 MIN_WIDTH = 64  # of the input row; one width for most data sets means one compilation
 ROW_CELLS, LOCAL_ROW_CELLS = 512, 8192  # about what predicting one curve holds, without and with the local term
 LASSO = 0.008  # times 1 / sqrt(rows)
-SCALAR_SPREAD = 0.7  # against 1 for all the scores of a curve
+SCALAR_STD = 0.7  # against 1 for all the scores of a curve
 
 
 @dataclass(frozen=True, eq=False)
 class GatedPredictor:
     network: Layers
-    tempering: AsinhTransform
+    scalar_transform: AsinhTransform
     min_width: int
     local: LocalLayout | None
     fixed: Arrays
     decoder: Array
-    weights: Arrays  # each stacked over the members
+    weights: Arrays  # each stacked over the replicas
 
     def inputs(self, features: Features) -> Arrays:
         scores = [part[:, :INPUT_COMPONENTS] for part in features.scores.values()]
-        row = input_row([*scores, SCALAR_SPREAD * self.tempering(features.scalars)])
+        row = input_row([*scores, SCALAR_STD * self.scalar_transform(features.scalars)])
         inputs = {"x": padded(row, max(self.min_width, row.shape[1]))}
         return inputs | (self.local.inputs(features) if self.local else {})
 
     def predict(self, features: Features) -> Array:
-        members = [{name: stack[k] for name, stack in self.weights.items()} for k in range(len(self.weights["w0"]))]
+        replicas = [{name: stack[k] for name, stack in self.weights.items()} for k in range(len(self.weights["w0"]))]
 
         def outputs(rows: slice) -> Array:
-            return mean_output(self.network, members, self.fixed, self.inputs(features[rows]))
+            return mean_output(self.network, replicas, self.fixed, self.inputs(features[rows]))
 
         return tabulated(outputs, len(features), LOCAL_ROW_CELLS if self.local else ROW_CELLS) @ self.decoder
 
@@ -104,13 +104,13 @@ class GatedNetworkRegressor(NetworkModel):
             job = local.job(network, predictor.inputs(data.features), fixed, data)
         else:
             job = response_job(network, predictor.inputs(data.features), {}, data, decoder)
-        spreads, widths = input_spreads(job.table), [self.width] * self.layers + [OUTPUT_COMPONENTS]
+        stds, widths = input_stds(job.table), [self.width] * self.layers + [OUTPUT_COMPONENTS]
 
         def start(rng: np.random.Generator) -> Arrays:
-            weights = dense_start(rng, spreads, widths, self.gated, (0.5, 0.5))
+            weights = dense_start(rng, stds, widths, self.gated, (0.5, 0.5))
             return weights | (predictor.local.start(rng, self.width) if predictor.local else {})
 
-        def finish(members: list[Arrays]) -> GatedPredictor:
-            return replace(predictor, weights={name: np.stack([m[name] for m in members]) for name in members[0]})
+        def finish(replicas: list[Arrays]) -> GatedPredictor:
+            return replace(predictor, weights={name: np.stack([m[name] for m in replicas]) for name in replicas[0]})
 
         return [Candidate(job, start, finish, {}, rows_per_curve=len(job.table["x"]) // len(data))]

@@ -11,22 +11,22 @@ Layer `i` has the weights `w{i}` and `b{i}`. If `fixed` has `analysis{i}` (grid,
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.functional.penalties import Moments, curve_roughness, surface_roughness
-from curvelearn.models.neural.training.job import Arrays
+from curvelearn.functional.bases import Moments
+from curvelearn.models.neural.training.job import Arrays, Tensor
 
 BOUND = 3.0
 
 
-def _sigmoid(xp: Any, x: Any) -> Any:
+def _sigmoid(xp: ModuleType, x: Tensor) -> Tensor:
     return 0.5 + 0.5 * xp.tanh(0.5 * x)  # unlike 1 / (1 + exp(-x)), it cannot overflow
 
 
-ACTIVATIONS: dict[str, Callable[[Any, Any], Any]] = {
+ACTIVATIONS: dict[str, Callable[[ModuleType, Tensor], Tensor]] = {
     "silu": lambda xp, x: x * _sigmoid(xp, x),
     "relu": lambda xp, x: xp.maximum(x, 0),
     "tanh": lambda xp, x: xp.tanh(x),
@@ -35,12 +35,12 @@ ACTIVATIONS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-def each_neuron(values: Any, matrix: Any) -> Any:
+def each_neuron(values: Tensor, matrix: Tensor) -> Tensor:
     """Apply `matrix` (a, b) to each neuron of values (..., neurons * a), as one product of two matrices."""
     return (values.reshape(-1, matrix.shape[0]) @ matrix).reshape(*values.shape[:-1], -1)
 
 
-def continuous_layer(weights: Arrays, fixed: Arrays, layer: int, incoming: Any) -> Any:
+def continuous_layer(weights: Arrays, fixed: Arrays, layer: int, incoming: Tensor) -> Tensor:
     """b(s) + Σ_j ∫ w_j(s, t) H_j(t) dt for each neuron, before the activation: (batch, neurons * grid)."""
     if (analysis := fixed.get(f"analysis{layer}")) is not None:
         incoming = each_neuron(incoming, analysis)
@@ -52,7 +52,7 @@ def continuous_layer(weights: Arrays, fixed: Arrays, layer: int, incoming: Any) 
     return mixed + intercept
 
 
-def local_term(xp: Any, weights: Arrays, local: Any, hidden: Any) -> Any:
+def local_term(xp: ModuleType, weights: Arrays, local: Tensor, hidden: Tensor) -> Tensor:
     """Continuous neurons whose weights are concentrated on s = t, at some points of the response: (batch, points).
 
     `local` (batch, points, features) holds a basis of time and the inputs at and just before each point.
@@ -64,6 +64,17 @@ def local_term(xp: Any, weights: Arrays, local: Any, hidden: Any) -> Any:
     first = silu(xp, (flat @ weights["local0"]).reshape(*batch, -1) + (hidden @ weights["context"])[:, None])
     second = relu(xp, first.reshape(len(flat), -1) @ weights["local1"] + weights["b_local1"])
     return (second @ weights["local2"] + flat @ weights["concurrent"]).reshape(batch)
+
+
+def curve_roughness(coefficients: Tensor, curvature: Tensor) -> Tensor:
+    """The integral of b''(s)², summed over any leading axes of the coefficients."""
+    return (coefficients @ curvature * coefficients).sum()
+
+
+def surface_roughness(coefficients: Tensor, rows: Moments, columns: Moments) -> Tensor:
+    """The integral of the squared Laplacian of w(s, t) = Σ coefficients[d, c] u_d(t) v_c(s)."""
+    curved = rows.curvature @ coefficients @ columns.gram + rows.gram @ coefficients @ columns.curvature
+    return ((curved + 2 * rows.cross @ coefficients @ columns.cross) * coefficients).sum()
 
 
 @dataclass(frozen=True)
@@ -80,7 +91,7 @@ class Layers:
     local: bool = False
     bounded: bool = False
 
-    def forward(self, xp: Any, weights: Arrays, fixed: Arrays, inputs: Arrays) -> Any:
+    def forward(self, xp: ModuleType, weights: Arrays, fixed: Arrays, inputs: Arrays) -> Tensor:
         hidden = BOUND * xp.arcsinh(inputs["x"] / BOUND) if self.bounded else inputs["x"]
         for layer, activation in enumerate(self.activations):
             hidden = self._activate(xp, activation, continuous_layer(weights, fixed, layer, hidden))
@@ -94,19 +105,22 @@ class Layers:
             outputs = at_points + local_term(xp, weights, local, hidden)
         return outputs
 
-    def _activate(self, xp: Any, activation: str, values: Any) -> Any:
+    def _activate(self, xp: ModuleType, activation: str, values: Tensor) -> Tensor:
         if not self.gated:
             return ACTIVATIONS[activation](xp, values)
         half = values.shape[-1] // 2
         return ACTIVATIONS[activation](xp, values[..., :half]) * values[..., half:]
 
-    def penalty(self, weights: Arrays, fixed: Arrays, outputs: Any, strengths: Any) -> Any:
+    def penalty(self, weights: Arrays, fixed: Arrays, outputs: Tensor, strengths: Tensor) -> "Tensor | float":
         """strengths[0] J_b + strengths[1] J_w (eq. 14 to 16), for the layers whose moments `fixed` holds.
 
-        With `fixed["lasso"]`, a group lasso on the inputs is added.
+        With `fixed["lasso"]`, a group lasso on the inputs is added. Without it the hidden layers would memorise
+        each curve's level before the local term had learnt its part.
         """
-        # Left free, the context memorises each curve's level before the local term has learnt its part.
-        total = fixed["lasso"] * (((weights["w0"] ** 2).sum(axis=1) + 1e-8) ** 0.5).sum() if "lasso" in fixed else 0.0
+        total: Tensor | float = 0.0
+        if "lasso" in fixed:
+            norms = ((weights["w0"] ** 2).sum(axis=1) + 1e-8) ** 0.5
+            total = fixed["lasso"] * norms.sum()
         for layer in range(len(self.activations) + 1):
             if f"rows{layer}" in fixed:
                 rows, columns = Moments(*fixed[f"rows{layer}"]), Moments(*fixed[f"columns{layer}"])
@@ -116,28 +130,29 @@ class Layers:
 
 
 def dense_start(
-    rng: np.random.Generator, spreads: Array, widths: Sequence[int], gated: bool, gains: tuple[float, float]
+    rng: np.random.Generator, stds: Array, widths: Sequence[int], gated: bool, gains: tuple[float, float]
 ) -> Arrays:
     """Starting weights for layers of the given `widths`, the output last; `gains` are the first's and the others'."""
-    weights: Arrays = {"skip": np.zeros((len(spreads), widths[-1]), np.float32)} if gated else {}
-    for layer, (rows, columns) in enumerate(pairwise([len(spreads), *widths])):
+    weights: Arrays = {"skip": np.zeros((len(stds), widths[-1]), np.float32)} if gated else {}
+    for layer, (rows, columns) in enumerate(pairwise([len(stds), *widths])):
         hidden = layer < len(widths) - 1
         columns *= 2 if gated and hidden else 1
         weights[f"w{layer}"] = random_matrix(rng, rows, columns, gains[layer > 0] if hidden else 0.1)
         weights[f"b{layer}"] = random_matrix(rng, 1, columns, 0.25 * hidden)[0]
-    weights["w0"] *= by_spread(spreads)
+    weights["w0"] *= first_layer_scales(stds)
     return weights
 
 
-def input_spreads(table: Arrays) -> Array:
+def input_stds(table: Arrays) -> Array:
+    """The standard deviation of each column of the input row, capped at one."""
     return np.minimum(table["x"][:2000].std(axis=0), 1)
 
 
-def by_spread(spreads: Array) -> Array:
+def first_layer_scales(stds: Array) -> Array:
     """Factors for the first layer's rows, so that inputs that hardly vary start near zero and stay there."""
-    return spreads[:, None] * np.sqrt(len(spreads) / max(np.sum(spreads**4), 1.0))
+    return stds[:, None] * np.sqrt(len(stds) / max(np.sum(stds**4), 1.0))
 
 
 def random_matrix(rng: np.random.Generator, rows: int, columns: int, gain: float = 1.0) -> Array:
-    """Starting weights that carry unit variance in to `gain`² out."""
+    """Normal starting weights. Inputs of unit variance give outputs of standard deviation `gain`."""
     return rng.standard_normal((rows, columns), np.float32) * np.float32(gain / np.sqrt(max(rows, 1)))

@@ -17,13 +17,17 @@ from curvelearn.preprocessing.encoders import Features
 MAX_POINTS = 64  # a finer response is averaged onto this many
 POINTS_PER_ROW = 8  # training rows hold a few points of a curve, so their shape does not depend on the grid
 MEMORIES = (0.08, 0.25)  # of the recent averages, as shares of the input's domain
-CLOCK_SIZE, UNITS = 16, 32
+TIME_SPLINES, UNITS = 16, 32
 MIN_FEATURES = 24  # enough for eight input curves, so that most data sets share compiled code
 
 
 @dataclass(frozen=True, eq=False)
 class LocalLayout:
-    """`windows` holds, for each input curve, the (m_input, length, 3) weights of its value and recent averages."""
+    """The points at which the local term works, and what it sees of the inputs there.
+
+    grid : the `response` axis, thinned to at most MAX_POINTS
+    windows : for each input curve, the (m_input, length, 3) weights that give its value and its recent averages
+    """
 
     response: Axis
     grid: Axis
@@ -64,10 +68,10 @@ class LocalLayout:
 
     def fixed(self, components: Array) -> Arrays:
         """The response's components and a basis of time, each on the local grid."""
-        clock = 2 * standard_basis("bspline", CLOCK_SIZE, self.grid).on(self.grid)
+        clock = 2 * standard_basis("bspline", TIME_SPLINES, self.grid).on(self.grid)
         tables = {
             "loadings": self.response.interpolate(components, self.grid.points).T,
-            "clock": padded(clock, CLOCK_SIZE),
+            "clock": padded(clock, TIME_SPLINES),
         }
         return {name: padded(table, MAX_POINTS, axis=0).astype(np.float32) for name, table in tables.items()}
 
@@ -76,7 +80,7 @@ class LocalLayout:
         return padded(self.grid.interpolate(np.eye(len(self.grid)), self.response.points, smooth), self.length, axis=0)
 
     def job(self, network: Network, inputs: Arrays, fixed: Arrays, data: Dataset) -> Job:
-        """Each curve as consecutive rows, which take its points in turn as cards are dealt."""
+        """Each curve becomes k consecutive rows of the table, of which row j holds its points j, j + k, j + 2k, ..."""
         hats, parts = self.decoder(smooth=False).T, self.length // POINTS_PER_ROW
         weight = data.cell_weights @ hats
         target = (data.values * data.cell_weights) @ hats / np.where(weight > 0, weight, np.inf)
@@ -84,19 +88,19 @@ class LocalLayout:
         by_point["weight"] = weight * (parts / weight.sum(axis=1).mean())
         table = {"x": inputs["x"].repeat(parts, axis=0)}
         for name, column in by_point.items():
-            dealt = column.reshape(len(data), POINTS_PER_ROW, parts, *column.shape[2:]).swapaxes(1, 2)
-            table[name] = dealt.reshape(-1, POINTS_PER_ROW, *column.shape[2:])
+            interleaved = column.reshape(len(data), POINTS_PER_ROW, parts, *column.shape[2:]).swapaxes(1, 2)
+            table[name] = interleaved.reshape(-1, POINTS_PER_ROW, *column.shape[2:])
         return Job(network, table, np.ones(POINTS_PER_ROW), fixed=fixed)
 
     def start(self, rng: np.random.Generator, context_size: int) -> Arrays:
         by_input = padded(random_matrix(rng, self.n_features, UNITS), self.width, axis=0)
         return {
             "context": random_matrix(rng, context_size, UNITS, 0.5),
-            "local0": np.vstack([random_matrix(rng, CLOCK_SIZE, UNITS), by_input]),
+            "local0": np.vstack([random_matrix(rng, TIME_SPLINES, UNITS), by_input]),
             "local1": random_matrix(rng, UNITS, UNITS),
             "b_local1": np.zeros(UNITS),
             "local2": random_matrix(rng, UNITS, 1, 0.1)[:, 0],
-            "concurrent": np.zeros(CLOCK_SIZE + self.width),
+            "concurrent": np.zeros(TIME_SPLINES + self.width),
         }
 
 

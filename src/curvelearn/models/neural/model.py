@@ -11,6 +11,7 @@ import numpy as np
 from curvelearn._typing import Array
 from curvelearn.data.checks import check_choice, check_count, check_number
 from curvelearn.data.inputs import FunctionalData, Inputs
+from curvelearn.data.types import CurvesLike, InputsLike
 from curvelearn.models.base import CurveModel, estimator
 from curvelearn.models.neural.layers import ACTIVATIONS
 from curvelearn.models.neural.tables import shares_compiled_code
@@ -30,7 +31,7 @@ NO_ROWS = np.zeros(0, int)
 class Candidate:
     """One way to set a network up for a data set.
 
-    job : the network, its table and its fixed arrays, with no members yet
+    job : the network, its table and its fixed arrays, with no replicas yet
     start : draws starting weights
     finish : the predictor that averages networks with the given weights
     settings : what sets this candidate apart, for `selection_`
@@ -84,26 +85,20 @@ class NetworkModel(CurveModel):
                 check_count(name, getattr(self, name), 1, most)
 
     def _fit(self, data: Dataset) -> Predictor:
-        from curvelearn.models.neural.training.runner import run_plans
+        return _run([self._plan(data, data.splits(self.folds))])[0].predictor
 
-        return run_plans([self._plan(data, data.splits(self.folds))])[0].predictor
-
-    def _fit_splits(self, data: Dataset, folds: list[Split]) -> Trained:
-        from curvelearn.models.neural.training.runner import run_plans
-
-        return run_plans([self._plan(data, folds, keep_folds=True)])[0]
+    def _fit_splits(self, data: Dataset, splits: list[Split]) -> Trained:
+        return _run([self._plan(data, splits, keep_folds=True)])[0]
 
     def _fit_nested(self, folds: Folds) -> Trained:
-        from curvelearn.models.neural.training.runner import run_plans
-
         last = self._unfitted()
-        if self.stopping == "ensemble":  # the folds' networks cannot serve new rows, so as many train on all of them
+        if self.stopping == "ensemble":  # the folds have other encoders, so as many networks train on all the rows
             last.set_params(stopping=None, repeats=self.repeats * min(len(folds), self.folds))
         plans = [last._plan(folds.data, folds.data.splits(self.folds))]
         for data, *split in folds:
             alone = self._unfitted().set_params(stopping="ensemble")
             plans.append(alone._plan(replace(data, time_ordered=False), [Split(*split)], keep_folds=True))
-        whole, *by_fold = run_plans(plans)
+        whole, *by_fold = _run(plans)
         return Trained(whole.predictor, [trained.by_fold[0] for trained in by_fold])
 
     def _schedule(self, n_rows: int) -> tuple[int, int]:
@@ -111,25 +106,27 @@ class NetworkModel(CurveModel):
         batch = self.batch_size or (32 if n_rows <= 2000 else 64 if n_rows <= 20_000 else 256)
         return self.steps or int(self.default_steps * max(1.0, n_rows / (30 * batch)) ** 0.7), batch
 
-    def _plan(self, data: Dataset, folds: list[Split], keep_folds: bool = False) -> Plan[Trained]:
+    def _plan(self, data: Dataset, splits: list[Split], keep_folds: bool = False) -> Plan[Trained]:
+        """Choose a candidate, train it on each split, and then train the networks that `stopping` asks for."""
         candidates = self._candidates(data)
         chosen, self.selection_ = candidates[0], []
         by_fold = None
         if len(candidates) > 1:
-            trials = yield [self._trial(candidate, data, folds) for candidate in candidates]
+            trials = yield [self._trial(candidate, data, splits) for candidate in candidates]
             losses = [float(np.mean([outcome.loss for outcome in trial])) for trial in trials]
             self.selection_ = [c.settings | {"loss": loss} for c, loss in zip(candidates, losses, strict=True)]
-            chosen = candidates[int(np.argmin(losses))]
-            by_fold = None if chosen.point_folds else trials[int(np.argmin(losses))]
+            best = int(np.argmin(losses))
+            chosen, by_fold = candidates[best], None if candidates[best].point_folds else trials[best]
         if by_fold is None and (keep_folds or self.stopping not in ("validation", None)):
-            (by_fold,) = yield [self._job(chosen, data, folds)]
+            (by_fold,) = yield [self._job(chosen, data, splits)]
         by_fold = check_converged(by_fold or [])
         final = by_fold
         if self.stopping == "validation":
             (final,) = yield [self._job(chosen, data, data.splits(test_share=self.validation_fraction))]
         elif self.stopping in (*STOP_STEP, None) or data.time_ordered:  # forward folds never see the last rows
-            stop = int(STOP_STEP.get(self.stopping or "", np.max)([o.step for o in by_fold])) if self.stopping else None
-            copies = len(folds) if self.stopping == "ensemble" else 1
+            statistic = STOP_STEP.get(self.stopping or "", np.max)
+            stop = int(statistic([outcome.step for outcome in by_fold])) if self.stopping else None
+            copies = len(splits) if self.stopping == "ensemble" else 1
             (final,) = yield [self._job(chosen, data, [Split(np.arange(len(data)), NO_ROWS)] * copies, stop)]
         weights = [outcome.weights for outcome in check_converged(final)]
         if self.stopping == "weights":
@@ -139,48 +136,55 @@ class NetworkModel(CurveModel):
         fold_weights = [[outcome.weights for outcome in by_fold[k : k + self.repeats]] for k in starts]
         return Trained(chosen.finish(weights), [chosen.finish(part) for part in fold_weights])
 
-    def _trial(self, candidate: Candidate, data: Dataset, folds: list[Split]) -> Job:
+    def _trial(self, candidate: Candidate, data: Dataset, splits: list[Split]) -> Job:
+        """The job whose validation losses judge a candidate."""
         if not candidate.point_folds:
-            return self._job(candidate, data, folds)
+            return self._job(candidate, data, splits)
         rows = np.arange(len(data))
         job = self._job(candidate, data, [Split(rows, rows)])
-        return replace(job, members=[replace(job.members[0], held_points=held) for held in candidate.point_folds])
+        return replace(
+            job, replicas=[replace(job.replicas[0], validation_points=held) for held in candidate.point_folds]
+        )
 
-    def _job(self, candidate: Candidate, data: Dataset, folds: list[Split], stop: int | None = None) -> Job:
-        """`repeats` members for each fold."""
+    def _job(self, candidate: Candidate, data: Dataset, splits: list[Split], stop: int | None = None) -> Job:
+        """The candidate's job, with `repeats` replicas for each split."""
         steps, batch = self._schedule(len(data))
         # Folds start alike where their weights or their stopping steps are to be pooled.
         independent = self.stopping == "ensemble"
-        members = []
+        replicas = []
         parts = np.arange(candidate.rows_per_curve)
-        for number, fold in enumerate(folds):
-            train, test = ((rows[:, None] * len(parts) + parts).ravel() for rows in fold)
+        for number, split in enumerate(splits):
+            train, test = ((rows[:, None] * len(parts) + parts).ravel() for rows in split)
             for repeat in range(self.repeats):
                 rng = np.random.default_rng([data.seed, number * independent, repeat])
-                member = Replica(candidate.start(rng), train, test, steps, self.learning_rate, self.weight_decay, stop)
+                replica = Replica(candidate.start(rng), train, test, steps, self.learning_rate, self.weight_decay, stop)
                 keep_best, seed = self.stopping is not None, int(rng.integers(2**31))
-                members.append(replace(member, keep_best=keep_best, strengths=candidate.strengths, seed=seed))
-        return replace(candidate.job, members=members, batch_size=batch)
+                replicas.append(replace(replica, keep_best=keep_best, strengths=candidate.strengths, seed=seed))
+        return replace(candidate.job, replicas=replicas, batch_size=batch)
+
+
+def _run(plans: list[Plan[Trained]]) -> list[Trained]:
+    from curvelearn.models.neural.training.runner import run_plans  # only now, as it imports JAX
+
+    return run_plans(plans)
 
 
 _Network = TypeVar("_Network", bound=NetworkModel)
 
 
-def fit_together(model: _Network, problems: Iterable[tuple[Any, Any]]) -> list[_Network]:
+def fit_together(model: _Network, problems: Iterable[tuple[InputsLike, CurvesLike]]) -> list[_Network]:
     """Fit a copy of a network to each (X, y), all in one batch. On a GPU, hundreds take the time of one."""
-    from curvelearn.models.neural.training.runner import run_plans
-
     with one_blas_thread():
         pairs = [(copy := model._unfitted(), copy._prepare(X, y)) for X, y in problems]
-        results = run_plans([copy._plan(data, data.splits(copy.folds)) for copy, data in pairs])
+        results = _run([copy._plan(data, data.splits(copy.folds)) for copy, data in pairs])
     return [copy._adopt(result.predictor) for (copy, _), result in zip(pairs, results, strict=True)]
 
 
 @contextmanager
-def compiling_ahead(data: Dataset) -> Iterator[Callable[[NetworkModel], Any]]:
-    """A function that has a network take one step on another thread, so that its fit finds the code compiled.
+def compiling_ahead(data: Dataset) -> Iterator[Callable[[NetworkModel], object]]:
+    """Give a function that compiles a network's training loop on another thread, by training it for one step.
 
-    Any error is left for that fit to raise. Large samples are passed over, as their tables are dear to build twice.
+    Any error is left for the real fit to raise. Large samples are skipped, as their tables are slow to build twice.
     """
 
     def one_step(model: NetworkModel) -> None:
@@ -197,11 +201,12 @@ def compiling_ahead(data: Dataset) -> Iterator[Callable[[NetworkModel], Any]]:
         thread.shutdown(cancel_futures=True)
 
 
-def one_or_several(setting: Any) -> tuple[Any, ...]:
+def one_or_several(setting: object) -> tuple[Any, ...]:
+    """A setting that may be one value or a list of them, as a tuple."""
     return tuple(setting) if isinstance(setting, list | tuple | np.ndarray) else (setting,)
 
 
-def activations_for(setting: Any, n_layers: int) -> tuple[str, ...]:
+def activations_for(setting: str | Sequence[str], n_layers: int) -> tuple[str, ...]:
     """The activation of each hidden layer, from one name or from one for each."""
     names = one_or_several(setting)
     for name in names:

@@ -5,20 +5,21 @@ transpose, which XLA runs far faster on a CPU than its convolutions.
 """
 
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 from curvelearn.models.neural.layers import ACTIVATIONS, each_neuron
-from curvelearn.models.neural.training.job import Arrays
+from curvelearn.models.neural.training.job import Arrays, Tensor
 
 NEAR_GAIN = 2.0  # Adam moves all weights alike, so this makes the near ones learn faster
 
 
-def _over_cells(functions: Any, hidden: Any) -> Any:
+def _over_cells(functions: Tensor, hidden: Tensor) -> Tensor:
     """The sums of (k, cells) functions times each hidden surface: (k, batch, neurons)."""
     return (functions @ hidden.reshape(functions.shape[1], -1)).reshape(len(functions), *hidden.shape[2:])
 
 
-def near_convolution(xp: Any, hidden: Any, weights: Any, spacing: int) -> Any:
+def near_convolution(xp: ModuleType, hidden: Tensor, weights: Tensor, spacing: int) -> Tensor:
     """Σ_t w(s - t) H(t) over the 3 by 3 cells t that lie `spacing` apart around s, with zero beyond the edges.
 
     `weights` is (9 * incoming, outgoing).
@@ -30,7 +31,7 @@ def near_convolution(xp: Any, hidden: Any, weights: Any, spacing: int) -> Any:
     return each_neuron(xp.concatenate(neighbours, axis=-1), weights)
 
 
-def fourier_convolution(xp: Any, hidden: Any, weights: Any, waves: Any) -> Any:
+def fourier_convolution(xp: ModuleType, hidden: Tensor, weights: Tensor, waves: Tensor) -> Tensor:
     """Σ_t w(s - t) H(t) for w(d) = Σ_f A_f cos(f·d) + B_f sin(f·d).
 
     `waves` (2 * frequencies, cells) holds the cosine and then the sine of each frequency, and `weights`
@@ -57,7 +58,7 @@ class SharedLayers:
     patch: tuple[int, ...]
     shape: tuple[int, ...] | None
 
-    def forward(self, xp: Any, weights: Arrays, fixed: Arrays, inputs: Arrays) -> Any:
+    def forward(self, xp: ModuleType, weights: Arrays, fixed: Arrays, inputs: Arrays) -> Tensor:
         x = inputs["x"]
         summary = xp.concatenate([x, ACTIVATIONS[self.activations[0]](xp, x @ weights["dense"] + weights["b"])], axis=1)
         hidden = self._hidden(xp, weights, fixed, summary, inputs.get("patches"))
@@ -71,7 +72,9 @@ class SharedLayers:
         surface = whole[:, : self.shape[0], : self.shape[1]].reshape(len(x), -1) + weights["b_output"]
         return surface + coefficients @ fixed["components"] - fixed["offset"]
 
-    def _hidden(self, xp: Any, weights: Arrays, fixed: Arrays, summary: Any, patches: Any) -> Any:
+    def _hidden(
+        self, xp: ModuleType, weights: Arrays, fixed: Arrays, summary: Tensor, patches: "Tensor | None"
+    ) -> Tensor:
         """The last hidden layer."""
         hidden: Any = None
         if patches is not None:
@@ -88,5 +91,5 @@ class SharedLayers:
             hidden = hidden + values if layer and hidden.shape == values.shape else values
         return hidden
 
-    def penalty(self, weights: Arrays, fixed: Arrays, outputs: Any, strengths: Any) -> Any:
+    def penalty(self, weights: Arrays, fixed: Arrays, outputs: Tensor, strengths: Tensor) -> "Tensor | float":
         return 0.0

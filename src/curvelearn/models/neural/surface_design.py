@@ -12,7 +12,7 @@ from curvelearn.functional.bases import orthonormal_basis
 from curvelearn.functional.fpca import FPCA
 from curvelearn.functional.grid import unit_axis
 from curvelearn.functional.patches import Patches
-from curvelearn.models.neural.continuous_design import INPUT_SPREAD, Shape
+from curvelearn.models.neural.continuous_design import INPUT_STD, Shape
 from curvelearn.models.neural.layers import random_matrix
 from curvelearn.models.neural.model import Candidate
 from curvelearn.models.neural.shared_layers import NEAR_GAIN, SharedLayers
@@ -35,11 +35,11 @@ class SurfacePredictor:
     fixed: Arrays
     patches: dict[str, Patches]  # for each input surface
     decoder: Patches | Array  # for a response surface, or else the (k, m) functions of a response curve
-    members: list[Arrays]
+    replicas: list[Arrays]
 
     def inputs(self, features: Features) -> Arrays:
         scores = [
-            part[:, :SURFACE_SCORES] if name in self.patches else INPUT_SPREAD * part
+            part[:, :SURFACE_SCORES] if name in self.patches else INPUT_STD * part
             for name, part in features.scores.items()
         ]
         inputs = {"x": input_row([*scores, features.scalars])}
@@ -48,10 +48,10 @@ class SurfacePredictor:
         return inputs
 
     def predict(self, features: Features) -> Array:
-        widest = max(len(value) for name, value in self.members[0].items() if name.startswith(("near", "b0")))
-        parts = [np.empty((0, self.decoder.support.size if isinstance(self.decoder, Patches) else len(self.decoder.T)))]
+        widest = max(len(value) for name, value in self.replicas[0].items() if name.startswith(("near", "b0")))
+        parts = [np.empty((0, self.decoder.grid.size if isinstance(self.decoder, Patches) else len(self.decoder.T)))]
         for rows in row_blocks(len(features), prod(self.network.cells) * widest):
-            mean = mean_output(self.network, self.members, self.fixed, self.inputs(features[rows]))
+            mean = mean_output(self.network, self.replicas, self.fixed, self.inputs(features[rows]))
             parts.append(self.decoder.restore(mean) if isinstance(self.decoder, Patches) else mean @ self.decoder)
         return np.concatenate(parts)
 
@@ -86,7 +86,7 @@ def surface_candidate(data: Dataset, shape: Shape) -> Candidate:
         fixed["offset"] = frame.averaged(_error_of_mean(response, data.values))
     else:
         fixed["pooling"] = smooth.T / len(smooth)
-    patches = {name: frame.aligned(support) for name, support in surfaces.items()}
+    patches = {name: frame.aligned(grid) for name, grid in surfaces.items()}
     if patches:
         errors = {name: _error_of_mean(data.encoder.functions[name], data.features.curves[name]) for name in patches}
         fixed["centres"] = _side_by_side(patches, errors)
@@ -102,7 +102,7 @@ def surface_candidate(data: Dataset, shape: Shape) -> Candidate:
     def start(rng: np.random.Generator) -> Arrays:
         return _starting_weights(rng, predictor, shape.neurons, inputs["x"].shape[1], len(components))
 
-    return Candidate(job, start, lambda members: replace(predictor, members=members), {})
+    return Candidate(job, start, lambda replicas: replace(predictor, replicas=replicas), {})
 
 
 def _side_by_side(patches: dict[str, Patches], surfaces: dict[str, Array]) -> Array:
@@ -114,7 +114,7 @@ def _side_by_side(patches: dict[str, Patches], surfaces: dict[str, Array]) -> Ar
 def _error_of_mean(fpca: FPCA, values: Array) -> Array:
     """The part (1, m) of a standardised mean surface that looks like sampling error.
 
-    Centring stamps that error on every row. It differs from place to place, so shared weights cannot undo it.
+    Centring subtracts that error from every row. It differs from place to place, so shared weights cannot undo it.
     """
     from scipy.fft import dctn, idctn
 

@@ -31,11 +31,16 @@ def input_row(parts: list[Array]) -> Array:
     return padded(row, rounded_width(row.shape[1]))
 
 
+def standardised_loadings(fpca: FPCA) -> Array:
+    """(r, m) the components, each times the standard deviation of its score, for standardised curves."""
+    return np.sqrt(fpca.variances)[:, None] / fpca.std * fpca.components
+
+
 def principal_axes(fpca: FPCA, functions: Array) -> tuple[Array, Array]:
-    """For orthonormal `functions` (m, k): the spread (k,) of curves along each principal axis, and the axes (k, k)."""
-    loadings = np.sqrt(fpca.variances)[:, None] / fpca.std * fpca.components * fpca.support.weights @ functions
-    _, spreads, axes = np.linalg.svd(np.vstack([loadings, np.zeros(functions.shape[1])]))
-    return padded(spreads[: len(axes)], len(axes)), with_settled_signs(axes).T
+    """The standard deviations (k,) and principal axes (k, k) of the curves' coefficients on orthonormal `functions`."""
+    loadings = standardised_loadings(fpca) * fpca.support.weights @ functions
+    _, stds, axes = np.linalg.svd(np.vstack([loadings, np.zeros(functions.shape[1])]))
+    return padded(stds[: len(axes)], len(axes)), with_settled_signs(axes).T
 
 
 def with_settled_signs(axes: Array) -> Array:
@@ -43,9 +48,9 @@ def with_settled_signs(axes: Array) -> Array:
     return axes * np.where(axes @ np.cos(np.arange(axes.shape[1])) < 0, -1, 1)[:, None]
 
 
-def output_scales(spreads: Array) -> Array:
-    """Factors for a network's outputs along axes with these spreads, so that the weak ones are learnt slowly."""
-    scales = spreads**0.75
+def output_scales(stds: Array) -> Array:
+    """A factor for each output, from the response's standard deviation along it, so weak axes are learnt slowly."""
+    scales = stds**0.75
     return scales / np.linalg.norm(scales)
 
 
@@ -56,13 +61,13 @@ def scaled_components(fpca: FPCA, size: int) -> Array:
 
 def pointwise_job(network: Network, inputs: Arrays, fixed: Arrays, data: Dataset) -> Job:
     """The job of predicting the response at each point, padded to a rounded width, under the masked integral loss."""
-    support = data.response.support
-    size = rounded_width(support.size)
+    grid = data.response.support
+    size = rounded_width(grid.size)
     weight = data.weights[:, None]
     if data.counts is not None:
         weight = padded(data.cell_weights / data.cell_weights.mean(), size)
     table = inputs | {"target": padded(data.values, size), "weight": weight}
-    return Job(network, table, padded(support.weights, size), fixed=fixed)
+    return Job(network, table, padded(grid.weights, size), fixed=fixed)
 
 
 def response_job(network: Network, inputs: Arrays, fixed: Arrays, data: Dataset, decoder: Array) -> Job:

@@ -13,11 +13,18 @@ import numpy as np
 from curvelearn._typing import Array
 from curvelearn.data.inputs import FunctionalData
 from curvelearn.data.rows import row_blocks
+from curvelearn.models.penalised.groups import with_freer_groups
 from curvelearn.models.penalised.model import Regression
 from curvelearn.models.penalised.smoothing import MAX_FUNCTIONS
 from curvelearn.models.penalised.solver import LOOSE, Design, Prior, Solver
-from curvelearn.models.penalised.terms import ConcurrentTerm, IntegralTerm, ScalarTerm, column_slices, smooth_functions
-from curvelearn.models.penalised.variances import with_freer_groups
+from curvelearn.models.penalised.terms import (
+    ConcurrentTerm,
+    IntegralTerm,
+    ScalarTerm,
+    column_slices,
+    local_slices,
+    smooth_functions,
+)
 from curvelearn.preprocessing.dataset import Dataset
 
 MAX_PARTS, MAX_BLOCKS_IN_TIME = 40, 16
@@ -84,6 +91,7 @@ def _fine_basis(regression: Regression) -> Array:
 
 
 def _lightly_penalised(regression: Regression) -> tuple[Design, Prior]:
+    """The design and prior of the fit at the centre of the bands."""
     design, prior = with_freer_groups(regression.design, regression.prior, UNDERSMOOTHING)
     variances = prior.columns * prior.components.max() * UNDERSMOOTHING
     for term, own in zip(regression.terms, column_slices(regression.terms), strict=True):
@@ -93,15 +101,14 @@ def _lightly_penalised(regression: Regression) -> tuple[Design, Prior]:
             variances[own] *= max(1.0, NEARLY_FREE / (variances[own] @ design.sizes[own] or np.inf))
     local = prior.local * UNDERSMOOTHING
     if design.random is not None:
-        firsts = np.cumsum([0, *(len(term.orders) for term in regression.local_terms)])[:-1]
-        for local_term, row in zip(regression.local_terms, firsts, strict=True):
+        for local_term, rows in zip(regression.local_terms, local_slices(regression.local_terms), strict=True):
             if isinstance(local_term, ConcurrentTerm):
-                local[row] = np.maximum(local[row], NEARLY_FREE / (design.local_sizes[row] or np.inf))
+                local[rows] = np.maximum(local[rows], NEARLY_FREE / (design.local_sizes[rows].sum() or np.inf))
     return design, prior._replace(columns=variances, local=local)
 
 
 def _misses_detail(solver: Solver) -> bool:
-    """Whether, at some point, an input goes with the part of the residuals that the basis cannot hold."""
+    """Whether, at some point, a column is significantly correlated with the residuals outside the basis."""
     from scipy.special import ndtri
 
     design, basis = solver.design, solver.prior.basis
@@ -114,7 +121,7 @@ def _misses_detail(solver: Solver) -> bool:
 
 
 def _parts(data: Dataset) -> list[Array]:
-    """Nearly independent sets of rows: whole groups dealt at random, or blocks of time."""
+    """Nearly independent sets of rows: whole groups assigned at random, or blocks of time."""
     labels, groups = np.unique(data.groups, return_inverse=True)
     count = min(len(labels), MAX_BLOCKS_IN_TIME if data.time_ordered else MAX_PARTS)
     places = np.arange(len(labels)) if data.time_ordered else np.random.default_rng(0).permutation(len(labels))
@@ -131,7 +138,7 @@ def half_width(shifts: Array, level: float, simultaneous: bool) -> Array:
     multiple = stdtrit(count - 1, (1 + level) / 2)
     if simultaneous and lengths.any():
         directions = shifts[:, lengths > 0] / lengths[lengths > 0]
-        tail = stdtr(count - 1, -max(multiple, _largest_t(directions, level)))
+        tail = float(stdtr(count - 1, -max(float(multiple), _largest_t(directions, level))))
         multiple = -stdtrit(_effective_parts(directions) - 1, tail)
     return multiple * lengths * np.sqrt((count - 1) / count)
 
@@ -155,11 +162,10 @@ def _largest_t(directions: Array, level: float) -> float:
     """
     count = len(directions)
     directions = directions[:, :: 1 + directions.shape[1] // 20_000]
-    turns = np.random.default_rng(0).standard_normal((ROTATIONS, count))
-    turns = (turns / np.linalg.norm(turns, axis=1, keepdims=True)).astype(np.float32)
+    vectors = np.random.default_rng(0).standard_normal((ROTATIONS, count))
+    vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
     directions = directions.astype(np.float32)
     blocks = row_blocks(ROTATIONS, directions.shape[1])
-    cosine = float(
-        np.quantile(np.concatenate([np.abs(turns[rows] @ directions).max(axis=1) for rows in blocks]), level)
-    )
+    largest = np.concatenate([np.abs(vectors[rows] @ directions).max(axis=1) for rows in blocks])
+    cosine = float(np.quantile(largest, level))
     return cosine * np.sqrt((count - 1) / max(1 - cosine**2, 1e-7))

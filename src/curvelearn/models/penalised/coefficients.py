@@ -1,9 +1,9 @@
 """The coefficients of a linear term as curves or surfaces in the user's units."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -13,9 +13,19 @@ from curvelearn.data.inputs import FunctionalData, as_categories
 from curvelearn.functional.effects import effect_surface, shown_points
 from curvelearn.functional.grid import Grid
 from curvelearn.models.penalised.model import TermsPredictor
-from curvelearn.models.penalised.terms import ConcurrentTerm, HistoricalTerm, IntegralTerm, ScalarTerm
+from curvelearn.models.penalised.terms import (
+    ConcurrentTerm,
+    HistoricalTerm,
+    IntegralTerm,
+    ScalarTerm,
+    column_slices,
+    local_slices,
+)
 from curvelearn.preprocessing.encoders import CategoryEncoder, InputEncoder
 from curvelearn.preprocessing.response import ResponseEncoder
+
+LinearTerm: TypeAlias = ScalarTerm | IntegralTerm | ConcurrentTerm | HistoricalTerm
+Between: TypeAlias = Sequence[Hashable] | None  # two levels of a category
 
 KINDS = {ScalarTerm: "scalar", IntegralTerm: "integral", ConcurrentTerm: "concurrent", HistoricalTerm: "historical"}
 
@@ -36,40 +46,40 @@ class CoefficientMap:
         return self.left @ (local if self.is_local else weights)[..., self.rows, :] @ self.right.T * self.mask
 
 
-def locate(predictor: TermsPredictor) -> dict[tuple[str, str], tuple[Any, slice]]:
+def locate(predictor: TermsPredictor) -> dict[tuple[str, str], tuple[LinearTerm, slice]]:
     """Each term and its rows of coefficients, by the input's name and the kind of term."""
-    found = {}
-    families: tuple[list[Any], ...] = (predictor.terms, predictor.local_terms)
-    for terms in families:
-        start = 0
-        for term in terms:
-            width = term.stop - term.start if isinstance(term, ScalarTerm) else len(term.orders)
-            found[term.name, KINDS[type(term)]] = term, slice(start, start + width)
-            start += width
-    return found
+    terms: list[Any] = [*predictor.terms, *predictor.local_terms]
+    places = column_slices(predictor.terms) + local_slices(predictor.local_terms)
+    return {(term.name, KINDS[type(term)]): (term, rows) for term, rows in zip(terms, places, strict=True)}
 
 
-def reading(
-    term: Any, rows: slice, predictor: TermsPredictor, encoder: InputEncoder, response: ResponseEncoder, between: Any
+def coefficient_map(
+    term: LinearTerm,
+    rows: slice,
+    predictor: TermsPredictor,
+    encoder: InputEncoder,
+    response: ResponseEncoder,
+    between: Between,
 ) -> CoefficientMap:
+    """The map for a term whose coefficients are the solver's `rows`."""
     code: Any = encoder.codes[term.name]
     if between is not None and not isinstance(code, CategoryEncoder):
         raise ValueError(f"between compares two levels of a category, but {term.name!r} is not a category.")
-    is_local, support = isinstance(term, ConcurrentTerm | HistoricalTerm), response.support
+    is_local, grid = isinstance(term, ConcurrentTerm | HistoricalTerm), response.support
     right = response.fpca.std * (predictor.outer if is_local else predictor.basis)
     if isinstance(term, ScalarTerm | ConcurrentTerm):
         if isinstance(code, CategoryEncoder):
             left, ids = _contrasts(code, term.name, between)
         else:
             left, ids = np.eye(1, rows.stop - rows.start) / (code.std or np.inf), [term.name]
-        return CoefficientMap(is_local, rows, left, right, partial(Grid(support.axes, term.name).wrap, ids=ids))
+        return CoefficientMap(is_local, rows, left, right, partial(Grid(grid.axes, term.name).wrap, ids=ids))
     volume = np.prod([axis.length for axis in code.support.axes])
     left = term.projection / (code.support.weights[:, None] * code.std * volume)
-    if code.support.is_surface or support.is_surface:
-        return CoefficientMap(is_local, rows, left, right, partial(_stack, code.support, support, term.name))
-    source, s, t = code.support.axis, shown_points(code.support.axis), shown_points(support.axis)
-    mask = (term.starts[t] <= s[:, None]) & (s[:, None] < term.stops[t]) if is_local else 1.0
-    wrap = partial(effect_surface, term.name, source, source.points[s], support)
+    if code.support.is_surface or grid.is_surface:
+        return CoefficientMap(is_local, rows, left, right, partial(_stack, code.support, grid, term.name))
+    source, s, t = code.support.axis, shown_points(code.support.axis), shown_points(grid.axis)
+    mask = (term.starts[t] <= s[:, None]) & (s[:, None] < term.stops[t]) if isinstance(term, HistoricalTerm) else 1.0
+    wrap = partial(effect_surface, term.name, source, source.points[s], grid)
     return CoefficientMap(is_local, rows, left[s], right[t], wrap, mask)
 
 
@@ -80,7 +90,7 @@ def _stack(source: Grid, response: Grid, name: str, values: Array) -> Functional
     return Grid(response.axes, name).wrap(values, source.axis.points)
 
 
-def _contrasts(code: CategoryEncoder, name: str, between: Any) -> tuple[Array, list[str]]:
+def _contrasts(code: CategoryEncoder, name: str, between: Between) -> tuple[Array, list[str]]:
     """Each level against the average row, or one level against another."""
     if not code.levels:
         return np.zeros((1, 1)), [name]

@@ -2,10 +2,10 @@
 
 Component k of the response is Z θ_k plus noise of variance σ_k², and θ_jk has variance σ_k² a_j b_k. The noise
 variances are profiled out and each signal-to-noise ratio b_k is integrated over a grid, so that one
-eigendecomposition serves them all. What is left to search is log a, a linear function of a few traits.
+eigendecomposition serves them all. What is left to search is log a, a linear function of a few covariates.
 """
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -13,10 +13,14 @@ from curvelearn._typing import Array
 from curvelearn.data.rows import row_blocks
 from curvelearn.models.penalised.solver import Design
 
+if TYPE_CHECKING:
+    from scipy.optimize import OptimizeResult
+    from scipy.sparse import csr_array
+
 LOG_RATIOS = np.arange(-4.0, 26.0, 0.35)  # of the summed prior signal to the noise
 LOG_RATIO_PRIOR = -0.05 * (LOG_RATIOS - LOG_RATIOS[0])  # with more columns than rows, the data may not decide
 SEARCHED_COMPONENTS = 12
-POOLING = 4.0
+POOLING = 4.0  # how strongly each component's ratio is pulled towards their common value
 MAX_STEPS = 25
 
 
@@ -25,7 +29,7 @@ class VarianceCovariate(NamedTuple):
 
     key: tuple[str, ...]
     mean: float
-    spread: float
+    std: float
 
 
 VarianceCovariates = dict[VarianceCovariate, Array]
@@ -35,29 +39,34 @@ class CovariateTable(NamedTuple):
     """log a = offset + matrix @ e, for standard normal e."""
 
     offset: Array
-    matrix: Any
+    matrix: "csr_array"
 
     @classmethod
     def of(cls, blocks: list[VarianceCovariates]) -> "CovariateTable":
-        """Join the traits of consecutive blocks of columns. Equal traits share a coefficient."""
+        """Join the covariates of consecutive blocks of columns. Equal covariates share a coefficient."""
         from scipy.sparse import csr_array
 
         numbers: dict[VarianceCovariate, int] = {}
         rows: list[int] = []
         columns, values, start = [], [], 0
         for block in blocks:
-            for trait, own in block.items():
+            for covariate, own in block.items():
                 rows += range(start, start + len(own))
-                columns += [numbers.setdefault(trait, len(numbers))] * len(own)
+                columns += [numbers.setdefault(covariate, len(numbers))] * len(own)
                 values += own.tolist()
             start += len(own)
         matrix = csr_array((values, (rows, columns)), shape=(start, len(numbers)), dtype=float)
-        means, spreads = (np.array([trait[field] for trait in numbers], float) for field in (1, 2))
-        return cls(matrix @ means, csr_array(matrix * spreads))
+        means, stds = np.array([own.mean for own in numbers]), np.array([own.std for own in numbers])
+        return cls(np.asarray(matrix @ means), csr_array(matrix * stds))
 
 
 class Evidence:
-    """The restricted likelihood of (n, K) `targets`."""
+    """The restricted likelihood of (n, K) `targets`, from their sufficient statistics.
+
+    scatter : (K, K) the cross-products of the whitened targets
+    explained : their coordinates in the span of the columns, one row for each of `Design.root`
+    unexplained, freedom : (K,) their sums of squares outside that span, and their degrees of freedom
+    """
 
     def __init__(self, design: Design, targets: Array) -> None:
         self.root, whitened, size = design.root, design.whitener(targets), targets.shape[1]
@@ -85,14 +94,18 @@ class Evidence:
         return variances / (variances @ self.sizes or 1.0)
 
     def _profile(self, variances: Array, count: int | None = None) -> tuple[Array, ...]:
-        """Log likelihoods (ratios, components) of the first `count` components, and the parts of their gradient."""
+        """Log likelihoods (ratios, components) of the first `count` components, and the steps towards them.
+
+        Those are the scaled root, its eigenvectors, the targets in that eigenbasis, the share of each that stays in
+        the residuals at each ratio, and the penalised sums of squares.
+        """
         scaled = self.root * np.sqrt(variances)
         spectrum, axes = np.linalg.eigh(scaled @ scaled.T)
-        turned = axes.T @ self.explained[:, :count]
-        left = 1 / (1 + np.outer(np.exp(LOG_RATIOS), np.maximum(spectrum, 0)))
-        squares = self.unexplained[:count] + left @ turned**2
-        likelihood = (np.log(left).sum(axis=1)[:, None] - self.freedom[:count] * np.log(squares)) / 2
-        return likelihood, scaled, axes, turned, left, squares
+        rotated = axes.T @ self.explained[:, :count]
+        residual_share = 1 / (1 + np.outer(np.exp(LOG_RATIOS), np.maximum(spectrum, 0)))
+        squares = self.unexplained[:count] + residual_share @ rotated**2
+        likelihood = (np.log(residual_share).sum(axis=1)[:, None] - self.freedom[:count] * np.log(squares)) / 2
+        return likelihood, scaled, axes, rotated, residual_share, squares
 
     def gains(self, variances: Array) -> Array:
         """(K,) the log likelihood that the columns add to each component."""
@@ -107,11 +120,11 @@ class Evidence:
         return np.exp(LOG_RATIOS @ _posterior(likelihood + pooling[:, None])[1])
 
     def chi_squares(self, variances: Array, ratios: Array, blocks: list[Array]) -> list[tuple[float, int]]:
-        """For each block of columns: how much it explains of what the others leave, and the degrees of freedom."""
-        _, scaled, axes, turned, _, _ = self._profile(variances)
-        left = 1 / (1 + np.outer(((axes.T @ scaled) ** 2).sum(axis=1), ratios))
-        noise = (self.unexplained + (left * turned**2).sum(axis=0)) / self.freedom
-        residuals, tests = axes @ (left * turned), []
+        """For each block of columns, the chi-squared statistic of its partial residuals and its degrees of freedom."""
+        _, scaled, axes, rotated, _, _ = self._profile(variances)
+        residual_share = 1 / (1 + np.outer(((axes.T @ scaled) ** 2).sum(axis=1), ratios))
+        noise = (self.unexplained + (residual_share * rotated**2).sum(axis=0)) / self.freedom
+        residuals, tests = axes @ (residual_share * rotated), []
         for own in blocks:
             span, lengths, _ = np.linalg.svd(scaled[:, own], full_matrices=False)
             kept = lengths > 1e-6 * lengths[0]
@@ -122,25 +135,25 @@ class Evidence:
     def loss(self, log_variances: Array) -> tuple[float, Array]:
         """Minus the log evidence, and its gradient."""
         variances = self.normalised(log_variances)
-        likelihood, scaled, axes, turned, left, squares = self._profile(variances, SEARCHED_COMPONENTS)
+        likelihood, scaled, axes, rotated, residual_share, squares = self._profile(variances, SEARCHED_COMPONENTS)
         importance = self.importance[:SEARCHED_COMPONENTS]
         evidence, posterior = _posterior(likelihood)
         mass, loadings = posterior * importance * np.exp(LOG_RATIOS)[:, None], axes.T @ scaled
         ratio, component = np.nonzero(posterior > 1e-5)
-        slopes = (left[ratio] * turned.T[component]) @ loadings
+        slopes = (residual_share[ratio] * rotated.T[component]) @ loadings
         precisions = self.freedom[:SEARCHED_COMPONENTS] / squares
-        gradient = mass.sum(axis=1) @ left @ loadings**2 - (precisions * mass)[ratio, component] @ slopes**2
+        gradient = mass.sum(axis=1) @ residual_share @ loadings**2 - (precisions * mass)[ratio, component] @ slopes**2
         return -float(importance @ evidence), (gradient - gradient.sum() * variances * self.sizes) / 2
 
-    def search(self, traits: CovariateTable, start: Array) -> Array:
-        """The most probable standardised coefficients of the traits."""
+    def search(self, covariates: CovariateTable, start: Array) -> Array:
+        """The most probable standardised coefficients of the covariates."""
         from scipy.optimize import minimize
 
         def objective(point: Array) -> tuple[float, Array]:
-            loss, gradient = self.loss(traits.offset + traits.matrix @ point)
-            return loss + point @ point / 2, gradient @ traits.matrix + point
+            loss, gradient = self.loss(covariates.offset + covariates.matrix @ point)
+            return loss + point @ point / 2, gradient @ covariates.matrix + point
 
-        def settled(intermediate_result: Any) -> None:
+        def settled(intermediate_result: "OptimizeResult") -> None:
             losses.append(intermediate_result.fun)
             if len(losses) > 2 and losses[-3] - losses[-1] < 0.1:
                 raise StopIteration
@@ -148,12 +161,18 @@ class Evidence:
         if not self.root.size:
             return start
         losses: list[float] = []
-        options = {"maxiter": MAX_STEPS, "maxfun": 2 * MAX_STEPS, "maxls": 5, "ftol": 0, "gtol": 0.05}
-        return minimize(objective, start, jac=True, method="L-BFGS-B", callback=settled, options=options).x
+        return minimize(
+            objective,
+            start,
+            jac=True,
+            method="L-BFGS-B",
+            callback=settled,
+            options={"maxiter": MAX_STEPS, "maxfun": 2 * MAX_STEPS, "maxls": 5, "ftol": 0, "gtol": 0.05},
+        ).x
 
 
 def degrees_of_freedom(design: Design, targets: Array, squares: Array) -> Array:
-    """(K,) for the whitened `targets`, whose sums of `squares` are given.
+    """(K,) the degrees of freedom of the whitened `targets`, whose sums of `squares` are given.
 
     One ratio of variances cannot suit every component. Where it leaves the groups' means more variable than the rows
     about them, or less, Satterthwaite's rule counts fewer rows. So rows that are all there twice count once.

@@ -9,6 +9,7 @@ from curvelearn._typing import Array
 from curvelearn.data.checks import check_count
 from curvelearn.data.inputs import FunctionalData, Inputs
 from curvelearn.data.rows import subsample
+from curvelearn.data.types import InputsLike
 from curvelearn.functional.fpca import FPCA
 from curvelearn.models.base import estimator, per_response
 from curvelearn.models.penalised.evidence import VarianceCovariate, VarianceCovariates
@@ -25,7 +26,7 @@ from curvelearn.preprocessing.splitters import Split, group_splits
 
 MAX_SUMMARIES, MAX_COMPONENTS, MAX_SEARCH_ROWS = 96, 6, 5_000
 ROWS_PER_INDEX = 20
-DIRECTION_DECAY = 1.0  # the prior variance of a weight on a principal component goes as this power of its spread
+DIRECTION_DECAY = 1.0  # a score's weight has a prior variance of its standard deviation to this power
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +47,8 @@ class IndexTerm:
     def columns(self, features: Features) -> Array:
         return self.link(self.indices(features))
 
-    def traits(self) -> VarianceCovariates:
-        return {VarianceCovariate(("decay", "link"), LINK_DECAY, 1.5): self.link.roughness}
+    def covariates(self) -> VarianceCovariates:
+        return {VarianceCovariate(("decay", "link"), LINK_DECAY, 1.5): self.link.smoothness}
 
 
 @estimator
@@ -63,12 +64,7 @@ class IndexRegressor(PenalisedModel):
         P, from 1 to 4. "auto" adds indices for as long as they improve held-out curves.
     smoothing : float
         Multiplies the chosen penalties of g.
-    outliers : "auto" or "keep"
-        "auto" treats bad readings as gaps, and lists those of training in `outliers_`.
-    time_ordered : bool
-        Rows are in time order, so validate forward.
-    random_state : int, optional
-        Has no effect, as the fit is deterministic.
+    outliers, time_ordered, random_state : as in `CurveModel`
     """
 
     n_indices: int | str = field(default="auto", kw_only=False)
@@ -81,30 +77,32 @@ class IndexRegressor(PenalisedModel):
     def _fit(self, data: Dataset) -> TermsPredictor:
         return self._fit_splits(data, []).predictor  # type: ignore[return-value]
 
-    def _fit_splits(self, data: Dataset, folds: list[Split]) -> Trained:
-        """Directions are too flexible to share between folds. Only their number and the trust in them are."""
+    def _fit_splits(self, data: Dataset, splits: list[Split]) -> Trained:
+        """Each split finds its own directions. Only their number and their shrinkage are shared."""
         wanted = None if isinstance(self.n_indices, str) else self.n_indices
-        count, trust = _validate(subsample(data, MAX_SEARCH_ROWS), wanted)
-        whole, *by_fold = (self._fitted(part, count, trust) for part in (data, *(data[fold.train] for fold in folds)))
+        count, shrinkage = _validate(subsample(data, MAX_SEARCH_ROWS), wanted)
+        whole, *by_fold = (
+            self._fitted(part, count, shrinkage) for part in (data, *(data[split.train] for split in splits))
+        )
         return Trained(whole, [*by_fold])
 
-    def _fitted(self, data: Dataset, count: int, trust: float) -> TermsPredictor:
+    def _fitted(self, data: Dataset, count: int, shrinkage: float) -> TermsPredictor:
         sample, terms = subsample(data, MAX_SEARCH_ROWS), []
         summaries = Summaries.fit(sample, MAX_SUMMARIES)
         if len(summaries.chosen):
             rows, starts = _search_inputs(sample, summaries)
             directions = pursue(rows, starts[:, :count]).directions
-            directions = directions * np.where(summaries.spreads @ directions < 0, -1, 1)
+            directions = directions * np.where(summaries.stds @ directions < 0, -1, 1)
             terms.append(IndexTerm(summaries, directions, Link.fit(summaries(data.features) @ directions)))
         regression = Regression(data, [*terms], [], self.smoothing)
         predictor = regression.predictor()
         average = regression.design.centre @ predictor.weights @ predictor.basis.T
         return replace(
-            predictor, weights=trust * predictor.weights, intercept=predictor.intercept + (1 - trust) * average
+            predictor, weights=shrinkage * predictor.weights, intercept=predictor.intercept + (1 - shrinkage) * average
         )
 
     @per_response
-    def indices(self, X: Any) -> Any:
+    def indices(self, X: InputsLike) -> Any:
         """The (n, P) indices of some inputs. In training each has mean zero and variance one."""
         features = self._encode(X)[1]
         return np.hstack([np.empty((len(features), 0)), *(term.indices(features) for term in self.predictor_.terms)])
@@ -133,21 +131,21 @@ class IndexRegressor(PenalisedModel):
 
 
 def _validate(data: Dataset, count: int | None) -> tuple[int, float]:
-    """The number of indices, and the share of the fitted effect that held-out curves bear out.
+    """The number of indices, and the factor that shrinks the fitted effect: the slope of held-out curves on it.
 
     The link's own penalties cannot know that the directions were fitted to the same rows.
     """
-    folds = group_splits(data.groups, 4, data.time_ordered)
+    splits = group_splits(data.groups, 4, data.time_ordered)
     trials = []
-    for fold in folds[-int(np.clip(1_000 // len(data), 1, 4)) :]:
-        train = data[fold.train]
+    for split in splits[-int(np.clip(1_000 // len(data), 1, 4)) :]:
+        train = data[split.train]
         summaries = Summaries.fit(train, MAX_SUMMARIES)
         if len(train) >= MIN_ROWS and len(summaries.chosen):
-            trials.append((*_search_inputs(train, summaries), summaries, data[fold.test]))
+            trials.append((*_search_inputs(train, summaries), summaries, data[split.test]))
     if not trials:
         return count or 1, 1.0
     most = int(np.clip(len(data) // ROWS_PER_INDEX, 1, max(LINK_DEGREES)))
-    best, lowest, trust = 0, np.zeros(1), 1.0
+    best, lowest, shrinkage = 0, np.zeros(1), 1.0
     for size in [count] if count else range(1, most + 1):
         sums = []
         for rows, starts, summaries, test in trials:
@@ -161,11 +159,11 @@ def _validate(data: Dataset, count: int | None) -> tuple[int, float]:
         gains = lowest - errors
         if not best or gains.mean() > gains.std() / np.sqrt(len(gains)):
             slope = agreements.sum() / (squares.sum() or 1.0)
-            doubt = np.linalg.norm(agreements - slope * squares) / (squares.sum() or 1.0)
-            best, lowest, trust = size, errors, float(np.clip(slope + doubt, 0, 1))
+            standard_error = np.linalg.norm(agreements - slope * squares) / (squares.sum() or 1.0)
+            best, lowest, shrinkage = size, errors, float(np.clip(slope + standard_error, 0, 1))
         elif size > 2:  # two indices can matter together although neither does alone
             break
-    return best, trust
+    return best, shrinkage
 
 
 def _search_inputs(data: Dataset, summaries: Summaries) -> tuple[IndexRows, Array]:
@@ -176,22 +174,25 @@ def _search_inputs(data: Dataset, summaries: Summaries) -> tuple[IndexRows, Arra
     fitted -= np.average(fitted, axis=0, weights=weights)
     axes = np.linalg.eigh(fitted.T @ (weights[:, None] * fitted))[1][:, ::-1][:, :MAX_COMPONENTS]
     targets = project(working_values(pilot.design, pilot.prior), predictor.basis @ axes)
-    variances = np.exp(DIRECTION_DECAY * summaries.weakness)
+    variances = np.exp(DIRECTION_DECAY * summaries.log_relative_stds)
     if (random := pilot.design.random) is not None:  # the ratio goes with the scale of the weights
         random = replace(random, ratio=random.ratio * weights.mean())
     rows = IndexRows(
         summaries(data.features), targets, weights / weights.mean(), random, variances, predictor.basis @ axes
     )
 
-    left, spreads, right = np.linalg.svd(rows.inputs - rows.inputs.mean(axis=0), full_matrices=False)
-    rank = int((spreads > 1e-7 * spreads[0]).sum())
-    whitened, whitening = left[:, :rank] * np.sqrt(len(left)), right[:rank].T / spreads[:rank] * np.sqrt(len(left))
+    left, singular_values, right = np.linalg.svd(rows.inputs - rows.inputs.mean(axis=0), full_matrices=False)
+    rank = int((singular_values > 1e-7 * singular_values[0]).sum())
+    whitened, whitening = (
+        left[:, :rank] * np.sqrt(len(left)),
+        right[:rank].T / singular_values[:rank] * np.sqrt(len(left)),
+    )
     # In whitened coordinates w the pilot is b'w + w'Aw, whose mean squared gradient is bb' + 4AA.
     factors = np.linalg.lstsq(whitened, products.summaries(data.features))[0]
     second = predictor.weights[len(predictor.weights) - len(products.first) :] @ axes
-    straight = pilot.design.columns[:, : len(predictor.weights) - len(second)]
-    slopes = np.linalg.lstsq(whitened, straight @ predictor.weights[: straight.shape[1]] @ axes)[0]
+    linear = pilot.design.columns[:, : len(predictor.weights) - len(second)]
+    slopes = np.linalg.lstsq(whitened, linear @ predictor.weights[: linear.shape[1]] @ axes)[0]
     halves = (factors[:, products.first] * second.T[:, None]) @ factors[:, products.second].T
-    bends = halves + halves.mT
-    starts = np.linalg.eigh(slopes @ slopes.T + (bends @ bends).sum(axis=0))[1][:, ::-1]
+    hessians = halves + halves.mT
+    starts = np.linalg.eigh(slopes @ slopes.T + (hessians @ hessians).sum(axis=0))[1][:, ::-1]
     return rows, standardised(rows.inputs, whitening @ starts)

@@ -1,5 +1,6 @@
 """The penalised linear model: function-on-function, function-on-scalar, concurrent and historical terms."""
 
+from collections.abc import Mapping
 from dataclasses import field, replace
 from typing import Any
 
@@ -10,16 +11,21 @@ from curvelearn.data.checks import check_choice, check_number, listing
 from curvelearn.data.inputs import FunctionalData, Inputs
 from curvelearn.models.base import estimator, per_response
 from curvelearn.models.penalised.bands import CoefficientBand, Jackknife, half_width, jackknife
-from curvelearn.models.penalised.choices import TermsLike, check_names, check_terms, having, kinds_for, setting_for
-from curvelearn.models.penalised.coefficients import CoefficientMap, locate, reading
+from curvelearn.models.penalised.coefficients import Between, CoefficientMap, coefficient_map, locate
 from curvelearn.models.penalised.model import PenalisedModel, TermsPredictor
 from curvelearn.models.penalised.terms import (
     ConcurrentTerm,
     HistoricalTerm,
     LocalTerm,
     Term,
+    TermsLike,
+    check_names,
+    check_terms,
+    curves_with,
     integral_terms,
+    kinds_for,
     scalar_terms,
+    setting_for,
 )
 from curvelearn.preprocessing.dataset import Dataset
 from curvelearn.preprocessing.encoders import CategoryEncoder, Features, NumberEncoder
@@ -33,7 +39,7 @@ class LinearRegressor(PenalisedModel):
     """y(t) = α(t) + Σ z β(t) + Σ ∫ β(s, t) x(s) ds, for numbers or categories z and curves x.
 
     Each input has its own smoothing, chosen by REML. With groups, time order, many gaps, or concurrent or
-    historical terms, cross-validation over whole curves then sets the penalties' strength.
+    historical terms, cross-validation over whole curves then sets the penalties' strength. The fit is deterministic.
 
     Parameters
     ----------
@@ -46,13 +52,9 @@ class LinearRegressor(PenalisedModel):
     smoothing : float
         Multiplies the chosen penalties.
     bands : bool
-        Prepare for `coefficient_band`. False makes the fit quicker and its file smaller.
-    outliers : "auto" or "keep"
-        "auto" treats bad readings as gaps, and lists those of training in `outliers_`.
-    time_ordered : bool
-        Rows are in time order, so validate forward, and allow for serial correlation in the bands.
-    random_state : int, optional
-        Has no effect, as the fit is deterministic.
+        Prepare for `coefficient_band`. False makes the fit quicker and its file smaller. With `time_ordered`, the
+        bands allow for serial correlation.
+    outliers, time_ordered, random_state : as in `CurveModel`
 
     Examples
     --------
@@ -64,7 +66,7 @@ class LinearRegressor(PenalisedModel):
 
     takes_surfaces = True
     terms: TermsLike = field(default="integral", kw_only=False)
-    window: Any = None
+    window: float | Mapping[str, float] | None = None
     bands: bool = True
     jackknife_: Jackknife | None = field(init=False)
 
@@ -81,7 +83,7 @@ class LinearRegressor(PenalisedModel):
             raise ValueError("window applies only to historical terms. Pass terms='historical', or drop window.")
 
     def _terms(self, data: Dataset) -> tuple[list[Term], list[LocalTerm]]:
-        integral, concurrent, historical = (having(self.terms, kind, data) for kind in KINDS)
+        integral, concurrent, historical = (curves_with(self.terms, kind, data) for kind in KINDS)
         size = int(np.clip(HISTORICAL_FEATURES // max(len(historical), 1), 3, 12))
         local: list[LocalTerm] = [
             *(HistoricalTerm.fit(name, data, setting_for(self.window, name), size) for name in historical),
@@ -106,7 +108,7 @@ class LinearRegressor(PenalisedModel):
         return self.response_.support.wrap(self.response_.decode(self.predictor_.predict(origin)))
 
     @per_response
-    def coefficient(self, name: str, *, between: Any = None, term: str | None = None) -> Any:
+    def coefficient(self, name: str, *, between: Between = None, term: str | None = None) -> Any:
         """One input's coefficient, in the units of the response, the input and its time.
 
         A number or a concurrent term gives one curve β(t). A category gives a curve for each level, its
@@ -121,7 +123,7 @@ class LinearRegressor(PenalisedModel):
         term : str, optional
             Which of an input's terms, if it has two. By default, the integral or historical one.
         """
-        own = self._reading(name, between, term)
+        own = self._coefficient_map(name, between, term)
         return own.wrap(own(self.predictor_.weights, self.predictor_.local))
 
     @per_response
@@ -129,7 +131,7 @@ class LinearRegressor(PenalisedModel):
         """Every `coefficient`, by input. An input's second term has a key such as "x (concurrent)"."""
         found: dict[str, Any] = {}
         for (name, kind), place in locate(self.predictor_).items():
-            own = reading(*place, self.predictor_, self.encoder_, self.response_, None)
+            own = coefficient_map(*place, self.predictor_, self.encoder_, self.response_, None)
             key = f"{name} ({kind})" if name in found else name
             found[key] = own.wrap(own(self.predictor_.weights, self.predictor_.local))
         return {name: found.pop(name) for name in self.encoder_.codes} | found
@@ -141,7 +143,7 @@ class LinearRegressor(PenalisedModel):
         level: float = 0.95,
         simultaneous: bool = False,
         *,
-        between: Any = None,
+        between: Between = None,
         term: str | None = None,
     ) -> Any:
         """A confidence band for a `coefficient`, with fields `lower`, `upper` and `estimate`.
@@ -159,7 +161,7 @@ class LinearRegressor(PenalisedModel):
         level = check_number("level", level, 0, 1, strict=True)
         check_choice("simultaneous", simultaneous, (False, True))
         fit = getattr(self, "jackknife_", None)
-        own = self._reading(name, between, term, fit)
+        own = self._coefficient_map(name, between, term, fit)
         if fit is None:
             raise ValueError(
                 "This model has no confidence bands. Fit a LinearRegressor on its own with bands=True, and with "
@@ -174,14 +176,16 @@ class LinearRegressor(PenalisedModel):
         width = half_width(shifts.reshape(len(shifts), -1), level, simultaneous).reshape(estimate.shape)
         return CoefficientBand(*(own.wrap(values) for values in (estimate - width, estimate + width, estimate)))
 
-    def _reading(self, name: str, between: Any, term: str | None, fit: Jackknife | None = None) -> CoefficientMap:
+    def _coefficient_map(
+        self, name: str, between: Between, term: str | None, fit: Jackknife | None = None
+    ) -> CoefficientMap:
         if not isinstance(name, str) or name not in self.encoder_.codes:
             raise ValueError(f"The model has no input {name!r}. It has {listing(self.encoder_.codes, 20)}.")
         places = {kind: place for (own, kind), place in locate(self.predictor_).items() if own == name}
         check_choice(f"For {name!r}, term", term, [None, *places])
         place = places[term or next(iter(places))]
         predictor = self.predictor_ if fit is None or fit.basis is None else replace(self.predictor_, basis=fit.basis)
-        return reading(*place, predictor, self.encoder_, self.response_, between)
+        return coefficient_map(*place, predictor, self.encoder_, self.response_, between)
 
 
 def _identified(code: NumberEncoder | CategoryEncoder, resolution: Array) -> bool:

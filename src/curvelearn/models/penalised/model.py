@@ -13,17 +13,18 @@ from curvelearn.models.base import CurveModel, estimator
 from curvelearn.models.penalised.random_intercept import RandomIntercept
 from curvelearn.models.penalised.smoothing import choose_prior, response_functions
 from curvelearn.models.penalised.solver import Design, Solution, Solver, local_part
-from curvelearn.models.penalised.terms import LocalTerm, Term, smooth_functions
+from curvelearn.models.penalised.terms import LocalTerm, Term, local_slices, smooth_functions
 from curvelearn.models.protocols import Trained
 from curvelearn.preprocessing.dataset import Dataset
 from curvelearn.preprocessing.encoders import Features
 from curvelearn.preprocessing.splitters import Split
 
-# A blend predicts new groups, whose inputs also say something of their own curve. The full share cost it 3% or more.
+# The `group_share` in a blend. It predicts new groups, whose inputs also predict their random curves, so the
+# full share cost it 3% or more.
 MEMBER_GROUP_SHARE = 0.04
 TYPICAL_COLUMNS = 512  # only to size the blocks of rows
 LOCAL_COEFFICIENTS = 1_000  # shared by all the terms that vary along the response
-FINE_LOCAL_COEFFICIENTS = 64  # a few concurrent terms can afford the splines for a narrow peak
+FINE_LOCAL_COEFFICIENTS = 64  # shared by a few concurrent terms, so that they can hold a narrow peak
 LOCAL_RATIO = 1e3  # the signal-to-noise ratio at which the search for such a term's penalty starts
 
 
@@ -71,14 +72,14 @@ class Regression:
         group_share: float = 1.0,
     ) -> None:
         self.data, self.terms, self.local_terms = data, terms, local_terms
-        support = data.response.support
-        varying = _varying(local_terms, data.features, support.size)
-        outer, shapes = np.empty((support.size, 0)), []
+        grid = data.response.support
+        varying = _varying(local_terms, data.features, grid.size)
+        outer, shapes = np.empty((grid.size, 0)), []
         if local_terms:
             width = varying.shape[2]
             size = np.clip(LOCAL_COEFFICIENTS // width, 4, max(16, FINE_LOCAL_COEFFICIENTS // width))
-            outer, orders = smooth_functions(support, int(size))
-            firsts = np.cumsum([0, *(len(term.orders) for term in local_terms[:-1])])
+            outer, orders = smooth_functions(grid, int(size))
+            firsts = [rows.start for rows in local_slices(local_terms)]
             sizes = np.square(varying[:, :, firsts]).sum(axis=(0, 1), dtype=float)
             shapes = [
                 np.outer(_falling(term.orders), _falling(orders)) * LOCAL_RATIO / max(size, 1e-6)
@@ -89,7 +90,7 @@ class Regression:
         columns = tabulated(lambda rows: _columns(terms, data.features[rows]), len(data), TYPICAL_COLUMNS)
         random = RandomIntercept.of(data.groups, data.weights, group_share) if data.has_groups else None
         design = Design(columns, varying, outer, data.values, row_weights, cells, random)
-        self.varies = data.varies[:, None]  # splines would carry an effect into where it is constant
+        self.varies = data.varies[:, None]  # or splines would carry an effect to points where the response is constant
         self.functions = response_functions(data.response.fpca, design)
         self.design, prior = choose_prior(data, design, self.functions, terms, shapes, validate)
         self.prior = prior._replace(components=prior.components / smoothing, local=prior.local / smoothing)
@@ -127,6 +128,7 @@ class Regression:
 
 
 def _falling(orders: Array) -> Array:
+    """Prior variances that fall with the cube of the frequency."""
     return np.hypot(1, orders / 2) ** -3.0
 
 
@@ -150,6 +152,6 @@ class PenalisedModel(CurveModel):
     def _fit(self, data: Dataset) -> TermsPredictor:
         return self._regression(data).predictor()
 
-    def _fit_splits(self, data: Dataset, folds: list[Split]) -> Trained:
+    def _fit_splits(self, data: Dataset, splits: list[Split]) -> Trained:
         regression = self._regression(data, MEMBER_GROUP_SHARE)
-        return Trained(regression.predictor(), [regression.predictor(fold.train) for fold in folds])
+        return Trained(regression.predictor(), [regression.predictor(split.train) for split in splits])

@@ -32,7 +32,8 @@ class Link:
         return cls(splines, orders[orders.sum(axis=1) <= degree])
 
     @property
-    def roughness(self) -> Array:
+    def smoothness(self) -> Array:
+        """Minus the log of each feature's frequency."""
         return -np.log(np.maximum(np.linalg.norm(self.orders, axis=1), 1))
 
     def __call__(self, indices: Array, slope_along: int | None = None) -> Array:
@@ -45,6 +46,8 @@ class Link:
 
 
 class IndexRows(NamedTuple):
+    """The data that directions are fitted to."""
+
     inputs: Array  # (n, p)
     targets: Array  # (n, K) the leading components of the response
     weights: Array
@@ -65,7 +68,7 @@ class LinkFit:
         self.whitener, self.design_effect = design.whitener, rows.weights.sum() / design.mean_weights.sum()
         if settings is None:
             evidence = Evidence(design, rows.targets)
-            variances = evidence.normalised(LINK_DECAY * self.link.roughness)
+            variances = evidence.normalised(LINK_DECAY * self.link.smoothness)
             self.scales: Array = np.sqrt(variances)
             self.ratios: Array = evidence.ratios(variances)
             self.freedom: Array = evidence.freedom
@@ -74,10 +77,10 @@ class LinkFit:
         self.centre, self.mean = design.centre, design.mean_of(rows.targets)
         scaled = design.whitened(slice(None)) * self.scales
         spectrum, axes = np.linalg.eigh(scaled.T @ scaled)
-        self.turned, self.inverse = scaled @ axes, 1 / (np.maximum(spectrum, 0)[:, None] + 1 / self.ratios)
+        self.rotated, self.inverse = scaled @ axes, 1 / (np.maximum(spectrum, 0)[:, None] + 1 / self.ratios)
         targets = design.whitener(rows.targets)(slice(None))
-        solution = self.inverse * (self.turned.T @ targets)
-        self.coefficients, self.residuals = self.scales[:, None] * (axes @ solution), targets - self.turned @ solution
+        solution = self.inverse * (self.rotated.T @ targets)
+        self.coefficients, self.residuals = self.scales[:, None] * (axes @ solution), targets - self.rotated @ solution
         self.squares = (self.residuals**2).sum(axis=0) + (solution**2).sum(axis=0) / self.ratios
 
     def effects(self, inputs: Array) -> Array:
@@ -94,7 +97,7 @@ class LinkFit:
         for k, precision in enumerate(precisions):
             jacobian = (rows.inputs[:, :, None] * slopes[:, :, k].T[:, None]).reshape(-1, size)
             jacobian = self.whitener(jacobian)(slice(None))
-            absorbed = np.sqrt(self.inverse[:, [k]]) * (self.turned.T @ jacobian)
+            absorbed = np.sqrt(self.inverse[:, [k]]) * (self.rotated.T @ jacobian)
             hessian += precision * (jacobian.T @ jacobian - absorbed.T @ absorbed)
             descent += precision * self.residuals[:, k] @ jacobian
         return hessian, descent
@@ -106,7 +109,7 @@ def pursue(rows: IndexRows, start: Array) -> LinkFit:
     fit, damping, penalties = LinkFit(rows, standardised(rows.inputs, start)), 1e-3, np.ones(count)
     information = np.repeat(n * rows.inputs.var(axis=0), count)
     for _ in range(MAX_STEPS):
-        # Between weighing components by their noise, which is efficient, and equally, as the error does.
+        # Each component's weight is the geometric mean of its precision, which is efficient, and an equal weight.
         noise = np.sqrt((fit.squares + 1e-12 * fit.squares.max() + 1e-100) / (fit.freedom + 1))
         precisions = 1 / (noise * noise.max())
         hessian, descent = fit.normal_equations(rows, precisions)
@@ -116,12 +119,12 @@ def pursue(rows: IndexRows, start: Array) -> LinkFit:
                 freedom = (1 - ridge * np.diag(np.linalg.inv(hessian + np.diag(ridge)))).reshape(p, count).sum(axis=0)
                 penalties = (np.maximum(freedom, 0) + 1) / (1 / rows.variances @ fit.directions**2)
         descent -= ridge * fit.directions.ravel()
-        loss = precisions @ fit.squares + ridge @ fit.directions.ravel() ** 2
-        # The link undoes any rescaling of an index, so the penalty would shrink it for nothing: forbid that.
+        penalty = ridge @ fit.directions.ravel() ** 2
+        loss = precisions @ fit.squares + penalty
+        # The link undoes any rescaling of an index, so steps that only rescale one get a large curvature.
         stretch = ((rows.inputs.T @ fit.indices / n)[:, :, None] * np.eye(count)).reshape(-1, count)
-        hessian += (
-            np.diag(ridge) + 1e3 * (np.trace(hessian) + ridge @ fit.directions.ravel() ** 2) * stretch @ stretch.T
-        )
+        stiffness = 1e3 * (np.trace(hessian) + penalty)
+        hessian += np.diag(ridge) + stiffness * stretch @ stretch.T
         for _ in range(6):
             step = np.linalg.solve(hessian + damping * np.diag(ridge + information), descent)
             trial = LinkFit(rows, fit.directions + step.reshape(start.shape), fit)

@@ -13,7 +13,7 @@ from curvelearn.models.penalised.evidence import VarianceCovariate, VarianceCova
 from curvelearn.models.penalised.model import PenalisedModel
 from curvelearn.models.penalised.splines import REACH
 from curvelearn.models.penalised.summaries import Summaries
-from curvelearn.models.penalised.terms import LocalTerm, Term, linear_terms, size_trait
+from curvelearn.models.penalised.terms import LocalTerm, Term, linear_terms, size_covariate
 from curvelearn.preprocessing.dataset import Dataset
 from curvelearn.preprocessing.encoders import CategoryEncoder, Features
 
@@ -46,18 +46,19 @@ class ProductTerm:
         factors = np.clip(self.summaries(features), *self.bounds)
         return factors[:, self.first] * factors[:, self.second]
 
-    def traits(self) -> VarianceCovariates:
-        owners, weakness = np.array(self.summaries.owners, dtype=object), self.summaries.weakness
+    def covariates(self) -> VarianceCovariates:
+        owners, log_relative_stds = np.array(self.summaries.owners, dtype=object), self.summaries.log_relative_stds
         first, second = owners[self.first], owners[self.second]
-        traits = {
+        covariates = {
             VarianceCovariate(("products",), -2.0, 3.0): np.ones(len(first)),
             VarianceCovariate(("interactions",), -1.0, 1.5): 1.0 * (first != second),
-            VarianceCovariate(("decay", "products"), 0.0, 0.7): weakness[self.first] + weakness[self.second],
+            VarianceCovariate(("decay", "products"), 0.0, 0.7): log_relative_stds[self.first]
+            + log_relative_stds[self.second],
         }
         for name in dict.fromkeys(owners):
-            traits[size_trait(name)] = 0.5 * (first == name) + 0.5 * (second == name)
-            traits[size_trait(name, "products")] = 1.0 * (first == name) + (second == name)
-        return traits
+            covariates[size_covariate(name)] = 0.5 * (first == name) + 0.5 * (second == name)
+            covariates[size_covariate(name, "products")] = 1.0 * (first == name) + (second == name)
+        return covariates
 
 
 @estimator
@@ -73,12 +74,7 @@ class QuadraticRegressor(PenalisedModel):
         Also multiply different inputs with each other, numbers and categories included.
     smoothing : float
         Multiplies the chosen penalties.
-    outliers : "auto" or "keep"
-        "auto" treats bad readings as gaps, and lists those of training in `outliers_`.
-    time_ordered : bool
-        Rows are in time order, so validate forward.
-    random_state : int, optional
-        Has no effect, as the fit is deterministic.
+    outliers, time_ordered, random_state : as in `CurveModel`
     """
 
     always_validates = True  # REML would spend products on fitting single outlying rows

@@ -9,11 +9,10 @@ import numpy as np
 from curvelearn._typing import Array
 from curvelearn.data.rows import table_dtype, tabulated
 from curvelearn.functional.fpca import FPCA, principal_components
-from curvelearn.models.penalised.clear_effects import clear_effects, relaxed
 from curvelearn.models.penalised.evidence import CovariateTable, Evidence
+from curvelearn.models.penalised.groups import clear_effects, with_clear_effects_freed, with_estimated_ratio
 from curvelearn.models.penalised.solver import LOOSE, Design, Prior, Solver, local_part
 from curvelearn.models.penalised.terms import Term, smooth_functions
-from curvelearn.models.penalised.variances import with_estimated_ratio
 from curvelearn.preprocessing.dataset import Dataset
 from curvelearn.preprocessing.splitters import group_splits
 
@@ -32,32 +31,36 @@ def choose_prior(
     The basis is chosen within `functions`. `local` has the starting prior (A, L) of each term that varies along the
     response. The design comes back with the variance between its groups estimated.
     """
-    traits = CovariateTable.of([term.traits() for term in terms])
+    covariates = CovariateTable.of([term.covariates() for term in terms])
     starts = np.vstack([np.empty((0, design.outer.shape[1])), *local])
-    design, prior, evidence = _by_likelihood(design, functions, traits, starts)
+    design, prior, evidence = _by_likelihood(design, functions, covariates, starts)
     clear = clear_effects(design, prior, evidence, terms)
     gappy = data.counts is not None and np.mean(data.counts == 0) > HEAVY_GAPS
     if validate or not data.is_exchangeable or gappy or local:
         prior = _validated(data, design, prior, [len(shape) for shape in local])
-    return relaxed(design, prior, clear)
+    return with_clear_effects_freed(design, prior, clear)
 
 
 def _by_likelihood(
-    design: Design, functions: Array, traits: CovariateTable, local: Array
+    design: Design, functions: Array, covariates: CovariateTable, local: Array
 ) -> tuple[Design, Prior, Evidence]:
+    """The REML prior. With gaps, local terms or groups, a second pass works on the residuals of the first."""
     exact = design.cell_weights is None and not design.has_local and design.random is None
     design = with_estimated_ratio(design, None)
     values = working_values(design, None)
-    point, size = np.zeros(traits.matrix.shape[1]), 0
+    point, size = np.zeros(covariates.matrix.shape[1]), 0
     for attempt in range(2):
         whole = Evidence(design, project(values, functions))
-        previous, size = size, _size_needed(whole.gains(whole.normalised(traits.offset + traits.matrix @ point)))
+        previous, size = (
+            size,
+            _size_needed(whole.gains(whole.normalised(covariates.offset + covariates.matrix @ point))),
+        )
         if exact and size <= previous:
             break
         basis = functions[:, :size] @ np.linalg.eigh(whole.scatter[:size, :size])[1][:, ::-1]
         evidence = Evidence(design, project(values, basis))
-        point = evidence.search(traits, point)
-        variances = evidence.normalised(traits.offset + traits.matrix @ point)
+        point = evidence.search(covariates, point)
+        variances = evidence.normalised(covariates.offset + covariates.matrix @ point)
         prior = Prior(basis, variances, evidence.ratios(variances), local)
         if not exact and not attempt:
             design = with_estimated_ratio(design, prior)
@@ -66,7 +69,7 @@ def _by_likelihood(
 
 
 def working_values(design: Design, prior: Prior | None) -> Array:
-    """A complete (n, m) response that says about θ what the observed points say.
+    """A complete (n, m) pseudo-response, whose regression on the columns approximates that of the observed points.
 
     It is the fit under `prior`, less its local terms, plus each group's curve and residuals scaled up to stand for
     the gaps.
@@ -86,6 +89,7 @@ def working_values(design: Design, prior: Prior | None) -> Array:
 
 
 def project(values: Array, basis: Array) -> Array:
+    """values @ basis, with no copy of large values in double precision."""
     return tabulated(lambda rows: values[rows] @ basis, *values.shape)
 
 
@@ -113,10 +117,10 @@ def _size_needed(gains: Array) -> int:
 def _validated(data: Dataset, design: Design, prior: Prior, local_widths: list[int]) -> Prior:
     """The prior with the strengths of θ's penalty and of each local term's that predict held-out curves best."""
     # A fixed seed keeps these models deterministic.
-    folds = group_splits(data.groups, 5, data.time_ordered)
-    folds = folds[-max(1, 20_000 * len(folds) // len(design)) :]
+    splits = group_splits(data.groups, 5, data.time_ordered)
+    splits = splits[-max(1, 20_000 * len(splits) // len(design)) :]
     independent = replace(design, random=None)  # a held-out group's own curve is unknown, and counts as error
-    trials = [(Solver(design[fold.train], prior), independent[fold.test]) for fold in folds]
+    trials = [(Solver(design[split.train], prior), independent[split.test]) for split in splits]
 
     def strengths(point: tuple[float, ...] | Array) -> tuple[float, Array]:
         return float(np.exp(point[0])), np.repeat(np.exp(point[1:]), local_widths)[:, None]
@@ -140,13 +144,13 @@ def _validated(data: Dataset, design: Design, prior: Prior, local_widths: list[i
         for direction in directions:
             point = _descend(lambda point: errors(point).sum(), point, step * direction)
     if design.random is not None:
-        point = _nearest_as_good(errors, point, data.groups[np.concatenate([fold.test for fold in folds])])
+        point = _within_one_standard_error(errors, point, data.groups[np.concatenate([split.test for split in splits])])
     strength, local_strength = strengths(point)
     return prior._replace(components=prior.components / strength, local=prior.local / local_strength)
 
 
-def _nearest_as_good(errors: Callable[[tuple[float, ...]], Array], best: Array, groups: Array) -> Array:
-    """Walk θ's strength back towards REML's, within one standard error of the best: a few groups are a noisy test."""
+def _within_one_standard_error(errors: Callable[[tuple[float, ...]], Array], best: Array, groups: Array) -> Array:
+    """The one-standard-error rule: move θ's strength back towards REML's, since a few groups are a noisy test."""
     groups, point = np.unique(groups, return_inverse=True)[1], best
     while point[0]:
         nearer = np.array([point[0] - np.sign(point[0]), *point[1:]])

@@ -64,7 +64,7 @@ class Design:
         return self if self.random is None else replace(self, random=replace(self.random, ratio=ratio))
 
     def runs(self) -> list[slice] | list[Array]:
-        """The rows in runs of whole groups that are short enough to work on in double precision."""
+        """The rows in blocks that keep groups whole, and are small enough to work on in double precision."""
         width = 8 * max(self.values.shape[1], self.columns.shape[1])
         return list(row_blocks(len(self), width)) if self.random is None else self.random.runs(width)
 
@@ -102,7 +102,7 @@ class Design:
         return np.einsum("i,ij->j", self.mean_weights, table) / self.mean_weights.sum()
 
     def group_part(self, table: Array, weights: Array) -> Array | float:
-        """The part of each row of (n, k) that is put down to its group."""
+        """For each row of (n, k), the best linear unbiased prediction of its group's random curve."""
         return 0.0 if self.random is None else self.random.curves(table, weights)[self.random.groups]
 
     def weighted(self, table: Array, weights: Array) -> Array:
@@ -182,8 +182,8 @@ class Solver:
 
     def __init__(self, design: Design, prior: Prior) -> None:
         self.design, self.prior = design, prior
-        _, spreads, axes = np.linalg.svd(design.root * np.sqrt(prior.columns), full_matrices=False)
-        self.left, self.spectrum = np.sqrt(prior.columns)[:, None] * axes.T, spreads**2
+        _, singular_values, axes = np.linalg.svd(design.root * np.sqrt(prior.columns), full_matrices=False)
+        self.left, self.spectrum = np.sqrt(prior.columns)[:, None] * axes.T, singular_values**2
         self.right = np.diag(np.sqrt(prior.components))
         if design.cell_weights is not None:
             observed = np.sqrt(design.time_weights)[:, None] * prior.basis @ self.right
@@ -191,7 +191,9 @@ class Solver:
         self.curves = prior.basis @ self.right
         self.diagonal = np.outer([design.mean_weights.sum(), *self.spectrum], design.time_weights @ self.curves**2)
         self.cross, self.local_gram = self._local_blocks()
-        self.target = reduce(np.add, (self._gather(self._turned(part), part.values) for part in design.blocks()))
+        self.target = reduce(
+            np.add, (self._cross_products(self._rotated(part), part.values) for part in design.blocks())
+        )
         self._eliminated: dict[float, Array] = {}
 
     def solve(self, strength: float = 1.0, local_strength: Array | float = 1.0, tolerance: float = 1e-6) -> Solution:
@@ -205,12 +207,12 @@ class Solver:
 
         def shift(part: Design) -> Solution:
             def hessian(vector: Array) -> Array:
-                return self._hessian(vector) + penalty * vector - self._gather(part, self._spread(part, vector))
+                return self._hessian(vector) + penalty * vector - self._cross_products(part, self._fitted(part, vector))
 
-            pull = self._gather(part, self._spread(part, solution) - part.values)
-            return self._unpack(_conjugate_gradients(hessian, pull, precondition, 0.03))
+            gradient = self._cross_products(part, self._fitted(part, solution) - part.values)
+            return self._unpack(_conjugate_gradients(hessian, gradient, precondition, 0.03))
 
-        return self._unpack(solution), [shift(self._turned(self.design[rows])) for rows in parts]
+        return self._unpack(solution), [shift(self._rotated(self.design[rows])) for rows in parts]
 
     def resolution(self) -> Array:
         """(p,) the share of each column's coefficient that the data determine, rather than the penalty."""
@@ -252,7 +254,7 @@ class Solver:
             return np.zeros((self.diagonal.size, 0)), np.zeros((0, 0))
         (n, m, width), outer = design.varying.shape, design.outer * design.time_weights[:, None]
         weighted = design.weighted(design.varying.reshape(n, -1), design.row_weights[:, None])
-        by_time = (self._turned(design).columns.T @ weighted).reshape(-1, m, width)
+        by_time = (self._rotated(design).columns.T @ weighted).reshape(-1, m, width)
         cross = np.einsum("jma,mk,ml->jkal", by_time, self.curves, outer, optimize=["einsum_path", (1, 2), (0, 1)])
         grams = weighted.reshape(n, m, width).transpose(1, 2, 0) @ design.varying.swapaxes(0, 1)
         gram = np.einsum("mab,mk,ml->akbl", grams, outer, design.outer, optimize=["einsum_path", (1, 2), (0, 1)])
@@ -260,7 +262,9 @@ class Solver:
 
     def _hessian(self, vector: Array) -> Array:
         if self.design.cell_weights is not None:
-            return reduce(np.add, (self._gather(part, self._spread(part, vector)) for part in self._turned_blocks))
+            return reduce(
+                np.add, (self._cross_products(part, self._fitted(part, vector)) for part in self._rotated_blocks)
+            )
         main, local = vector[: self.diagonal.size], vector[self.diagonal.size :]
         return np.concatenate(
             [self.diagonal.ravel() * main + self.cross @ local, main @ self.cross + self.local_gram @ local]
@@ -271,36 +275,36 @@ class Solver:
         weights, local = self.left @ main[1:], vector[self.diagonal.size :].reshape(self.prior.local.shape)
         return Solution(main[0] - self.design.centre @ weights, weights, local)
 
-    def _turned(self, part: Design) -> Design:
-        """Some rows, with columns that multiply the intercept and θ in the flat vector's coordinates."""
+    def _rotated(self, part: Design) -> Design:
+        """Some rows in the solver's eigenbasis: a column of ones, and then the centred columns times `left`."""
         columns = (part.columns - self.design.centre) @ self.left
         return replace(part, columns=np.hstack([np.ones((len(part), 1)), columns]))
 
     @cached_property
-    def _turned_blocks(self) -> list[Design]:
-        return [self._turned(part) for part in self.design.blocks()]
+    def _rotated_blocks(self) -> list[Design]:
+        return [self._rotated(part) for part in self.design.blocks()]
 
-    def _spread(self, turned: Design, vector: Array) -> Array:
-        """The fitted values of some turned rows."""
-        curves = turned.columns @ vector[: self.diagonal.size].reshape(self.diagonal.shape) @ self.curves.T
-        if not turned.has_local:
+    def _fitted(self, rotated: Design, vector: Array) -> Array:
+        """Fitted values for rows in the solver's eigenbasis, which `_rotated` gives."""
+        curves = rotated.columns @ vector[: self.diagonal.size].reshape(self.diagonal.shape) @ self.curves.T
+        if not rotated.has_local:
             return curves
         local = vector[self.diagonal.size :].reshape(self.prior.local.shape)
-        return curves + local_part(turned.varying, turned.outer, local)
+        return curves + local_part(rotated.varying, rotated.outer, local)
 
-    def _gather(self, turned: Design, cells: Array) -> Array:
-        """The transpose of `_spread`, applied to weighted (n, m) values."""
-        weighted = turned.weighted(cells, turned.weights)
-        main = (turned.columns.T @ (weighted @ self.curves)).ravel()
-        if not turned.has_local:
+    def _cross_products(self, rotated: Design, cells: Array) -> Array:
+        """The transpose of `_fitted`, applied to weighted (n, m) values."""
+        weighted = rotated.weighted(cells, rotated.weights)
+        main = (rotated.columns.T @ (weighted @ self.curves)).ravel()
+        if not rotated.has_local:
             return main
-        return np.append(main, np.einsum("nma,nm->am", turned.varying, weighted) @ turned.outer)
+        return np.append(main, np.einsum("nma,nm->am", rotated.varying, weighted) @ rotated.outer)
 
 
 def _conjugate_gradients(
     multiply: Callable[[Array], Array], target: Array, precondition: Callable[[Array], Array], tolerance: float
 ) -> Array:
-    """Stops on the preconditioned residual, which measures the error of the fitted values; SciPy's does not."""
+    """Solve multiply(x) = target. Unlike SciPy's, it stops on the preconditioned residual, the fitted values' error."""
     solution, residual = np.zeros_like(target), target
     direction = precondition(residual)
     energy = residual @ direction

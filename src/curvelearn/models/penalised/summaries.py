@@ -10,18 +10,18 @@ from curvelearn.preprocessing.dataset import Dataset
 from curvelearn.preprocessing.encoders import Features
 
 SCORES_PER_CURVE = 16
-SMALLEST_SPREAD = 1e-5
+SMALLEST_STD = 1e-5
 SCREENING_ROWS = 5_000
 
 
 @dataclass(frozen=True, eq=False)
 class Summaries:
-    """Chosen columns among the scalars and each curve's leading principal scores, which keep their own spreads."""
+    """Chosen columns among the scalars and each curve's leading principal scores, which are not rescaled."""
 
     chosen: Array
     owners: list[str]  # the input behind each
     positions: Array  # its place among that input's scores or columns
-    spreads: Array
+    stds: Array
     relevance: Array
 
     @classmethod
@@ -29,24 +29,24 @@ class Summaries:
         """If there are more than `most`, keep those that vary most and say most about the response."""
         owners, positions = _layout(data)
         table = _table(data.features)
-        spreads = table.std(axis=0)
-        chosen = np.flatnonzero(spreads > SMALLEST_SPREAD)
+        stds = table.std(axis=0)
+        chosen = np.flatnonzero(stds > SMALLEST_STD)
         relevance = _relevance(data)
         chosen = np.sort(chosen[np.argsort(-relevance[chosen], kind="stable")[:most]])
-        return cls(chosen, [owners[column] for column in chosen], positions[chosen], spreads[chosen], relevance[chosen])
+        return cls(chosen, [owners[column] for column in chosen], positions[chosen], stds[chosen], relevance[chosen])
 
     @property
-    def weakness(self) -> Array:
-        """The log of each one's spread over the largest of its input's."""
+    def log_relative_stds(self) -> Array:
+        """The log of each column's standard deviation, relative to the largest of the same input."""
         owners = np.array(self.owners, dtype=object)
-        return np.log(self.spreads / [self.spreads[owners == name].max() for name in owners])
+        return np.log(self.stds / [self.stds[owners == name].max() for name in owners])
 
     def __call__(self, features: Features) -> Array:
         return _table(features)[:, self.chosen]
 
 
 def share_columns(data: Dataset, wanted: dict[str, int], budget: int) -> dict[str, int]:
-    """The columns that each input gets. If they want too many, half are spread evenly, and the rest go by relevance."""
+    """The columns that each input gets. If they want too many, half are shared evenly, and the rest go by relevance."""
     if sum(wanted.values()) <= budget:
         return wanted
     granted = {name: min(size, budget // 2 // len(wanted)) for name, size in wanted.items()}
@@ -71,7 +71,7 @@ def _layout(data: Dataset) -> tuple[list[str], Array]:
 
 
 def _relevance(data: Dataset) -> Array:
-    """Each column's spread, times how closely it or its square goes with the response or the response's size."""
+    """Each column's standard deviation, times how well it or its square correlates with the response or its norm."""
 
     def unit(table: Array) -> Array:
         centred = table - table.mean(axis=0)
@@ -79,7 +79,7 @@ def _relevance(data: Dataset) -> Array:
 
     rows = slice(None, None, 1 + len(data) // SCREENING_ROWS)
     table, values = _table(data.features[rows]), data.values[rows, :: 1 + data.values.shape[1] // 200]
-    straight, squared, values = unit(table), unit(table**2), values - values.mean(axis=0)
-    shares = ((straight.T @ values) ** 2 + (squared.T @ values) ** 2).sum(axis=1) / (np.square(values).sum() or 1.0)
+    linear, squared, values = unit(table), unit(table**2), values - values.mean(axis=0)
+    shares = ((linear.T @ values) ** 2 + (squared.T @ values) ** 2).sum(axis=1) / (np.square(values).sum() or 1.0)
     shares += (squared.T @ unit(np.linalg.norm(values, axis=1))) ** 2
     return table.std(axis=0) * np.sqrt(shares + 1 / len(values))

@@ -1,14 +1,19 @@
-"""The linear terms of a model: each turns one input into features for the solver."""
+"""The linear terms, each of which turns one input into features for the solver, and the setting that chooses them."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import accumulate
-from typing import Protocol, Self, runtime_checkable
+from itertools import accumulate, pairwise
+from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
 
 import numpy as np
 
 from curvelearn._typing import Array
+from curvelearn.data.checks import check_choice, listing
+from curvelearn.data.curves import Curves
+from curvelearn.data.inputs import FunctionalData, Inputs
 from curvelearn.data.rows import table_dtype
+from curvelearn.data.sample import Sample
 from curvelearn.functional.bases import orthonormal_basis
 from curvelearn.functional.grid import Axis, Grid, matching_times
 from curvelearn.models.penalised.evidence import VarianceCovariate, VarianceCovariates
@@ -16,8 +21,9 @@ from curvelearn.models.penalised.summaries import share_columns
 from curvelearn.preprocessing.dataset import Dataset
 from curvelearn.preprocessing.encoders import Features
 
+TermsLike: TypeAlias = str | Sequence[str] | Mapping[str, str | Sequence[str]]
+
 CURVE_COLUMNS = 512  # shared by all the input curves
-SIZE_SPREAD = 1.5
 
 
 class Term(Protocol):
@@ -26,7 +32,7 @@ class Term(Protocol):
     def columns(self, features: Features) -> Array:
         """(n, p)"""
 
-    def traits(self) -> VarianceCovariates:
+    def covariates(self) -> VarianceCovariates:
         """What the prior variance of each of the p columns depends on."""
 
 
@@ -44,30 +50,30 @@ class LocalTerm(Protocol):
 
     @property
     def orders(self) -> Array:
-        """(A,) how rough each feature is, from zero."""
+        """(A,) each feature's frequency, which is zero for the smoothest."""
 
     def varying(self, features: Features) -> Array:
         """(n, m, A)"""
 
 
-def smooth_functions(support: Grid, size: int) -> tuple[Array, Array]:
+def smooth_functions(grid: Grid, size: int) -> tuple[Array, Array]:
     """Up to `size` orthonormal splines (m, k) from smooth to rough, and their orders (k,), which act as frequencies."""
-    per_axis = size if not support.is_surface else max(int(1.2 * np.sqrt(size)) + 1, size // min(support.shape))
-    tables = [orthonormal_basis("bspline", per_axis, axis).on(axis) for axis in support.axes]
+    per_axis = size if not grid.is_surface else max(int(1.2 * np.sqrt(size)) + 1, size // min(grid.shape))
+    tables = [orthonormal_basis("bspline", per_axis, axis).on(axis) for axis in grid.axes]
     orders = reduce(np.hypot.outer, (np.arange(table.shape[1], dtype=float) for table in tables))
     kept = np.argsort(orders, axis=None, kind="stable")[:size]
     factors = [table[:, chosen] for table, chosen in zip(tables, np.unravel_index(kept, orders.shape), strict=True)]
     return reduce(lambda u, v: (u[:, None] * v).reshape(-1, len(kept)), factors), orders.ravel()[kept]
 
 
-def roughness(orders: Array) -> Array:
-    """Minus the log of the frequency, levelled off among the smoothest functions."""
+def smoothness(orders: Array) -> Array:
+    """The covariate that makes rough functions less likely: minus the log of the frequency, level near zero."""
     return -np.log(np.hypot(1, orders / 3))
 
 
-def size_trait(*key: str) -> VarianceCovariate:
-    """How strong one input's effect is beside the others'."""
-    return VarianceCovariate(("size", *key), 0.0, SIZE_SPREAD)
+def size_covariate(*key: str) -> VarianceCovariate:
+    """The covariate that lets one input's effect be larger or smaller than the others'."""
+    return VarianceCovariate(("size", *key), 0.0, 1.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,8 +91,8 @@ class ScalarTerm:
     def columns(self, features: Features) -> Array:
         return features.scalars[:, self.start : self.stop]
 
-    def traits(self) -> VarianceCovariates:
-        return {size_trait(self.name): np.ones(self.stop - self.start)}
+    def covariates(self) -> VarianceCovariates:
+        return {size_covariate(self.name): np.ones(self.stop - self.start)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,20 +107,28 @@ class IntegralTerm:
         curves = features.curves[self.name]
         return curves @ self.projection.astype(curves.dtype, copy=False)
 
-    def traits(self) -> VarianceCovariates:
+    def covariates(self) -> VarianceCovariates:
         ones = np.ones(len(self.orders))
         return {
             VarianceCovariate(("curves",), 0.0, 2.0): ones,
-            size_trait(self.name): ones,
-            VarianceCovariate(("decay",), 1.0, 5.0): roughness(self.orders),
-            VarianceCovariate(("decay", self.name), 0.0, 1.0): roughness(self.orders),
+            size_covariate(self.name): ones,
+            VarianceCovariate(("decay",), 1.0, 5.0): smoothness(self.orders),
+            VarianceCovariate(("decay", self.name), 0.0, 1.0): smoothness(self.orders),
         }
 
 
 def column_slices(terms: list[Term]) -> list[slice]:
     """Where each term's columns lie among all of them."""
-    widths = [len(next(iter(term.traits().values()))) for term in terms]
-    return [slice(end - width, end) for width, end in zip(widths, accumulate(widths), strict=True)]
+    return _consecutive([len(next(iter(term.covariates().values()))) for term in terms])
+
+
+def local_slices(terms: list[LocalTerm]) -> list[slice]:
+    """Where each local term's features lie among all of them."""
+    return _consecutive([len(term.orders) for term in terms])
+
+
+def _consecutive(widths: list[int]) -> list[slice]:
+    return [slice(*ends) for ends in pairwise([0, *accumulate(widths)])]
 
 
 def scalar_terms(data: Dataset) -> list[Term]:
@@ -122,13 +136,13 @@ def scalar_terms(data: Dataset) -> list[Term]:
 
 
 def integral_terms(data: Dataset, names: list[str]) -> list[Term]:
-    supports = {name: data.encoder.functions[name].support for name in names}
+    grids = {name: data.encoder.functions[name].support for name in names}
     size = int(np.clip(len(data) // 10, 32, 128))
-    wanted = {name: min(support.size, size * len(support.axes)) for name, support in supports.items()}
+    wanted = {name: min(grid.size, size * len(grid.axes)) for name, grid in grids.items()}
     terms: list[Term] = []
     for name, granted in share_columns(data, wanted, CURVE_COLUMNS).items():
-        functions, orders = smooth_functions(supports[name], max(granted, 4))
-        terms.append(IntegralTerm(name, functions * supports[name].weights[:, None], orders))
+        functions, orders = smooth_functions(grids[name], max(granted, 4))
+        terms.append(IntegralTerm(name, functions * grids[name].weights[:, None], orders))
     return terms
 
 
@@ -170,12 +184,12 @@ class HistoricalTerm:
 
     @classmethod
     def fit(cls, name: str, data: Dataset, window: float | None, size: int) -> Self:
-        support = data.encoder.functions[name].support
-        axis = support.axis
+        grid = data.encoder.functions[name].support
+        axis = grid.axis
         times, rounding = matching_times(axis, data.response.support.axis), 1e-9 * axis.length
         starts = np.searchsorted(axis.points, times - (np.inf if window is None else window) - rounding)
         stops = np.searchsorted(axis.points, times + rounding)
-        functions, orders = smooth_functions(support, size)
+        functions, orders = smooth_functions(grid, size)
         return cls(name, functions * axis.weights[:, None], orders, starts, stops)
 
     def varying(self, features: Features) -> Array:
@@ -187,3 +201,42 @@ class HistoricalTerm:
             np.cumsum(curves * function, axis=1, out=sums[:, 1:])
             result[..., position] = sums[:, self.stops] - sums[:, self.starts]
         return result
+
+
+def setting_for(setting: object, name: str, default: object = None) -> Any:
+    """One input's value of a setting that is either common to all or a dict by input."""
+    return setting.get(name, default) if isinstance(setting, Mapping) else setting
+
+
+def kinds_for(terms: TermsLike, name: str) -> list[Any]:
+    """The kinds of term that the `terms` setting gives one input."""
+    kinds = setting_for(terms, name, "integral")
+    return list(kinds) if isinstance(kinds, list | tuple) else [kinds]
+
+
+def curves_with(terms: TermsLike, kind: str, data: Dataset) -> list[str]:
+    """The input curves that have one kind of term."""
+    return [name for name in data.encoder.functions if kind in kinds_for(terms, name)]
+
+
+def check_names(what: str, setting: object, inputs: Inputs) -> None:
+    """Refuse a setting by input that names anything but input curves."""
+    curves = [name for name, column in inputs.columns.items() if isinstance(column, Sample)]
+    if isinstance(setting, Mapping) and (unknown := [name for name in setting if name not in curves]):
+        known = f"The input curves are {listing(curves, 20)}." if curves else "X has no curves."
+        raise ValueError(f"{what} names {listing(unknown)}, which is not an input curve. {known}")
+
+
+def check_terms(terms: TermsLike, allowed: Iterable[str], inputs: Inputs, y: FunctionalData) -> None:
+    check_names("terms", terms, inputs)
+    for name, column in inputs.columns.items():
+        kinds = kinds_for(terms, name)
+        for kind in kinds or [None]:  # an empty list is refused too
+            check_choice("Each of terms", kind, allowed)
+        if {"integral", "historical"} <= set(kinds):
+            raise ValueError(
+                f"terms gives {name!r} an integral term, which already holds its historical one. Drop one."
+            )
+        on_surfaces = isinstance(column, Sample) and not (isinstance(column, Curves) and isinstance(y, Curves))
+        if on_surfaces and set(kinds) != {"integral"}:
+            raise ValueError(f"Concurrent and historical terms need curves, not Surfaces. Give {name!r} 'integral'.")

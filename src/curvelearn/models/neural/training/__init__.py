@@ -1,1 +1,1 @@
-"""Network layers and the one compiled training loop, as pure functions on arrays."""
+"""The one compiled training loop. It is the only part of the package that imports JAX."""

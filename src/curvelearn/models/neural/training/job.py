@@ -3,14 +3,20 @@
 import sys
 from collections.abc import Generator, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeAlias, TypeVar
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
 from curvelearn._typing import Array
 
+if TYPE_CHECKING:
+    import jax
+
+Tensor: TypeAlias = "Array | jax.Array"
+"""An array of NumPy when predicting, and of JAX when training. Functions get its module as `xp`."""
 Arrays: TypeAlias = dict[str, Any]
-"""Named arrays, NumPy's when predicting and JAX's when training."""
+"""Named arrays, of either kind."""
 
 CHECKPOINTS = 25
 
@@ -18,21 +24,22 @@ CHECKPOINTS = 25
 class Network(Hashable, Protocol):
     """The static shape of a network. Equal networks on arrays of equal shapes share compiled code."""
 
-    def forward(self, xp: Any, weights: Arrays, fixed: Arrays, inputs: Arrays) -> Any:
+    def forward(self, xp: ModuleType, weights: Arrays, fixed: Arrays, inputs: Arrays) -> Tensor:
         """Outputs (batch, k), computed with the array namespace `xp`."""
 
-    def penalty(self, weights: Arrays, fixed: Arrays, outputs: Any, strengths: Any) -> Any:
+    def penalty(self, weights: Arrays, fixed: Arrays, outputs: Tensor, strengths: Tensor) -> "Tensor | float":
         """A number to add to the training loss."""
 
 
-def mean_output(network: Network, members: Iterable[Arrays], fixed: Arrays, inputs: Arrays) -> Array:
+def mean_output(network: Network, replicas: Iterable[Arrays], fixed: Arrays, inputs: Arrays) -> Array:
     """What an ensemble of trained networks predicts, with NumPy."""
-    return np.mean([network.forward(np, weights, fixed, inputs) for weights in members], axis=0, dtype=float)
+    outputs = [network.forward(np, weights, fixed, inputs) for weights in replicas]
+    return np.mean(outputs, axis=0, dtype=float)
 
 
 @dataclass(frozen=True)
 class Replica:
-    """One network to train: a fold, a penalty value or a repeat. All of this is passed as values."""
+    """One network to train, for one split, penalty or repeat. Replicas of a job share its compiled code."""
 
     weights: Arrays
     train: Array
@@ -43,13 +50,13 @@ class Replica:
     stop: int | None = None  # end at this step of the schedule
     keep_best: bool = True
     strengths: tuple[float, float] = (0.0, 0.0)
-    held_points: Array | None = None  # a mask of target columns to validate on, and not to train on
+    validation_points: Array | None = None  # a mask of target columns to validate on, and not to train on
     seed: int = 0
 
 
 @dataclass(frozen=True)
 class Job:
-    """Members that train on one table.
+    """Replicas that train on one table.
 
     The loss of a row is sum(column_weights * weight * (outputs @ decoder - target)²). The table's `weight`
     is (n, 1) or has the shape of its `target`, and is zero in gaps. `fixed` may hold the `decoder`.
@@ -58,13 +65,15 @@ class Job:
     network: Network
     table: Arrays
     column_weights: Array
-    members: Sequence[Replica] = ()
+    replicas: Sequence[Replica] = ()
     fixed: Arrays = field(default_factory=dict)
     batch_size: int = 32
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """One trained replica."""
+
     weights: Arrays
     step: int  # at which the weights were taken
     loss: float  # on the validation rows; infinite if training diverged
@@ -80,7 +89,7 @@ Plan: TypeAlias = Generator[list[Job], list[list[Outcome]], _Result]
 """A fit that yields the jobs it needs and receives their outcomes, so that many fits can share a batch."""
 
 
-def chosen_device() -> Any:
+def chosen_device() -> "jax.Device | None":
     """This thread's default device, to hand to another thread. None if JAX is not imported, so none was chosen."""
     if "jax" not in sys.modules:
         return None

@@ -4,66 +4,75 @@ Every separate operation costs about five milliseconds to compile, so whatever c
 """
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from curvelearn.models.neural.training.adam import Adam, scheduled
 from curvelearn.models.neural.training.arguments import Settings
-from curvelearn.models.neural.training.job import CHECKPOINTS, Arrays, Network
+from curvelearn.models.neural.training.job import CHECKPOINTS, Arrays, Network, Tensor
 
 DAMPED_ABOVE = 0.3  # loss; predicting the mean curve scores about 1
 
 
-class Kept(NamedTuple):
+Carry = tuple[Arrays, Adam, jax.Array]  # the weights, the optimiser, and the summed training loss
+
+
+class Checkpoint(NamedTuple):
     weights: Arrays
-    step: Any
-    loss: Any
+    step: jax.Array
+    loss: jax.Array
 
 
 class State(NamedTuple):
-    checkpoint: Any
-    step: Any
+    checkpoint: jax.Array
+    step: jax.Array
     weights: Arrays
     adam: Adam
-    kept: Kept
-    history: Any
+    kept: Checkpoint
+    history: jax.Array
 
 
-def row_losses(network: Network, weights: Arrays, fixed: Arrays, batch: Arrays, points: Any) -> tuple[Any, Any]:
+def row_losses(
+    network: Network, weights: Arrays, fixed: Arrays, batch: Arrays, points: Tensor
+) -> tuple[jax.Array, Tensor]:
     """The masked squared error of each row, and the network's outputs."""
     outputs = network.forward(jnp, weights, fixed, batch)
     predicted = outputs @ fixed["decoder"] if "decoder" in fixed else outputs
     return (batch["weight"] * points * (predicted - batch["target"]) ** 2).sum(axis=1), outputs
 
 
-def objective(weights: Arrays, network: Network, fixed: Arrays, batch: Arrays, settings: Settings) -> tuple[Any, Any]:
+def objective(
+    weights: Arrays, network: Network, fixed: Arrays, batch: Arrays, settings: Settings
+) -> tuple[jax.Array, Tensor]:
     losses, outputs = row_losses(network, weights, fixed, batch, settings.train_points)
     total = losses.mean() + network.penalty(weights, fixed, outputs, settings.strengths)
     # A batch with an outlier is damped as gradient clipping would damp it, with no pass over the gradient.
     return total / jax.lax.stop_gradient(jnp.maximum(total, DAMPED_ABOVE)), losses.mean()
 
 
-def _take(column: Any, rows: Any) -> Any:
-    return column.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
+def _take(column: Tensor, rows: Tensor) -> jax.Array:
+    return jnp.asarray(column).at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def _rows(table: Arrays, rows: Any) -> Arrays:
+def _rows(table: Arrays, rows: Tensor) -> Arrays:
     return {name: _take(column, rows) for name, column in table.items()}
 
 
-def _batch_rows(step: Any, size: int, settings: Settings) -> Any:
+def _batch_rows(step: jax.Array, size: int, settings: Settings) -> jax.Array:
     """Each epoch walks the shuffled rows with another stride: a new order with no sorting in the loop."""
     seen, n_rows = step * size + jnp.arange(size), settings.n_train
     stride = _take(settings.strides, jax.lax.rem(jax.lax.div(seen, n_rows), len(settings.strides)))
     return _take(settings.train, jax.lax.rem(jax.lax.rem(seen, n_rows) * stride, n_rows))
 
 
-def _step(network: Network, size: int, fixed: Arrays, table: Arrays, settings: Settings, step: Any, carry: Any) -> Any:
-    """Make move number `step`, and find the next. In the other order XLA copies the weights for the gradient."""
+def _step(
+    network: Network, size: int, fixed: Arrays, table: Arrays, settings: Settings, step: jax.Array, carry: Carry
+) -> Carry:
+    """Apply the pending update, then take the next gradient. In the usual order XLA would copy the weights."""
     weights, adam, total = carry
-    weights = adam.move(weights)
+    weights = adam.update(weights)
     batch = _rows(table, _batch_rows(step, size, settings))
     gradient, loss = jax.grad(objective, has_aux=True)(weights, network, fixed, batch, settings)
     rate = settings.rate * scheduled((step + 0.5) / settings.steps)
@@ -72,18 +81,20 @@ def _step(network: Network, size: int, fixed: Arrays, table: Arrays, settings: S
 
 def _validation_loss(
     network: Network, size: int, fixed: Arrays, table: Arrays, settings: Settings, weights: Arrays
-) -> Any:
-    def add(block: Any, total: Any) -> Any:
+) -> jax.Array:
+    def add(block: jax.Array, total: jax.Array) -> jax.Array:
         position = block * size + jnp.arange(size)
-        batch = _rows(table, settings.validate.at[position].get(mode="clip"))
+        batch = _rows(table, jnp.take(settings.validate, position, mode="clip"))
         losses, _ = row_losses(network, weights, fixed, batch, settings.validate_points)
         return total + jnp.where(position < settings.n_validate, losses / settings.n_validate, 0)
 
     return jax.lax.fori_loop(0, settings.validation_batches, add, jnp.zeros(size)).sum()
 
 
-def train(network: Network, size: int, fixed: Arrays, table: Arrays, settings: Settings, weights: Arrays) -> Any:
-    """Train one member on batches of `size`. Returns the kept weights, their step and loss, and the history."""
+def train(
+    network: Network, size: int, fixed: Arrays, table: Arrays, settings: Settings, weights: Arrays
+) -> tuple[Checkpoint, jax.Array]:
+    """Train one replica on batches of `size`. Returns the checkpoint that is kept, and the history."""
     context = (network, size, fixed, table, settings)
 
     def advance(state: State) -> State:
@@ -92,13 +103,15 @@ def train(network: Network, size: int, fixed: Arrays, table: Arrays, settings: S
         weights, adam, total = jax.lax.fori_loop(state.step + 1, end + 1, partial(_step, *context), start)
         loss = _validation_loss(*context, weights)
         better = (loss <= state.kept.loss) | settings.keep_last
-        kept = jax.lax.cond(better, lambda: Kept(weights, end, loss), lambda: state.kept)
+        kept = jax.lax.cond(better, lambda: Checkpoint(weights, end, loss), lambda: state.kept)
         record = jnp.stack([end.astype(jnp.float32), total / (end - state.step), loss])
         history = jnp.where(jnp.arange(CHECKPOINTS)[:, None] == state.checkpoint, record, state.history)
         return State(state.checkpoint + 1, end, weights, adam, kept, history)
 
-    # Move 0 is no move, and only finds the first.
+    # Step 0 has no update to apply, and only takes the first gradient.
     zero, history = jnp.int32(0), jnp.zeros((CHECKPOINTS, 3))
-    first = State(zero, zero - 1, weights, Adam.at_rest(weights), Kept(weights, zero, jnp.float32(jnp.inf)), history)
+    first = State(
+        zero, zero - 1, weights, Adam.initial(weights), Checkpoint(weights, zero, jnp.float32(jnp.inf)), history
+    )
     last = jax.lax.while_loop(lambda state: state.step < settings.stop, advance, first)
-    return *last.kept, last.history
+    return last.kept, last.history
