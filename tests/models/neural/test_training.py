@@ -13,7 +13,6 @@ import pytest
 import curvelearn as cl
 from curvelearn.models.neural.layers import Layers
 from curvelearn.models.neural.training import runner
-from curvelearn.models.neural.training.adam import rough_inverse_root
 from curvelearn.models.neural.training.job import Job, Replica
 
 RNG = np.random.default_rng(0)
@@ -22,11 +21,6 @@ Y = 0.1 * (X @ RNG.normal(size=(3, 2)) + [1, -2])  # small enough that no batch 
 ROWS = np.arange(16)
 REPLICA = Replica({"w0": np.zeros((3, 2)), "b0": np.zeros(2)}, ROWS, ROWS[:0], steps=60, rate=0.004, decay=3.0)
 LINE = Job(Layers(()), {"x": X, "target": Y, "weight": np.ones((16, 1))}, np.full(2, 0.5), [REPLICA], batch_size=16)
-
-
-def test_the_rough_inverse_root_is_within_its_stated_error():
-    values = np.logspace(-18, 18, 20_001, dtype=np.float32)
-    np.testing.assert_allclose(rough_inverse_root(values), values**-0.5, rtol=0.035)
 
 
 @pytest.mark.parametrize("batched", [False, True])
@@ -42,7 +36,7 @@ def test_the_loop_follows_textbook_adamw(stop, batched):
         weights -= rate * (direction + REPLICA.decay * weights * [[1], [1], [1], [0]])
     ((outcome,),) = runner.run_jobs([replace(LINE, replicas=[replace(REPLICA, stop=stop)])], batched)
     assert outcome.step == outcome.history[-1, 0] == stop
-    np.testing.assert_allclose(np.vstack([outcome.weights["w0"], outcome.weights["b0"]]), weights, rtol=0.04)
+    np.testing.assert_allclose(np.vstack([outcome.weights["w0"], outcome.weights["b0"]]), weights, rtol=1e-3)
 
 
 @pytest.mark.parametrize("batched", [False, True])

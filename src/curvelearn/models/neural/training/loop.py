@@ -8,15 +8,16 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
 
-from curvelearn.models.neural.training.adam import Adam, scheduled
 from curvelearn.models.neural.training.arguments import Settings
 from curvelearn.models.neural.training.job import CHECKPOINTS, Arrays, Network, Tensor
 
+WARM_UP = 0.05  # the share of the steps over which the rate rises
 DAMPED_ABOVE = 0.3  # loss; predicting the mean curve scores about 1
 
 
-Carry = tuple[Arrays, Adam, jax.Array]  # the weights, the optimiser, and the summed training loss
+Carry = tuple[Arrays, optax.OptState, jax.Array]  # the weights, Adam's moments, and the summed training loss
 
 
 class Checkpoint(NamedTuple):
@@ -29,7 +30,7 @@ class State(NamedTuple):
     checkpoint: jax.Array
     step: jax.Array
     weights: Arrays
-    adam: Adam
+    moments: optax.OptState
     kept: Checkpoint
     history: jax.Array
 
@@ -52,6 +53,19 @@ def objective(
     return total / jax.lax.stop_gradient(jnp.maximum(total, DAMPED_ABOVE)), losses.mean()
 
 
+def _adamw(settings: Settings) -> optax.GradientTransformation:
+    """AdamW with a warm-up and a cosine decay. Weight decay spares the intercepts, whose names start with "b"."""
+
+    def rate(count: Tensor) -> Tensor:  # optax's own schedules would compile the number of steps in
+        done = (count + 0.5) / settings.steps
+        return settings.rate * jnp.minimum(done / WARM_UP, (1 + jnp.cos(jnp.pi * done)) / 2)
+
+    def decays(weights: Arrays) -> dict[str, bool]:
+        return {name: not name.startswith("b") for name in weights}
+
+    return optax.adamw(rate, b2=0.99, weight_decay=settings.decay, mask=decays)
+
+
 def _take(column: Tensor, rows: Tensor) -> jax.Array:
     return jnp.asarray(column).at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
@@ -70,13 +84,11 @@ def _batch_rows(step: jax.Array, size: int, settings: Settings) -> jax.Array:
 def _step(
     network: Network, size: int, fixed: Arrays, table: Arrays, settings: Settings, step: jax.Array, carry: Carry
 ) -> Carry:
-    """Apply the pending update, then take the next gradient. In the usual order XLA would copy the weights."""
-    weights, adam, total = carry
-    weights = adam.update(weights)
+    weights, moments, total = carry
     batch = _rows(table, _batch_rows(step, size, settings))
     gradient, loss = jax.grad(objective, has_aux=True)(weights, network, fixed, batch, settings)
-    rate = settings.rate * scheduled((step + 0.5) / settings.steps)
-    return weights, adam.observe(gradient, step + 1, rate, settings.decay), total + loss
+    updates, moments = _adamw(settings).update(gradient, moments, weights)
+    return optax.apply_updates(weights, updates), moments, total + loss
 
 
 def _validation_loss(
@@ -99,19 +111,17 @@ def train(
 
     def advance(state: State) -> State:
         end = jnp.minimum((state.checkpoint + 1) * settings.interval, settings.stop)
-        start = (state.weights, state.adam, jnp.float32(0))
-        weights, adam, total = jax.lax.fori_loop(state.step + 1, end + 1, partial(_step, *context), start)
+        start = (state.weights, state.moments, jnp.float32(0))
+        weights, moments, total = jax.lax.fori_loop(state.step, end, partial(_step, *context), start)
         loss = _validation_loss(*context, weights)
         better = (loss <= state.kept.loss) | settings.keep_last
         kept = jax.lax.cond(better, lambda: Checkpoint(weights, end, loss), lambda: state.kept)
         record = jnp.stack([end.astype(jnp.float32), total / (end - state.step), loss])
         history = jnp.where(jnp.arange(CHECKPOINTS)[:, None] == state.checkpoint, record, state.history)
-        return State(state.checkpoint + 1, end, weights, adam, kept, history)
+        return State(state.checkpoint + 1, end, weights, moments, kept, history)
 
-    # Step 0 has no update to apply, and only takes the first gradient.
     zero, history = jnp.int32(0), jnp.zeros((CHECKPOINTS, 3))
-    first = State(
-        zero, zero - 1, weights, Adam.initial(weights), Checkpoint(weights, zero, jnp.float32(jnp.inf)), history
-    )
+    untrained = Checkpoint(weights, zero, jnp.float32(jnp.inf))
+    first = State(zero, zero, weights, _adamw(settings).init(weights), untrained, history)
     last = jax.lax.while_loop(lambda state: state.step < settings.stop, advance, first)
     return last.kept, last.history
