@@ -74,16 +74,16 @@ class FPCA:
         return fpca
 
     @classmethod
-    def _of_complete(cls, values: Array, support: Grid) -> Self:
+    def _of_complete(cls, values: Array, grid: Grid) -> Self:
         mean = np.where((values == values[0]).all(axis=0), values[0], values.mean(axis=0, dtype=float))
         centred = values - mean
         if np.abs(centred).max() <= 1e-13 * np.abs(mean).max():
             centred = np.zeros_like(centred)
-        variances, components = principal_components(centred, support.weights, len(values), MAX_COMPONENTS)
-        total = float(np.einsum("ij,ij->j", centred, centred) @ support.weights) / len(values)
-        rank = min(FILLING_RANK, len(variances), max(1, support.size * 2 // 3), max(2, len(values) // 4))
-        noise = (total - variances[:rank].sum()) * support.size / max(support.size - rank, 1)
-        return cls(support, mean, components, variances, max(float(noise), 1e-8 * total) or 1.0, rank, sparse=False)
+        variances, components = principal_components(centred, grid.weights, len(values), MAX_COMPONENTS)
+        total = float(np.einsum("ij,ij->j", centred, centred) @ grid.weights) / len(values)
+        rank = min(FILLING_RANK, len(variances), max(1, grid.size * 2 // 3), max(2, len(values) // 4))
+        noise = (total - variances[:rank].sum()) * grid.size / max(grid.size - rank, 1)
+        return cls(grid, mean, components, variances, max(float(noise), 1e-8 * total) or 1.0, rank, sparse=False)
 
     @property
     def std(self) -> float:

@@ -46,7 +46,7 @@ MAX_INDEX_BYTES = 256 * 2**20
 INDEX = "model.json"
 
 
-def write(model: Any, path: str | os.PathLike[str]) -> None:
+def write(model: object, path: str | os.PathLike[str]) -> None:
     """Save a storable object atomically."""
     arrays: dict[int, tuple[int, Array]] = {}  # by identity, so that an array that parts share is written once
     index = {"format": FORMAT, "version": VERSION, "written_by": __version__, "model": _encode(model, arrays)}
@@ -78,7 +78,7 @@ class _Refused(ValueError):
     """A file that reads well but cannot be used; the message is complete."""
 
 
-def _current_tree(archive: zipfile.ZipFile, path: Any) -> Any:
+def _current_tree(archive: zipfile.ZipFile, path: str | os.PathLike[str]) -> Any:
     sizes = {member.filename: member.file_size for member in archive.infolist()}
     if sum(sizes.values()) > MAX_BYTES or sizes.get(INDEX, 0) > MAX_INDEX_BYTES:
         raise _Refused(f"{path} unpacks to more than a model file may hold ({MAX_BYTES // 2**30} GiB).")

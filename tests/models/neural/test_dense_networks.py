@@ -90,7 +90,7 @@ def test_a_constant_response_is_predicted_as_it_is(name, points):
 @pytest.mark.parametrize("name", ["nnbr", "nn"])
 def test_outlying_inputs_give_moderate_predictions(name):
     x, y = planted()
-    predicted = fit(name, x, y).predict(np.array([[1e9, 0, 0], [-50, 50, 1e200]])).values
+    predicted = fit(name, x, y, outliers="keep").predict(np.array([[1e9, 0, 0], [-50, 50, 1e200]])).values
     assert np.abs(predicted - y.mean()).max() < 3 * np.ptp(y)
 
 

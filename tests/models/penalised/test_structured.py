@@ -78,7 +78,7 @@ def test_quadratic_multiplies_different_inputs_unless_told_not_to():
 def test_an_extreme_input_moves_the_prediction_no_faster_than_a_line(name):
     rng = np.random.default_rng(0)
     z = rng.normal(size=(200, 1))
-    model = cl.make_model(name).fit(z, z**2 * T + rng.normal(0, 0.1, (200, 12)))
+    model = cl.make_model(name, outliers="keep").fit(z, z**2 * T + rng.normal(0, 0.1, (200, 12)))
     near, far, further = model.predict(np.array([[100.0], [200.0], [300.0]])).values
     np.testing.assert_allclose(further - far, far - near, atol=1e-6)
 
@@ -123,13 +123,13 @@ def test_groups_stop_repeated_subjects_from_being_memorised(name):
 
 
 def test_time_order_stops_drifting_inputs_from_being_trusted():
-    spreads = np.zeros(2)
+    sizes = np.zeros(2)
     for seed in range(5):
         rng = np.random.default_rng(seed)
         X, y = rng.normal(size=(300, 20)).cumsum(axis=0), np.outer(rng.normal(size=300).cumsum(), 1 + T)
         models = (cl.LinearRegressor(time_ordered=ordered).fit(X, y) for ordered in (True, False))
-        spreads += [sum(np.square(beta.values).sum() for beta in model.coefficients().values()) for model in models]
-    assert spreads[0] < 0.75 * spreads[1]
+        sizes += [sum(np.square(beta.values).sum() for beta in model.coefficients().values()) for model in models]
+    assert sizes[0] < 0.75 * sizes[1]
 
 
 @every_model

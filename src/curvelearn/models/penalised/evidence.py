@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 LOG_RATIOS = np.arange(-4.0, 26.0, 0.35)  # of the summed prior signal to the noise
-LOG_RATIO_PRIOR = -0.05 * (LOG_RATIOS - LOG_RATIOS[0])  # with more columns than rows, the data may not decide
 SEARCHED_COMPONENTS = 12
 POOLING = 4.0  # how strongly each component's ratio is pulled towards their common value
 MAX_STEPS = 25
@@ -58,6 +57,9 @@ class CovariateTable(NamedTuple):
         matrix = csr_array((values, (rows, columns)), shape=(start, len(numbers)), dtype=float)
         means, stds = np.array([own.mean for own in numbers]), np.array([own.std for own in numbers])
         return cls(np.asarray(matrix @ means), csr_array(matrix * stds))
+
+    def log_variances(self, point: Array) -> Array:
+        return self.offset + self.matrix @ point
 
 
 class Evidence:
@@ -150,7 +152,7 @@ class Evidence:
         from scipy.optimize import minimize
 
         def objective(point: Array) -> tuple[float, Array]:
-            loss, gradient = self.loss(covariates.offset + covariates.matrix @ point)
+            loss, gradient = self.loss(covariates.log_variances(point))
             return loss + point @ point / 2, gradient @ covariates.matrix + point
 
         def settled(intermediate_result: "OptimizeResult") -> None:
@@ -186,7 +188,6 @@ def degrees_of_freedom(design: Design, targets: Array, squares: Array) -> Array:
 
 def _posterior(likelihood: Array) -> tuple[Array, Array]:
     """Each component's log evidence (K,) and its posterior over the ratios (ratios, K)."""
-    joint = likelihood + LOG_RATIO_PRIOR[:, None]
-    peak = joint.max(axis=0)
-    density = np.exp(joint - peak)
+    peak = likelihood.max(axis=0)
+    density = np.exp(likelihood - peak)
     return peak + np.log(density.sum(axis=0)), density / density.sum(axis=0)

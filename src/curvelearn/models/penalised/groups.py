@@ -25,10 +25,7 @@ def with_estimated_ratio(design: Design, prior: Prior | None) -> Design:
     """
     if design.random is None:
         return design
-    solution, fitted_between, fitted_within = None, 1.0, 0.0
-    if prior is not None:
-        solver = Solver(design, prior)
-        solution, (fitted_between, fitted_within) = solver.solve(tolerance=LOOSE), _fitted_parameters(solver)
+    solution = None if prior is None else Solver(design, prior).solve(tolerance=LOOSE)
     within = between = n_cells = n_means = mean_noise = 0.0
     for part in design.blocks():
         assert part.random is not None
@@ -45,20 +42,11 @@ def with_estimated_ratio(design: Design, prior: Prior | None) -> Design:
         mean_noise += (1 / totals[seen]).sum()
     if n_cells == n_means:
         return design
-    n, n_groups = len(design), design.random.n_groups
-    noise = within / (n_cells - n_means) / max(1 - fitted_within / (n - n_groups), 1 / n)
-    of_means = between / n_means / max(1 - fitted_between / n_groups, 1 / n)
-    ratio = of_means / (noise + 1e-300) - mean_noise / n_means
+    noise = within / (n_cells - n_means)
+    n_groups = design.random.n_groups
+    variance_of_means = between / n_means * n_groups / max(n_groups - 1, 1)
+    ratio = variance_of_means / (noise + 1e-300) - mean_noise / n_means
     return design.with_ratio(design.random.share * float(np.clip(ratio, 0, MAX_RATIO)))
-
-
-def _fitted_parameters(solver: Solver) -> tuple[float, float]:
-    """The degrees of freedom that the fit takes from the groups' means, and from the rows about them."""
-    design, prior = solver.design, solver.prior
-    between = design.between_squares(design.columns, solver.left)
-    sizes = np.square(design.values[:: 1 + len(design) // 2000] @ prior.basis).sum(axis=0) + 1e-300
-    inverse = 1 / (solver.spectrum[:, None] + 1 / prior.components) @ (sizes / sizes.sum())
-    return 1 + between @ inverse, (solver.spectrum - between) @ inverse
 
 
 def with_freer_groups(design: Design, prior: Prior, factor: float) -> tuple[Design, Prior]:

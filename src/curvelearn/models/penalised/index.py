@@ -25,7 +25,6 @@ from curvelearn.preprocessing.encoders import CategoryEncoder, Features
 from curvelearn.preprocessing.splitters import Split, group_splits
 
 MAX_SUMMARIES, MAX_COMPONENTS, MAX_SEARCH_ROWS = 96, 6, 5_000
-ROWS_PER_INDEX = 20
 DIRECTION_DECAY = 1.0  # a score's weight has a prior variance of its standard deviation to this power
 
 
@@ -144,9 +143,8 @@ def _validate(data: Dataset, count: int | None) -> tuple[int, float]:
             trials.append((*_search_inputs(train, summaries), summaries, data[split.test]))
     if not trials:
         return count or 1, 1.0
-    most = int(np.clip(len(data) // ROWS_PER_INDEX, 1, max(LINK_DEGREES)))
     best, lowest, shrinkage = 0, np.zeros(1), 1.0
-    for size in [count] if count else range(1, most + 1):
+    for size in [count] if count else LINK_DEGREES:
         sums = []
         for rows, starts, summaries, test in trials:
             fit = pursue(rows, starts[:, :size])

@@ -38,8 +38,8 @@ HISTORICAL_FEATURES = 96  # shared by all the historical terms
 class LinearRegressor(PenalisedModel):
     """y(t) = α(t) + Σ z β(t) + Σ ∫ β(s, t) x(s) ds, for numbers or categories z and curves x.
 
-    Each input has its own smoothing, chosen by REML. With groups, time order, many gaps, or concurrent or
-    historical terms, cross-validation over whole curves then sets the penalties' strength. The fit is deterministic.
+    Each input has its own smoothing, chosen by REML. With groups, time order, or concurrent or historical
+    terms, cross-validation over whole curves then sets the penalties' strength. The fit is deterministic.
 
     Parameters
     ----------
@@ -130,10 +130,9 @@ class LinearRegressor(PenalisedModel):
     def coefficients(self) -> Any:
         """Every `coefficient`, by input. An input's second term has a key such as "x (concurrent)"."""
         found: dict[str, Any] = {}
-        for (name, kind), place in locate(self.predictor_).items():
-            own = coefficient_map(*place, self.predictor_, self.encoder_, self.response_, None)
+        for name, kind in locate(self.predictor_):
             key = f"{name} ({kind})" if name in found else name
-            found[key] = own.wrap(own(self.predictor_.weights, self.predictor_.local))
+            found[key] = self.coefficient(name, term=kind)
         return {name: found.pop(name) for name in self.encoder_.codes} | found
 
     @per_response

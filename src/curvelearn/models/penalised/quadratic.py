@@ -38,7 +38,7 @@ class ProductTerm:
         is_category = np.array([isinstance(data.encoder.codes[name], CategoryEncoder) for name in owners], bool)
         wanted = np.flatnonzero(np.where(same, ~is_category[first], interactions))
         sizes = summaries.relevance[first[wanted]] * summaries.relevance[second[wanted]]
-        kept = wanted[np.argsort(-sizes, kind="stable")[: int(np.clip(len(data), 150, MAX_PRODUCTS))]]
+        kept = wanted[np.argsort(-sizes, kind="stable")[:MAX_PRODUCTS]]
         low, high = table.min(axis=0), table.max(axis=0)
         return cls(summaries, first[kept], second[kept], np.array([low, high]) + np.outer([-REACH, REACH], high - low))
 

@@ -18,9 +18,7 @@ from curvelearn.preprocessing.splitters import group_splits
 
 MAX_FUNCTIONS, ROUGH_FUNCTIONS = 128, 32
 GAIN_PER_FUNCTION = 0.75  # in log likelihood; pure noise gains about 0.25
-HEAVY_GAPS = 0.2
 MAX_SEPARATE_LOCAL_TERMS = 8
-SLACK_IF_STRONGER = 0.5  # standard errors; where groups differ in their slopes too, REML's penalty is too weak
 
 
 def choose_prior(
@@ -33,39 +31,35 @@ def choose_prior(
     """
     covariates = CovariateTable.of([term.covariates() for term in terms])
     starts = np.vstack([np.empty((0, design.outer.shape[1])), *local])
-    design, prior, evidence = _by_likelihood(design, functions, covariates, starts)
+    design = with_estimated_ratio(design, None)
+    prior, evidence, point = _by_likelihood(design, working_values(design, None), functions, covariates, starts)
+    if design.cell_weights is not None or design.has_local or design.random is not None:
+        # The working response and the variance between groups depend on the fit, so they get a second pass.
+        design = with_estimated_ratio(design, prior)
+        prior, evidence, _ = _by_likelihood(design, working_values(design, prior), functions, covariates, starts, point)
     clear = clear_effects(design, prior, evidence, terms)
-    gappy = data.counts is not None and np.mean(data.counts == 0) > HEAVY_GAPS
-    if validate or not data.is_exchangeable or gappy or local:
+    if validate or not data.is_exchangeable or local:
         prior = _validated(data, design, prior, [len(shape) for shape in local])
     return with_clear_effects_freed(design, prior, clear)
 
 
 def _by_likelihood(
-    design: Design, functions: Array, covariates: CovariateTable, local: Array
-) -> tuple[Design, Prior, Evidence]:
-    """The REML prior. With gaps, local terms or groups, a second pass works on the residuals of the first."""
-    exact = design.cell_weights is None and not design.has_local and design.random is None
-    design = with_estimated_ratio(design, None)
-    values = working_values(design, None)
-    point, size = np.zeros(covariates.matrix.shape[1]), 0
-    for attempt in range(2):
-        whole = Evidence(design, project(values, functions))
-        previous, size = (
-            size,
-            _size_needed(whole.gains(whole.normalised(covariates.offset + covariates.matrix @ point))),
-        )
-        if exact and size <= previous:
-            break
-        basis = functions[:, :size] @ np.linalg.eigh(whole.scatter[:size, :size])[1][:, ::-1]
-        evidence = Evidence(design, project(values, basis))
-        point = evidence.search(covariates, point)
-        variances = evidence.normalised(covariates.offset + covariates.matrix @ point)
-        prior = Prior(basis, variances, evidence.ratios(variances), local)
-        if not exact and not attempt:
-            design = with_estimated_ratio(design, prior)
-            values = working_values(design, prior)
-    return design, prior, evidence
+    design: Design,
+    values: Array,
+    functions: Array,
+    covariates: CovariateTable,
+    local: Array,
+    start: Array | None = None,
+) -> tuple[Prior, Evidence, Array]:
+    """The REML prior for a complete response, its evidence, and the coefficients of the covariates."""
+    start = np.zeros(covariates.matrix.shape[1]) if start is None else start
+    whole = Evidence(design, project(values, functions))
+    size = _size_needed(whole.gains(whole.normalised(covariates.log_variances(start))))
+    basis = functions[:, :size] @ np.linalg.eigh(whole.scatter[:size, :size])[1][:, ::-1]
+    evidence = Evidence(design, project(values, basis))
+    point = evidence.search(covariates, start)
+    variances = evidence.normalised(covariates.log_variances(point))
+    return Prior(basis, variances, evidence.ratios(variances), local), evidence, point
 
 
 def working_values(design: Design, prior: Prior | None) -> Array:
@@ -154,9 +148,8 @@ def _within_one_standard_error(errors: Callable[[tuple[float, ...]], Array], bes
     groups, point = np.unique(groups, return_inverse=True)[1], best
     while point[0]:
         nearer = np.array([point[0] - np.sign(point[0]), *point[1:]])
-        slack = SLACK_IF_STRONGER if point[0] > 0 else 1.0
         losses = np.bincount(groups, errors(tuple(nearer)) - errors(tuple(best)))
-        if losses.sum() > slack * losses.std() * np.sqrt(len(losses)):
+        if losses.sum() > losses.std() * np.sqrt(len(losses)):
             break
         point = nearer
     return point

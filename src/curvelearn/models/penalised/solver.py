@@ -142,13 +142,13 @@ class Design:
         features = np.moveaxis(self.varying, 2, 0)
         return np.array([(cells * self.weighted(cells, self.weights)).sum(dtype=float) for cells in features])
 
-    def between_squares(self, table: Array, transform: Array | None = None) -> Array:
-        """For each whitened column of `table`, or of `table @ transform`, its sum of squares between the groups."""
+    def between_squares(self, table: Array) -> Array:
+        """For each whitened column of `table`, its sum of squares between the groups."""
         assert self.random is not None
         totals, means = self.random.means(table, self.row_weights)
         weights = (totals * self.random.mean_share(totals))[:, 0]
         means = means - weights @ means / weights.sum()
-        return weights @ (means if transform is None else means @ transform) ** 2
+        return weights @ means**2
 
     @cached_property
     def whitened(self) -> Callable[[slice], Array]:
