@@ -106,18 +106,6 @@ def moments(basis: Basis) -> Moments:
     return Moments(heights.T @ weighted, bends.T @ weighted, bends.T @ (weights[:, None] * bends))
 
 
-def constant_moments(count: int) -> Moments:
-    """The moments of `count` separate constants, which is how scalars enter a continuous layer."""
-    return Moments(np.eye(count), np.zeros((count, count)), np.zeros((count, count)))
-
-
-def side_by_side(parts: list[Moments]) -> Moments:
-    """The moments of several separate functions whose coefficients are concatenated."""
-    from scipy.linalg import block_diag
-
-    return Moments(*(block_diag(*matrices) for matrices in zip(*parts, strict=True)))
-
-
 def _bsplines(basis: Basis, u: Array, derivative: int) -> Array:
     from scipy.interpolate import BSpline
 

@@ -1,6 +1,7 @@
 """Functional principal components of complete, gappy or sparse curves, and of surfaces."""
 
 from dataclasses import dataclass, replace
+from math import ceil
 from typing import Self
 
 import numpy as np
@@ -64,7 +65,7 @@ class FPCA:
         if not gaps.any():
             return cls._of_complete(values, support)
         useful = np.flatnonzero(~gaps.all(axis=1))
-        values = values[useful[:: -(-len(useful) // MAX_ITERATED_ROWS)]]
+        values = values[useful[:: ceil(len(useful) / MAX_ITERATED_ROWS)]]
         filled = _roughly_filled(values, support)
         for _ in range(FILLING_ROUNDS):
             fpca = cls._of_complete(filled, support)
@@ -89,6 +90,11 @@ class FPCA:
     def std(self) -> float:
         """The root mean square distance of a curve from the mean; 1 if curves do not vary."""
         return float(np.sqrt(self.variances.sum())) or 1.0
+
+    @property
+    def loadings(self) -> Array:
+        """(r, m) each component times the standard deviation of its score, in units of `std`."""
+        return np.sqrt(self.variances)[:, None] / self.std * self.components
 
     @property
     def mean_shape(self) -> Array:

@@ -38,7 +38,7 @@ def test_coefficients_are_in_the_users_units_and_rebuild_the_predictions():
 
 
 def test_the_surface_agrees_with_pffr():
-    # refund 0.1-37, by `python benchmarks/pffr.py planted`:
+    # refund 0.1-37, by `python -m benchmarks.models.penalised.pffr planted`:
     #   fit <- pffr(Y ~ ff(X, xind = s, integration = "trapezoidal", splinepars = list(bs = "ps",
     #               m = list(c(2, 2), c(2, 2)), k = c(8, 8))), yind = t, algorithm = "bam")
     #   matrix(coef(fit, n2 = 25)$smterms[[2]]$value, 25)[seq(1, 25, 6), seq(1, 25, 6)]

@@ -15,14 +15,7 @@ from curvelearn.models.base import estimator, per_response
 from curvelearn.models.neural.dense import DenseInputs, DenseNetwork, DensePredictor, lasso_strengths
 from curvelearn.models.neural.expansions import Expansion, expansion, largest_expansion, smaller_sizes
 from curvelearn.models.neural.model import Candidate
-from curvelearn.models.neural.tables import (
-    output_scales,
-    padded,
-    response_job,
-    rounded_width,
-    standardised_loadings,
-    with_settled_signs,
-)
+from curvelearn.models.neural.tables import output_scales, padded, response_job, rounded_width, with_settled_signs
 from curvelearn.models.neural.training.job import Arrays, Job, Plan
 from curvelearn.models.protocols import Trained
 from curvelearn.preprocessing.dataset import Dataset
@@ -155,7 +148,7 @@ def _last_layer(space: Expansion, roughness: Array | None) -> tuple[Array, Array
     analysis = (frame @ space.functions * fpca.support.weights).T
     identity = np.eye(len(frame))
     smoother = identity if roughness is None else np.linalg.inv(identity + frame @ roughness @ frame.T)
-    loadings = standardised_loadings(fpca) @ analysis
+    loadings = fpca.loadings @ analysis
     _, stds, axes = np.linalg.svd(np.vstack([loadings, LEAST_STD * identity]) @ smoother, full_matrices=False)
     return space.mean @ analysis @ smoother @ frame, output_scales(stds)[:, None] * with_settled_signs(axes @ frame)
 

@@ -1,31 +1,31 @@
 """A continuous network laid out for one data set: the bases of each layer, and the fitted predictor."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.functional.bases import (
-    Basis,
-    constant_moments,
-    moments,
-    orthonormal_basis,
-    side_by_side,
-    standard_basis,
-)
+from curvelearn.functional.bases import Basis, moments, orthonormal_basis, standard_basis
 from curvelearn.functional.fpca import FPCA
 from curvelearn.functional.grid import Axis, unit_axis
-from curvelearn.models.neural.layers import Layers, first_layer_scales, input_stds, random_matrix
+from curvelearn.models.neural.layers import Layers, input_stds, layers_start
 from curvelearn.models.neural.model import Candidate
-from curvelearn.models.neural.tables import input_row, output_scales, principal_axes, response_job
+from curvelearn.models.neural.tables import (
+    CURVE_STD,
+    NEGLIGIBLE_STD,
+    input_row,
+    output_scales,
+    principal_axes,
+    response_job,
+)
 from curvelearn.models.neural.training.job import Arrays, mean_output
 from curvelearn.preprocessing.dataset import Dataset
 from curvelearn.preprocessing.encoders import Features
 
 MAX_GRID = 256  # a direct layer on a finer grid interpolates its weights between this many points
-INPUT_STD = 2.0  # the root of the summed variance of one input curve's features
-NEGLIGIBLE_STD = 1e-3
 DEFAULT_SIZE = 16
 
 
@@ -90,20 +90,12 @@ def lay_out(shape: Shape, data: Dataset, penalised: bool) -> Candidate:
     width = inputs["x"].shape[1]
     if penalised:
         fixed = fixed | _roughness_moments(bases, width)
-    stds = input_stds(inputs)
-    sizes = [(sum(basis.size for basis in own.incoming), own.outgoing.size, own.intercept.size) for own in bases]
-
-    def start(rng: np.random.Generator) -> Arrays:
-        weights: Arrays = {}
-        for layer, (own, (rows, columns, intercepts)) in enumerate(zip(bases, sizes, strict=True)):
-            hidden = layer < len(bases) - 1
-            matrix = random_matrix(rng, rows if layer else width, own.neurons * columns, 0.5 if hidden else 0.1)
-            if not layer:
-                matrix *= first_layer_scales(stds)
-            weights[f"w{layer}"] = matrix
-            weights[f"b{layer}"] = random_matrix(rng, 1, own.neurons * intercepts, 0.25 * hidden)[0]
-        return weights
-
+    rows = [width, *(sum(basis.size for basis in own.incoming) for own in bases[1:])]
+    shapes = [
+        (count, own.neurons * own.outgoing.size, own.neurons * own.intercept.size)
+        for count, own in zip(rows, bases, strict=True)
+    ]
+    start = partial(layers_start, stds=input_stds(inputs), shapes=shapes, gains=(0.5, 0.5))
     job = response_job(predictor.network, inputs, fixed, data, decoder)
     return Candidate(job, start, lambda replicas: replace(predictor, replicas=replicas), {})
 
@@ -168,7 +160,7 @@ def _input_basis(kind: str, size: int, fpca: FPCA, keep_all: bool) -> Basis:
     basis = orthonormal_basis(kind, size, fpca.support.axis)
     stds, axes = principal_axes(fpca, basis.on(fpca.support.axis))
     kept = len(stds) if keep_all else max(1, int((stds > NEGLIGIBLE_STD).sum()))
-    return _mixed(basis, INPUT_STD * axes[:, :kept])
+    return _mixed(basis, CURVE_STD * axes[:, :kept])
 
 
 def _output_basis(kind: str, size: int, fpca: FPCA) -> Basis:
@@ -180,12 +172,19 @@ def _output_basis(kind: str, size: int, fpca: FPCA) -> Basis:
 
 def _roughness_moments(bases: list[LayerBases], width: int) -> Arrays:
     """The integrals that `Layers.penalty` needs. The first layer has `width` rows, of which the last are scalars."""
+    from scipy.linalg import block_diag
+
+    def side_by_side(parts: Sequence[Sequence[Array]]) -> Array:
+        """The three moments of separate functions whose coefficients are concatenated."""
+        return np.stack([block_diag(*matrices) for matrices in zip(*parts, strict=True)])
+
     fixed = {}
     for layer, own in enumerate(bases):
-        rows = [moments(basis) for basis in own.incoming]
-        if not layer:
-            rows.append(constant_moments(width - sum(len(part.gram) for part in rows)))
-        fixed[f"rows{layer}"] = np.stack(side_by_side(rows))
-        fixed[f"columns{layer}"] = np.stack(side_by_side([moments(own.outgoing)] * own.neurons))
-        fixed[f"bends{layer}"] = side_by_side([moments(own.intercept)] * own.neurons).curvature
+        rows: list[Sequence[Array]] = [moments(basis) for basis in own.incoming]
+        if not layer:  # a scalar is a constant function, with no curvature
+            constants = np.eye(width - sum(basis.size for basis in own.incoming))
+            rows.append([constants, 0 * constants, 0 * constants])
+        fixed[f"rows{layer}"] = side_by_side(rows)
+        fixed[f"columns{layer}"] = side_by_side([moments(own.outgoing)] * own.neurons)
+        fixed[f"bends{layer}"] = block_diag(*[moments(own.intercept).curvature] * own.neurons)
     return fixed

@@ -13,12 +13,11 @@ from curvelearn.functional.fpca import FPCA
 from curvelearn.models.base import estimator
 from curvelearn.models.neural.layers import Layers, curve_roughness, dense_start, input_stds
 from curvelearn.models.neural.model import NetworkModel, activations_for, one_or_several
-from curvelearn.models.neural.tables import input_row
+from curvelearn.models.neural.tables import CURVE_STD, input_row
 from curvelearn.models.neural.training.job import Arrays, Job, Tensor, mean_output
 from curvelearn.preprocessing.dataset import Dataset
 from curvelearn.preprocessing.encoders import Features
 
-CURVE_STD = 2.0  # the root of the summed variance of one input curve's columns; a scalar's is 1
 NEGLIGIBLE_VARIANCE = 1e-6  # as a share of a curve's variance
 ORDINARY = 3.0  # standardised values beyond this are compressed
 MARGIN = 1.0  # and none goes further than this beyond those of training

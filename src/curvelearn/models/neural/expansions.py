@@ -73,7 +73,7 @@ def largest_expansion(fpca: FPCA, kind: str) -> Expansion:
     if fpca.support.is_surface:
         return expansion(fpca, kind, LARGEST_SURFACE_SIZE)
     weights = fpca.support.weights
-    shapes = np.vstack([fpca.mean, np.sqrt(fpca.variances[:5, None]) * fpca.components[:5]]) / fpca.std
+    shapes = np.vstack([fpca.mean / fpca.std, fpca.loadings[:5]])
     for size in LARGEST_SIZES:
         largest = expansion(fpca, kind, size)
         if ((shapes - largest.coefficients(shapes) @ largest.functions) ** 2 @ weights).sum() < 0.002:

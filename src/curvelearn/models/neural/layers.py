@@ -10,7 +10,6 @@ Layer `i` has the weights `w{i}` and `b{i}`. If `fixed` has `analysis{i}` (grid,
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from types import ModuleType
 
 import numpy as np
@@ -129,28 +128,35 @@ class Layers:
         return total
 
 
+def layers_start(
+    rng: np.random.Generator, stds: Array, shapes: list[tuple[int, int, int]], gains: tuple[float, float]
+) -> Arrays:
+    """Starting weights for layers with the given rows, columns and intercepts. The last is the output layer.
+
+    `stds` are those of the input row, and `gains` are the first hidden layer's and the later ones'.
+    """
+    weights = {}
+    for layer, (rows, columns, intercepts) in enumerate(shapes):
+        hidden = layer < len(shapes) - 1
+        weights[f"w{layer}"] = random_matrix(rng, rows, columns, gains[layer > 0] if hidden else 0.1)
+        weights[f"b{layer}"] = random_matrix(rng, 1, intercepts, 0.25 * hidden)[0]
+    # Inputs that hardly vary start near zero, and stay there.
+    weights["w0"] *= stds[:, None] * np.sqrt(len(stds) / max(np.sum(stds**4), 1.0))
+    return weights
+
+
 def dense_start(
     rng: np.random.Generator, stds: Array, widths: Sequence[int], gated: bool, gains: tuple[float, float]
 ) -> Arrays:
-    """Starting weights for layers of the given `widths`, the output last; `gains` are the first's and the others'."""
-    weights: Arrays = {"skip": np.zeros((len(stds), widths[-1]), np.float32)} if gated else {}
-    for layer, (rows, columns) in enumerate(pairwise([len(stds), *widths])):
-        hidden = layer < len(widths) - 1
-        columns *= 2 if gated and hidden else 1
-        weights[f"w{layer}"] = random_matrix(rng, rows, columns, gains[layer > 0] if hidden else 0.1)
-        weights[f"b{layer}"] = random_matrix(rng, 1, columns, 0.25 * hidden)[0]
-    weights["w0"] *= first_layer_scales(stds)
-    return weights
+    """`layers_start` for dense layers of the given `widths`. A gated unit has two columns."""
+    columns = [width * (2 if gated else 1) for width in widths[:-1]] + [widths[-1]]
+    weights = layers_start(rng, stds, list(zip([len(stds), *widths[:-1]], columns, columns, strict=True)), gains)
+    return weights | {"skip": np.zeros((len(stds), widths[-1]), np.float32)} if gated else weights
 
 
 def input_stds(table: Arrays) -> Array:
     """The standard deviation of each column of the input row, capped at one."""
     return np.minimum(table["x"][:2000].std(axis=0), 1)
-
-
-def first_layer_scales(stds: Array) -> Array:
-    """Factors for the first layer's rows, so that inputs that hardly vary start near zero and stay there."""
-    return stds[:, None] * np.sqrt(len(stds) / max(np.sum(stds**4), 1.0))
 
 
 def random_matrix(rng: np.random.Generator, rows: int, columns: int, gain: float = 1.0) -> Array:

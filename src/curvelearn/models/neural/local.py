@@ -1,6 +1,7 @@
 """The inputs and the training table of the local term, in which the output at t sees the inputs near t."""
 
 from dataclasses import dataclass, replace
+from math import ceil
 from typing import Self
 
 import numpy as np
@@ -48,7 +49,7 @@ class LocalLayout:
     @property
     def length(self) -> int:
         """The number of points, rounded up to whole training rows."""
-        return -(-len(self.grid) // POINTS_PER_ROW) * POINTS_PER_ROW
+        return ceil(len(self.grid) / POINTS_PER_ROW) * POINTS_PER_ROW
 
     @property
     def n_features(self) -> int:

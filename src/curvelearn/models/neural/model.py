@@ -142,9 +142,8 @@ class NetworkModel(CurveModel):
             return self._job(candidate, data, splits)
         rows = np.arange(len(data))
         job = self._job(candidate, data, [Split(rows, rows)])
-        return replace(
-            job, replicas=[replace(job.replicas[0], validation_points=held) for held in candidate.point_folds]
-        )
+        replicas = [replace(job.replicas[0], validation_points=points) for points in candidate.point_folds]
+        return replace(job, replicas=replicas)
 
     def _job(self, candidate: Candidate, data: Dataset, splits: list[Split], stop: int | None = None) -> Job:
         """The candidate's job, with `repeats` replicas for each split."""

@@ -12,11 +12,11 @@ from curvelearn.functional.bases import orthonormal_basis
 from curvelearn.functional.fpca import FPCA
 from curvelearn.functional.grid import unit_axis
 from curvelearn.functional.patches import Patches
-from curvelearn.models.neural.continuous_design import INPUT_STD, Shape
+from curvelearn.models.neural.continuous_design import Shape
 from curvelearn.models.neural.layers import random_matrix
 from curvelearn.models.neural.model import Candidate
 from curvelearn.models.neural.shared_layers import NEAR_GAIN, SharedLayers
-from curvelearn.models.neural.tables import input_row, response_job, rounded_width, scaled_components
+from curvelearn.models.neural.tables import CURVE_STD, input_row, response_job, rounded_width, scaled_components
 from curvelearn.models.neural.training.job import Arrays, Job, mean_output
 from curvelearn.preprocessing.dataset import Dataset
 from curvelearn.preprocessing.encoders import Features
@@ -39,7 +39,7 @@ class SurfacePredictor:
 
     def inputs(self, features: Features) -> Arrays:
         scores = [
-            part[:, :SURFACE_SCORES] if name in self.patches else INPUT_STD * part
+            part[:, :SURFACE_SCORES] if name in self.patches else CURVE_STD * part
             for name, part in features.scores.items()
         ]
         inputs = {"x": input_row([*scores, features.scalars])}

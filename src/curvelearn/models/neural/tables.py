@@ -1,5 +1,7 @@
 """Features and responses laid out as the tables that the training loop reads."""
 
+from math import ceil
+
 import numpy as np
 
 from curvelearn._typing import Array
@@ -7,10 +9,13 @@ from curvelearn.functional.fpca import FPCA
 from curvelearn.models.neural.training.job import Arrays, Job, Network
 from curvelearn.preprocessing.dataset import Dataset
 
+CURVE_STD = 2.0  # the root of the summed variance of one input curve's columns; a scalar's is 1
+NEGLIGIBLE_STD = 1e-3  # of standardised curves along one axis
+
 
 def rounded_width(width: int) -> int:
     """16, 32, 64, 128, then multiples of 128: few widths mean few compilations."""
-    return max(16, 1 << (width - 1).bit_length()) if width <= 128 else -(-width // 128) * 128
+    return max(16, 1 << (width - 1).bit_length()) if width <= 128 else ceil(width / 128) * 128
 
 
 def shares_compiled_code(data: Dataset) -> bool:
@@ -31,14 +36,9 @@ def input_row(parts: list[Array]) -> Array:
     return padded(row, rounded_width(row.shape[1]))
 
 
-def standardised_loadings(fpca: FPCA) -> Array:
-    """(r, m) the components, each times the standard deviation of its score, for standardised curves."""
-    return np.sqrt(fpca.variances)[:, None] / fpca.std * fpca.components
-
-
 def principal_axes(fpca: FPCA, functions: Array) -> tuple[Array, Array]:
     """The standard deviations (k,) and principal axes (k, k) of the curves' coefficients on orthonormal `functions`."""
-    loadings = standardised_loadings(fpca) * fpca.support.weights @ functions
+    loadings = fpca.loadings * fpca.support.weights @ functions
     _, stds, axes = np.linalg.svd(np.vstack([loadings, np.zeros(functions.shape[1])]))
     return padded(stds[: len(axes)], len(axes)), with_settled_signs(axes).T
 

@@ -10,16 +10,13 @@ from curvelearn.data.inputs import FunctionalData, Inputs
 from curvelearn.data.rows import row_blocks
 from curvelearn.models.base import estimator
 from curvelearn.models.penalised.evidence import VarianceCovariate, VarianceCovariates
-from curvelearn.models.penalised.model import PenalisedModel
+from curvelearn.models.penalised.model import PenalisedModel, TermsLike, check_terms, curves_with
 from curvelearn.models.penalised.splines import ValueSplines
 from curvelearn.models.penalised.summaries import share_columns
 from curvelearn.models.penalised.terms import (
     ConcurrentTerm,
     LocalTerm,
     Term,
-    TermsLike,
-    check_terms,
-    curves_with,
     integral_terms,
     scalar_terms,
     size_covariate,

@@ -17,14 +17,7 @@ from curvelearn.models.penalised.groups import with_freer_groups
 from curvelearn.models.penalised.model import Regression
 from curvelearn.models.penalised.smoothing import MAX_FUNCTIONS
 from curvelearn.models.penalised.solver import LOOSE, Design, Prior, Solver
-from curvelearn.models.penalised.terms import (
-    ConcurrentTerm,
-    IntegralTerm,
-    ScalarTerm,
-    column_slices,
-    local_slices,
-    smooth_functions,
-)
+from curvelearn.models.penalised.terms import ConcurrentTerm, IntegralTerm, ScalarTerm, column_slices, smooth_functions
 from curvelearn.preprocessing.dataset import Dataset
 
 MAX_PARTS, MAX_BLOCKS_IN_TIME = 40, 16
@@ -101,7 +94,7 @@ def _lightly_penalised(regression: Regression) -> tuple[Design, Prior]:
             variances[own] *= max(1.0, NEARLY_FREE / (variances[own] @ design.sizes[own] or np.inf))
     local = prior.local * UNDERSMOOTHING
     if design.random is not None:
-        for local_term, rows in zip(regression.local_terms, local_slices(regression.local_terms), strict=True):
+        for local_term, rows in zip(regression.local_terms, column_slices(regression.local_terms), strict=True):
             if isinstance(local_term, ConcurrentTerm):
                 local[rows] = np.maximum(local[rows], NEARLY_FREE / (design.local_sizes[rows].sum() or np.inf))
     return design, prior._replace(columns=variances, local=local)

@@ -13,14 +13,7 @@ from curvelearn.data.inputs import FunctionalData, as_categories
 from curvelearn.functional.effects import effect_surface, shown_points
 from curvelearn.functional.grid import Grid
 from curvelearn.models.penalised.model import TermsPredictor
-from curvelearn.models.penalised.terms import (
-    ConcurrentTerm,
-    HistoricalTerm,
-    IntegralTerm,
-    ScalarTerm,
-    column_slices,
-    local_slices,
-)
+from curvelearn.models.penalised.terms import ConcurrentTerm, HistoricalTerm, IntegralTerm, ScalarTerm, column_slices
 from curvelearn.preprocessing.encoders import CategoryEncoder, InputEncoder
 from curvelearn.preprocessing.response import ResponseEncoder
 
@@ -49,7 +42,7 @@ class CoefficientMap:
 def locate(predictor: TermsPredictor) -> dict[tuple[str, str], tuple[LinearTerm, slice]]:
     """Each term and its rows of coefficients, by the input's name and the kind of term."""
     terms: list[Any] = [*predictor.terms, *predictor.local_terms]
-    places = column_slices(predictor.terms) + local_slices(predictor.local_terms)
+    places = column_slices(predictor.terms) + column_slices(predictor.local_terms)
     return {(term.name, KINDS[type(term)]): (term, rows) for term, rows in zip(terms, places, strict=True)}
 
 

@@ -12,20 +12,23 @@ from curvelearn.data.inputs import FunctionalData, Inputs
 from curvelearn.models.base import estimator, per_response
 from curvelearn.models.penalised.bands import CoefficientBand, Jackknife, half_width, jackknife
 from curvelearn.models.penalised.coefficients import Between, CoefficientMap, coefficient_map, locate
-from curvelearn.models.penalised.model import PenalisedModel, TermsPredictor
+from curvelearn.models.penalised.model import (
+    PenalisedModel,
+    TermsLike,
+    TermsPredictor,
+    check_names,
+    check_terms,
+    curves_with,
+    kinds_for,
+    setting_for,
+)
 from curvelearn.models.penalised.terms import (
     ConcurrentTerm,
     HistoricalTerm,
     LocalTerm,
     Term,
-    TermsLike,
-    check_names,
-    check_terms,
-    curves_with,
     integral_terms,
-    kinds_for,
     scalar_terms,
-    setting_for,
 )
 from curvelearn.preprocessing.dataset import Dataset
 from curvelearn.preprocessing.encoders import CategoryEncoder, Features, NumberEncoder

@@ -1,23 +1,28 @@
 """From terms to a fitted predictor: the base of the models that share the penalised solver."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import check_number
+from curvelearn.data.checks import check_choice, check_number, listing
+from curvelearn.data.curves import Curves
 from curvelearn.data.inputs import FunctionalData, Inputs
 from curvelearn.data.rows import tabulated
+from curvelearn.data.sample import Sample
 from curvelearn.models.base import CurveModel, estimator
 from curvelearn.models.penalised.random_intercept import RandomIntercept
 from curvelearn.models.penalised.smoothing import choose_prior, response_functions
 from curvelearn.models.penalised.solver import Design, Solution, Solver, local_part
-from curvelearn.models.penalised.terms import LocalTerm, Term, local_slices, smooth_functions
+from curvelearn.models.penalised.terms import LocalTerm, Term, column_slices, smooth_functions
 from curvelearn.models.protocols import Trained
 from curvelearn.preprocessing.dataset import Dataset
 from curvelearn.preprocessing.encoders import Features
 from curvelearn.preprocessing.splitters import Split
+
+TermsLike: TypeAlias = str | Sequence[str] | Mapping[str, str | Sequence[str]]
 
 # The `group_share` in a blend. It predicts new groups, whose inputs also predict their random curves, so the
 # full share cost it 3% or more.
@@ -79,7 +84,7 @@ class Regression:
             width = varying.shape[2]
             size = np.clip(LOCAL_COEFFICIENTS // width, 4, max(16, FINE_LOCAL_COEFFICIENTS // width))
             outer, orders = smooth_functions(grid, int(size))
-            firsts = [rows.start for rows in local_slices(local_terms)]
+            firsts = [rows.start for rows in column_slices(local_terms)]
             sizes = np.square(varying[:, :, firsts]).sum(axis=(0, 1), dtype=float)
             shapes = [
                 np.outer(_falling(term.orders), _falling(orders)) * LOCAL_RATIO / max(size, 1e-6)
@@ -155,3 +160,42 @@ class PenalisedModel(CurveModel):
     def _fit_splits(self, data: Dataset, splits: list[Split]) -> Trained:
         regression = self._regression(data, MEMBER_GROUP_SHARE)
         return Trained(regression.predictor(), [regression.predictor(split.train) for split in splits])
+
+
+def setting_for(setting: object, name: str, default: object = None) -> Any:
+    """One input's value of a setting that is either common to all or a dict by input."""
+    return setting.get(name, default) if isinstance(setting, Mapping) else setting
+
+
+def kinds_for(terms: TermsLike, name: str) -> list[Any]:
+    """The kinds of term that the `terms` setting gives one input."""
+    kinds = setting_for(terms, name, "integral")
+    return list(kinds) if isinstance(kinds, list | tuple) else [kinds]
+
+
+def curves_with(terms: TermsLike, kind: str, data: Dataset) -> list[str]:
+    """The input curves that have one kind of term."""
+    return [name for name in data.encoder.functions if kind in kinds_for(terms, name)]
+
+
+def check_names(what: str, setting: object, inputs: Inputs) -> None:
+    """Refuse a setting by input that names anything but input curves."""
+    curves = [name for name, column in inputs.columns.items() if isinstance(column, Sample)]
+    if isinstance(setting, Mapping) and (unknown := [name for name in setting if name not in curves]):
+        known = f"The input curves are {listing(curves, 20)}." if curves else "X has no curves."
+        raise ValueError(f"{what} names {listing(unknown)}, which is not an input curve. {known}")
+
+
+def check_terms(terms: TermsLike, allowed: Iterable[str], inputs: Inputs, y: FunctionalData) -> None:
+    check_names("terms", terms, inputs)
+    for name, column in inputs.columns.items():
+        kinds = kinds_for(terms, name)
+        for kind in kinds or [None]:  # an empty list is refused too
+            check_choice("Each of terms", kind, allowed)
+        if {"integral", "historical"} <= set(kinds):
+            raise ValueError(
+                f"terms gives {name!r} an integral term, which already holds its historical one. Drop one."
+            )
+        on_surfaces = isinstance(column, Sample) and not (isinstance(column, Curves) and isinstance(y, Curves))
+        if on_surfaces and set(kinds) != {"integral"}:
+            raise ValueError(f"Concurrent and historical terms need curves, not Surfaces. Give {name!r} 'integral'.")

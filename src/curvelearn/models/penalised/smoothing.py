@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
+from math import ceil
 
 import numpy as np
 
@@ -94,7 +95,7 @@ def response_functions(fpca: FPCA, design: Design) -> Array:
     functions = np.linalg.qr(smooth_functions(fpca.support, size)[0])[0]
     if fpca.sparse or functions.shape[1] == m:
         return functions
-    sample = working_values(design, None)[:: -(-design.values.size // 2**22)].astype(float)
+    sample = working_values(design, None)[:: ceil(design.values.size / 2**22)].astype(float)
     rough = sample - sample @ functions @ functions.T
     if np.abs(rough).max() < 1e-5:
         return functions

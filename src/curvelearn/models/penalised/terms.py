@@ -1,27 +1,21 @@
-"""The linear terms, each of which turns one input into features for the solver, and the setting that chooses them."""
+"""The linear terms of a model: each turns one input into features for the solver."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import accumulate, pairwise
-from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
+from typing import Protocol, Self, runtime_checkable
 
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import check_choice, listing
-from curvelearn.data.curves import Curves
-from curvelearn.data.inputs import FunctionalData, Inputs
 from curvelearn.data.rows import table_dtype
-from curvelearn.data.sample import Sample
 from curvelearn.functional.bases import orthonormal_basis
 from curvelearn.functional.grid import Axis, Grid, matching_times
 from curvelearn.models.penalised.evidence import VarianceCovariate, VarianceCovariates
 from curvelearn.models.penalised.summaries import share_columns
 from curvelearn.preprocessing.dataset import Dataset
 from curvelearn.preprocessing.encoders import Features
-
-TermsLike: TypeAlias = str | Sequence[str] | Mapping[str, str | Sequence[str]]
 
 CURVE_COLUMNS = 512  # shared by all the input curves
 
@@ -45,6 +39,7 @@ class HasSlopes(Protocol):
         """Their positions among the term's columns."""
 
 
+@runtime_checkable
 class LocalTerm(Protocol):
     """Features that change along the response."""
 
@@ -117,17 +112,9 @@ class IntegralTerm:
         }
 
 
-def column_slices(terms: list[Term]) -> list[slice]:
-    """Where each term's columns lie among all of them."""
-    return _consecutive([len(next(iter(term.covariates().values()))) for term in terms])
-
-
-def local_slices(terms: list[LocalTerm]) -> list[slice]:
-    """Where each local term's features lie among all of them."""
-    return _consecutive([len(term.orders) for term in terms])
-
-
-def _consecutive(widths: list[int]) -> list[slice]:
+def column_slices(terms: Sequence[Term | LocalTerm]) -> list[slice]:
+    """Where each term's features lie among all of them."""
+    widths = [len(t.orders if isinstance(t, LocalTerm) else next(iter(t.covariates().values()))) for t in terms]
     return [slice(*ends) for ends in pairwise([0, *accumulate(widths)])]
 
 
@@ -201,42 +188,3 @@ class HistoricalTerm:
             np.cumsum(curves * function, axis=1, out=sums[:, 1:])
             result[..., position] = sums[:, self.stops] - sums[:, self.starts]
         return result
-
-
-def setting_for(setting: object, name: str, default: object = None) -> Any:
-    """One input's value of a setting that is either common to all or a dict by input."""
-    return setting.get(name, default) if isinstance(setting, Mapping) else setting
-
-
-def kinds_for(terms: TermsLike, name: str) -> list[Any]:
-    """The kinds of term that the `terms` setting gives one input."""
-    kinds = setting_for(terms, name, "integral")
-    return list(kinds) if isinstance(kinds, list | tuple) else [kinds]
-
-
-def curves_with(terms: TermsLike, kind: str, data: Dataset) -> list[str]:
-    """The input curves that have one kind of term."""
-    return [name for name in data.encoder.functions if kind in kinds_for(terms, name)]
-
-
-def check_names(what: str, setting: object, inputs: Inputs) -> None:
-    """Refuse a setting by input that names anything but input curves."""
-    curves = [name for name, column in inputs.columns.items() if isinstance(column, Sample)]
-    if isinstance(setting, Mapping) and (unknown := [name for name in setting if name not in curves]):
-        known = f"The input curves are {listing(curves, 20)}." if curves else "X has no curves."
-        raise ValueError(f"{what} names {listing(unknown)}, which is not an input curve. {known}")
-
-
-def check_terms(terms: TermsLike, allowed: Iterable[str], inputs: Inputs, y: FunctionalData) -> None:
-    check_names("terms", terms, inputs)
-    for name, column in inputs.columns.items():
-        kinds = kinds_for(terms, name)
-        for kind in kinds or [None]:  # an empty list is refused too
-            check_choice("Each of terms", kind, allowed)
-        if {"integral", "historical"} <= set(kinds):
-            raise ValueError(
-                f"terms gives {name!r} an integral term, which already holds its historical one. Drop one."
-            )
-        on_surfaces = isinstance(column, Sample) and not (isinstance(column, Curves) and isinstance(y, Curves))
-        if on_surfaces and set(kinds) != {"integral"}:
-            raise ValueError(f"Concurrent and historical terms need curves, not Surfaces. Give {name!r} 'integral'.")

@@ -37,7 +37,7 @@ class Settings(NamedTuple):
     validate_points: Tensor
 
 
-def in_single_precision(arrays: Arrays) -> Arrays:
+def as_float32(arrays: Arrays) -> Arrays:
     return {name: np.asarray(array, np.float32) for name, array in arrays.items()}
 
 

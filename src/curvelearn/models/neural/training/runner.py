@@ -17,9 +17,16 @@ import jax
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.models.neural.training import loop
-from curvelearn.models.neural.training.arguments import in_single_precision, is_wide, rounded_rows, settings_of, stacked
+from curvelearn.models.neural.training.arguments import (
+    Settings,
+    as_float32,
+    is_wide,
+    rounded_rows,
+    settings_of,
+    stacked,
+)
 from curvelearn.models.neural.training.job import Arrays, Job, Network, Outcome, Plan, Replica
+from curvelearn.models.neural.training.loop import Checkpoint, Loop
 from curvelearn.runtime import progress
 from curvelearn.runtime.cores import core_count
 
@@ -86,12 +93,12 @@ def run_jobs(jobs: Sequence[Job], batched: bool | None = None, device: jax.Devic
 def _run_on_cores(jobs: Sequence[Job], device: jax.Device) -> list[Outcome]:
     def run(job: Job, shared: tuple[Arrays, Arrays], replica: Replica) -> Outcome:
         settings = settings_of(job, replica, len(shared[1]["target"]))
-        return _outcome(*_train(job, None, device, *shared, settings, in_single_precision(replica.weights)))
+        return _outcome(*_train(job, None, device, *shared, settings, as_float32(replica.weights)))
 
     pool, futures = ThreadPoolExecutor(core_count()), []
     try:
         for job in jobs:
-            shared = _placed((in_single_precision(job.fixed), stacked([job.table])), device)
+            shared = _placed((as_float32(job.fixed), stacked([job.table])), device)
             futures += [pool.submit(run, job, shared, replica) for replica in job.replicas]
         for done, future in enumerate(futures):
             progress.report("Training networks", done, len(futures))
@@ -127,9 +134,9 @@ def _run_alike(device: jax.Device, jobs: list[Job]) -> Iterator[Outcome]:
     for start in range(0, len(entries), width):
         parts = [
             (
-                in_single_precision(job.fixed),
+                as_float32(job.fixed),
                 settings_of(job, replica, length, offset),
-                in_single_precision(replica.weights),
+                as_float32(replica.weights),
             )
             for job, replica, offset in entries[start : start + width]
         ]
@@ -155,7 +162,9 @@ def _train(job: Job, axis: int | None, device: jax.Device, *arguments: Any) -> A
 
 @lru_cache(maxsize=64)
 def _compile(network: Network, batch_size: int, axis: int | None, device: jax.Device, shapes: Any) -> Any:
-    train = partial(loop.train, network, batch_size)
+    def train(fixed: Arrays, table: Arrays, settings: Settings, weights: Arrays) -> tuple[Checkpoint, jax.Array]:
+        return Loop(network, batch_size, fixed, table, settings).run(weights)
+
     structure, leaves = shapes
     sharding = jax.sharding.SingleDeviceSharding(device)
     arguments = jax.tree.unflatten(structure, [jax.ShapeDtypeStruct(*leaf, sharding=sharding) for leaf in leaves])
@@ -169,7 +178,7 @@ def _shapes(tree: Any) -> Any:
     return structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
 
 
-def _outcome(kept: loop.Checkpoint, history: Array) -> Outcome:
+def _outcome(kept: Checkpoint, history: Array) -> Outcome:
     weights = {name: np.array(value) for name, value in kept.weights.items()}
     history = history[history[:, 0] > 0]
     converged = history[-1, 1] < DIVERGED_ABOVE and all(np.isfinite(value).all() for value in weights.values())
