@@ -1,5 +1,7 @@
 """Features and responses laid out as the tables that the training loop reads."""
 
+from math import ceil
+
 import numpy as np
 
 from curvelearn._typing import Array
@@ -7,10 +9,13 @@ from curvelearn.functional.fpca import FPCA
 from curvelearn.models.neural.training.job import Arrays, Job, Network
 from curvelearn.preprocessing.dataset import Dataset
 
+CURVE_STD = 2.0  # the root of the summed variance of one input curve's columns; a scalar's is 1
+NEGLIGIBLE_STD = 1e-3  # of standardised curves along one axis
+
 
 def rounded_width(width: int) -> int:
     """16, 32, 64, 128, then multiples of 128: few widths mean few compilations."""
-    return max(16, 1 << (width - 1).bit_length()) if width <= 128 else -(-width // 128) * 128
+    return max(16, 1 << (width - 1).bit_length()) if width <= 128 else ceil(width / 128) * 128
 
 
 def shares_compiled_code(data: Dataset) -> bool:
@@ -32,10 +37,10 @@ def input_row(parts: list[Array]) -> Array:
 
 
 def principal_axes(fpca: FPCA, functions: Array) -> tuple[Array, Array]:
-    """For orthonormal `functions` (m, k): the spread (k,) of curves along each principal axis, and the axes (k, k)."""
-    loadings = np.sqrt(fpca.variances)[:, None] / fpca.std * fpca.components * fpca.support.weights @ functions
-    _, spreads, axes = np.linalg.svd(np.vstack([loadings, np.zeros(functions.shape[1])]))
-    return padded(spreads[: len(axes)], len(axes)), with_settled_signs(axes).T
+    """The standard deviations (k,) and principal axes (k, k) of the curves' coefficients on orthonormal `functions`."""
+    loadings = fpca.loadings * fpca.support.weights @ functions
+    _, stds, axes = np.linalg.svd(np.vstack([loadings, np.zeros(functions.shape[1])]))
+    return padded(stds[: len(axes)], len(axes)), with_settled_signs(axes).T
 
 
 def with_settled_signs(axes: Array) -> Array:
@@ -43,9 +48,9 @@ def with_settled_signs(axes: Array) -> Array:
     return axes * np.where(axes @ np.cos(np.arange(axes.shape[1])) < 0, -1, 1)[:, None]
 
 
-def output_scales(spreads: Array) -> Array:
-    """Factors for a network's outputs along axes with these spreads, so that the weak ones are learnt slowly."""
-    scales = spreads**0.75
+def output_scales(stds: Array) -> Array:
+    """A factor for each output, from the response's standard deviation along it, so weak axes are learnt slowly."""
+    scales = stds**0.75
     return scales / np.linalg.norm(scales)
 
 
@@ -56,13 +61,13 @@ def scaled_components(fpca: FPCA, size: int) -> Array:
 
 def pointwise_job(network: Network, inputs: Arrays, fixed: Arrays, data: Dataset) -> Job:
     """The job of predicting the response at each point, padded to a rounded width, under the masked integral loss."""
-    support = data.response.support
-    size = rounded_width(support.size)
+    grid = data.response.support
+    size = rounded_width(grid.size)
     weight = data.weights[:, None]
     if data.counts is not None:
         weight = padded(data.cell_weights / data.cell_weights.mean(), size)
     table = inputs | {"target": padded(data.values, size), "weight": weight}
-    return Job(network, table, padded(support.weights, size), fixed=fixed)
+    return Job(network, table, padded(grid.weights, size), fixed=fixed)
 
 
 def response_job(network: Network, inputs: Arrays, fixed: Arrays, data: Dataset, decoder: Array) -> Job:

@@ -3,25 +3,23 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
+from math import ceil
 
 import numpy as np
 
 from curvelearn._typing import Array
 from curvelearn.data.rows import table_dtype, tabulated
 from curvelearn.functional.fpca import FPCA, principal_components
-from curvelearn.models.penalised.clear_effects import clear_effects, relaxed
 from curvelearn.models.penalised.evidence import CovariateTable, Evidence
+from curvelearn.models.penalised.groups import clear_effects, with_clear_effects_freed, with_estimated_ratio
 from curvelearn.models.penalised.solver import LOOSE, Design, Prior, Solver, local_part
 from curvelearn.models.penalised.terms import Term, smooth_functions
-from curvelearn.models.penalised.variances import with_estimated_ratio
 from curvelearn.preprocessing.dataset import Dataset
 from curvelearn.preprocessing.splitters import group_splits
 
 MAX_FUNCTIONS, ROUGH_FUNCTIONS = 128, 32
 GAIN_PER_FUNCTION = 0.75  # in log likelihood; pure noise gains about 0.25
-HEAVY_GAPS = 0.2
 MAX_SEPARATE_LOCAL_TERMS = 8
-SLACK_IF_STRONGER = 0.5  # standard errors; where groups differ in their slopes too, REML's penalty is too weak
 
 
 def choose_prior(
@@ -32,41 +30,41 @@ def choose_prior(
     The basis is chosen within `functions`. `local` has the starting prior (A, L) of each term that varies along the
     response. The design comes back with the variance between its groups estimated.
     """
-    traits = CovariateTable.of([term.traits() for term in terms])
+    covariates = CovariateTable.of([term.covariates() for term in terms])
     starts = np.vstack([np.empty((0, design.outer.shape[1])), *local])
-    design, prior, evidence = _by_likelihood(design, functions, traits, starts)
+    design = with_estimated_ratio(design, None)
+    prior, evidence, point = _by_likelihood(design, working_values(design, None), functions, covariates, starts)
+    if design.cell_weights is not None or design.has_local or design.random is not None:
+        # The working response and the variance between groups depend on the fit, so they get a second pass.
+        design = with_estimated_ratio(design, prior)
+        prior, evidence, _ = _by_likelihood(design, working_values(design, prior), functions, covariates, starts, point)
     clear = clear_effects(design, prior, evidence, terms)
-    gappy = data.counts is not None and np.mean(data.counts == 0) > HEAVY_GAPS
-    if validate or not data.is_exchangeable or gappy or local:
+    if validate or not data.is_exchangeable or local:
         prior = _validated(data, design, prior, [len(shape) for shape in local])
-    return relaxed(design, prior, clear)
+    return with_clear_effects_freed(design, prior, clear)
 
 
 def _by_likelihood(
-    design: Design, functions: Array, traits: CovariateTable, local: Array
-) -> tuple[Design, Prior, Evidence]:
-    exact = design.cell_weights is None and not design.has_local and design.random is None
-    design = with_estimated_ratio(design, None)
-    values = working_values(design, None)
-    point, size = np.zeros(traits.matrix.shape[1]), 0
-    for attempt in range(2):
-        whole = Evidence(design, project(values, functions))
-        previous, size = size, _size_needed(whole.gains(whole.normalised(traits.offset + traits.matrix @ point)))
-        if exact and size <= previous:
-            break
-        basis = functions[:, :size] @ np.linalg.eigh(whole.scatter[:size, :size])[1][:, ::-1]
-        evidence = Evidence(design, project(values, basis))
-        point = evidence.search(traits, point)
-        variances = evidence.normalised(traits.offset + traits.matrix @ point)
-        prior = Prior(basis, variances, evidence.ratios(variances), local)
-        if not exact and not attempt:
-            design = with_estimated_ratio(design, prior)
-            values = working_values(design, prior)
-    return design, prior, evidence
+    design: Design,
+    values: Array,
+    functions: Array,
+    covariates: CovariateTable,
+    local: Array,
+    start: Array | None = None,
+) -> tuple[Prior, Evidence, Array]:
+    """The REML prior for a complete response, its evidence, and the coefficients of the covariates."""
+    start = np.zeros(covariates.matrix.shape[1]) if start is None else start
+    whole = Evidence(design, project(values, functions))
+    size = _size_needed(whole.gains(whole.normalised(covariates.log_variances(start))))
+    basis = functions[:, :size] @ np.linalg.eigh(whole.scatter[:size, :size])[1][:, ::-1]
+    evidence = Evidence(design, project(values, basis))
+    point = evidence.search(covariates, start)
+    variances = evidence.normalised(covariates.log_variances(point))
+    return Prior(basis, variances, evidence.ratios(variances), local), evidence, point
 
 
 def working_values(design: Design, prior: Prior | None) -> Array:
-    """A complete (n, m) response that says about θ what the observed points say.
+    """A complete (n, m) pseudo-response, whose regression on the columns approximates that of the observed points.
 
     It is the fit under `prior`, less its local terms, plus each group's curve and residuals scaled up to stand for
     the gaps.
@@ -86,6 +84,7 @@ def working_values(design: Design, prior: Prior | None) -> Array:
 
 
 def project(values: Array, basis: Array) -> Array:
+    """values @ basis, with no copy of large values in double precision."""
     return tabulated(lambda rows: values[rows] @ basis, *values.shape)
 
 
@@ -96,7 +95,7 @@ def response_functions(fpca: FPCA, design: Design) -> Array:
     functions = np.linalg.qr(smooth_functions(fpca.support, size)[0])[0]
     if fpca.sparse or functions.shape[1] == m:
         return functions
-    sample = working_values(design, None)[:: -(-design.values.size // 2**22)].astype(float)
+    sample = working_values(design, None)[:: ceil(design.values.size / 2**22)].astype(float)
     rough = sample - sample @ functions @ functions.T
     if np.abs(rough).max() < 1e-5:
         return functions
@@ -113,10 +112,10 @@ def _size_needed(gains: Array) -> int:
 def _validated(data: Dataset, design: Design, prior: Prior, local_widths: list[int]) -> Prior:
     """The prior with the strengths of θ's penalty and of each local term's that predict held-out curves best."""
     # A fixed seed keeps these models deterministic.
-    folds = group_splits(data.groups, 5, data.time_ordered)
-    folds = folds[-max(1, 20_000 * len(folds) // len(design)) :]
+    splits = group_splits(data.groups, 5, data.time_ordered)
+    splits = splits[-max(1, 20_000 * len(splits) // len(design)) :]
     independent = replace(design, random=None)  # a held-out group's own curve is unknown, and counts as error
-    trials = [(Solver(design[fold.train], prior), independent[fold.test]) for fold in folds]
+    trials = [(Solver(design[split.train], prior), independent[split.test]) for split in splits]
 
     def strengths(point: tuple[float, ...] | Array) -> tuple[float, Array]:
         return float(np.exp(point[0])), np.repeat(np.exp(point[1:]), local_widths)[:, None]
@@ -140,19 +139,18 @@ def _validated(data: Dataset, design: Design, prior: Prior, local_widths: list[i
         for direction in directions:
             point = _descend(lambda point: errors(point).sum(), point, step * direction)
     if design.random is not None:
-        point = _nearest_as_good(errors, point, data.groups[np.concatenate([fold.test for fold in folds])])
+        point = _within_one_standard_error(errors, point, data.groups[np.concatenate([split.test for split in splits])])
     strength, local_strength = strengths(point)
     return prior._replace(components=prior.components / strength, local=prior.local / local_strength)
 
 
-def _nearest_as_good(errors: Callable[[tuple[float, ...]], Array], best: Array, groups: Array) -> Array:
-    """Walk θ's strength back towards REML's, within one standard error of the best: a few groups are a noisy test."""
+def _within_one_standard_error(errors: Callable[[tuple[float, ...]], Array], best: Array, groups: Array) -> Array:
+    """The one-standard-error rule: move θ's strength back towards REML's, since a few groups are a noisy test."""
     groups, point = np.unique(groups, return_inverse=True)[1], best
     while point[0]:
         nearer = np.array([point[0] - np.sign(point[0]), *point[1:]])
-        slack = SLACK_IF_STRONGER if point[0] > 0 else 1.0
         losses = np.bincount(groups, errors(tuple(nearer)) - errors(tuple(best)))
-        if losses.sum() > slack * losses.std() * np.sqrt(len(losses)):
+        if losses.sum() > losses.std() * np.sqrt(len(losses)):
             break
         point = nearer
     return point
