@@ -156,6 +156,12 @@ def control_arm(rng, n):
     return {"arm": np.where(treated, "drug", "control")}, np.outer(treated, 3 * NOON) + rng.normal(0, 0.03, (n, 24))
 
 
+def around_zero(rng, n):
+    scores = rng.normal(size=(n, 3))
+    scores[0] = 0.02, 0.01, 0.02
+    return {"z": rng.normal(size=n)}, scores @ [NOON, NOON**0, HOURS / 24]
+
+
 def rated_power(rng, n):
     wind = rng.normal(size=n)
     return {"wind": wind}, np.minimum(2 * wind[:, None] + HOURS / 6 + rng.normal(0, 0.2, (n, 24)), 5)
@@ -171,7 +177,7 @@ def nothing_below_a_threshold(rng, n):
     "make",
     [
         *(heat_wave, price_spikes, prices_with_a_long_tail, rare_counts, dilution_series, closed_on_sundays),
-        *(control_arm, rated_power, nothing_below_a_threshold),
+        *(control_arm, around_zero, rated_power, nothing_below_a_threshold),
     ],
 )
 def test_real_extremes_survive(make, seed):

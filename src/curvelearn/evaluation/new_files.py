@@ -76,9 +76,9 @@ def _check_fair(cases: Cases) -> None:
 
 def _at_actual(single: Any, X: Any, actual: Any, level: float | None, simultaneous: bool) -> list[Any]:
     """The response less its bad readings; and at its points the prediction, the mean curve of training and any band."""
-    code, inputs = single.response_, single._inputs(X)
+    encoder, inputs = single.response_, single._inputs(X)
     actual, predicted = single._scored(inputs, actual)
-    target = code.target(actual, inputs)
-    mean_curve = target.wrap(target.sample(np.outer(site_factors(code.site_scale, inputs), code.fpca.mean)))
+    target = encoder.target(actual, inputs)
+    mean_curve = target.wrap(target.sample(np.outer(site_factors(encoder.site_scale, inputs), encoder.fpca.mean)))
     band = () if level is None else single.predict_band(inputs, level, simultaneous, at=actual)
     return [actual, predicted, mean_curve, *band]

@@ -38,9 +38,9 @@ def explanation(function: _Function) -> _Function:
 
 def encoder_of(model: CurveModel, name: object) -> Any:
     """What the model learnt of one input."""
-    if not isinstance(name, str) or name not in model.encoder_.codes:
-        raise ValueError(f"The model has no input {name!r}. It has {listing(model.encoder_.codes, 20)}.")
-    return model.encoder_.codes[name]
+    if not isinstance(name, str) or name not in model.encoder_.encoders:
+        raise ValueError(f"The model has no input {name!r}. It has {listing(model.encoder_.encoders, 20)}.")
+    return model.encoder_.encoders[name]
 
 
 def chosen_features(model: CurveModel, X: InputsLike, row: int | None, most: int) -> Features:

@@ -49,7 +49,7 @@ class Bands:
     def of(cls, model: CurveRegressor, record: OutOfFold, unseen: bool) -> Self:
         """For new rows, the model's own band. Training rows set that, so each fold is calibrated on the others."""
         assert record.spreads is not None
-        spreads, own = record.units * record.spreads, model.errors_.library.calibration
+        spreads, own = record.units * record.spreads, model.errors_.residuals.calibration
         if unseen:
             return cls(spreads, model.response_range_, [own], record.folds)
         part_of, counted = record.parts(CALIBRATED_PARTS), (record.cell_weights > 0) & (spreads > 0)
@@ -195,7 +195,7 @@ class Assessment:
         another's value `repeats` times. By default that is three times, or once for an input that the first
         shuffle puts clearly below 1% of the most important.
         """
-        names = list(self.model.encoder_.codes)
+        names = list(self.model.encoder_.encoders)
         table = shuffled(self.tested(), [Part(name) for name in names], repeats, max_rows, random_state)
         return table.set_axis(pd.Index(names, name="input")).sort_values("increase", ascending=False, kind="stable")
 
@@ -209,10 +209,10 @@ class Assessment:
         random_state: Seed = 0,
     ) -> pd.DataFrame:
         """As `importance`, for equal stretches of one input curve, which run from `start` to `end`."""
-        code = encoder_of(self.model, name)
-        if not isinstance(code, FPCA) or code.support.is_surface:
+        encoder = encoder_of(self.model, name)
+        if not isinstance(encoder, FPCA) or encoder.support.is_surface:
             raise ValueError(f"{name!r} is not a curve, so it has no stretches. Use importance for the whole input.")
-        axis = code.support.axis
+        axis = encoder.support.axis
         edges = np.linspace(*axis.domain, check_count("stretches", stretches, 1, MAX_STRETCHES) + 1)
         stretch_of = np.minimum((axis.positions * stretches + 1e-9).astype(int), stretches - 1)
         held = np.unique(stretch_of)

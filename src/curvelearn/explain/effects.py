@@ -127,42 +127,42 @@ def _varied(
     model: CurveModel, X: Any, name: str, values: Any, component: int, row: int | None, count: int
 ) -> tuple[Array, Array]:
     """The values, and the mean prediction for each on the working grid."""
-    code, features = encoder_of(model, name), chosen_features(model, X, row, MAX_ROWS)
+    encoder, features = encoder_of(model, name), chosen_features(model, X, row, MAX_ROWS)
     if values is not None:
         check_count("The number of values", np.size(values), 1, MAX_VALUES)
-    if isinstance(code, FPCA):
+    if isinstance(encoder, FPCA):
         labels = as_times(DEVIATIONS if values is None else values, "values")
-        moves = np.outer(labels, deviation_along(code, component) / code.std)
-        without = features.curves[name] - features.scores[name][:, [component]] * code.components[component]
+        moves = np.outer(labels, deviation_along(encoder, component) / encoder.std)
+        without = features.curves[name] - features.scores[name][:, [component]] * encoder.components[component]
         return labels, mean_predictions(model, features, name, lambda k, rows: without[rows] + moves[k], len(labels))
     if component != 0:
         raise ValueError(f"component applies to a curve or a surface, and {name!r} is neither. Leave it out.")
-    if isinstance(code, CategoryEncoder):
-        column = _levels(code, name, values)
+    if isinstance(encoder, CategoryEncoder):
+        column = _levels(encoder, name, values)
         labels = np.array([MISSING if level is None else level for level in column], dtype=object)
     else:
-        labels = column = _spanning(model, X, name, code, count) if values is None else as_times(values, "values")
-    settings = code.encode(column, name)
+        labels = column = _spanning(model, X, name, encoder, count) if values is None else as_times(values, "values")
+    settings = encoder.encode(column, name)
     return labels, mean_predictions(model, features, name, lambda k, _: settings[k], len(labels))
 
 
-def _levels(code: CategoryEncoder, name: str, values: Any) -> Array:
-    if not code.levels:
+def _levels(encoder: CategoryEncoder, name: str, values: Any) -> Array:
+    if not encoder.levels:
         raise ValueError(f"Input {name!r} differs in every row, so the model does not use it. Choose another.")
     if values is None:
-        return np.array(code.levels, dtype=object)
+        return np.array(encoder.levels, dtype=object)
     levels = as_categories(np.atleast_1d(np.array(values, dtype=object)))
-    if (unknown := code.positions(levels) < 0).any():
-        raise ValueError(f"{name!r} has no level {listing(levels[unknown])}. It has {listing(code.levels, 20)}.")
+    if (unknown := encoder.positions(levels) < 0).any():
+        raise ValueError(f"{name!r} has no level {listing(levels[unknown])}. It has {listing(encoder.levels, 20)}.")
     return levels
 
 
-def _spanning(model: CurveModel, X: Any, name: str, code: NumberEncoder, count: int) -> Array:
+def _spanning(model: CurveModel, X: Any, name: str, encoder: NumberEncoder, count: int) -> Array:
     """Values across a number's range in X; its own if it has few, and about the training mean if it has one."""
     column = pd.Series(model._inputs(X).columns[name]).replace(TRUTH_VALUES).dropna().to_numpy(float)
     distinct = np.unique(column)
     if len(distinct) < 2:
-        return np.unique(code.mean + code.std * np.linspace(-1.5, 1.5, count))
+        return np.unique(encoder.mean + encoder.std * np.linspace(-1.5, 1.5, count))
     if len(distinct) <= count:
         return distinct
     low, high = np.quantile(column, [0.05, 0.95])

@@ -59,8 +59,8 @@ class PassedRows:
             inputs, actual = inputs[self.usable], actual[self.usable]
         if not _same(model.response_.fpca, ResponseEncoder.fit(actual, inputs, bool(model.response_.site_scale)).fpca):
             return False
-        codes = InputEncoder.fit(inputs, False, model.encoder_.site_scales).codes
-        return all(_same(code, codes[name]) for name, code in model.encoder_.codes.items())
+        encoders = InputEncoder.fit(inputs, False, model.encoder_.site_scales).encoders
+        return all(_same(encoder, encoders[name]) for name, encoder in model.encoder_.encoders.items())
 
     def follow(self, model: CurveModel, record: OutOfFold) -> bool:
         """Whether the rows stand where the record has them, judging by a sample. X and y must agree on that."""

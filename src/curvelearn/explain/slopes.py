@@ -12,8 +12,8 @@ from curvelearn.data.checks import check_count
 from curvelearn.data.types import InputsLike
 from curvelearn.explain.arguments import chosen_features, encoder_of, explanation
 from curvelearn.explain.probing import encoded, mean_predictions
-from curvelearn.functional.effects import MAX_SURFACE_POINTS, effect_surface, shown_points
 from curvelearn.functional.fpca import FPCA, MAX_COMPONENTS
+from curvelearn.functional.grid import MAX_SURFACE_POINTS, effect_surface, shown_points
 from curvelearn.models.base import CurveModel
 from curvelearn.models.ensemble.regressor import CurveRegressor
 from curvelearn.models.penalised.linear import LinearRegressor
@@ -60,30 +60,30 @@ def sensitivity(
     -------
     Surfaces of length one, with the input's time s first; for a number, one curve or surface like the response.
     """
-    code, response = encoder_of(model, name), model.response_.support
-    if isinstance(code, CategoryEncoder):
+    encoder, response = encoder_of(model, name), model.response_.support
+    if isinstance(encoder, CategoryEncoder):
         raise ValueError(f"{name!r} is a category, so it has no slope. Use what_if to compare its levels.")
-    if isinstance(code, NumberEncoder):
+    if isinstance(encoder, NumberEncoder):
         if components not in (None, "auto"):
             raise ValueError(f"components applies to an input curve, but {name!r} is a number. Leave it out.")
-        features, step = chosen_features(model, X, row, MAX_ROWS), STEP * np.eye(1, code.width)
-        slopes = _differences(model, features, name, lambda _: step, 1) / (STEP * code.std or np.inf)
+        features, step = chosen_features(model, X, row, MAX_ROWS), STEP * np.eye(1, encoder.width)
+        slopes = _differences(model, features, name, lambda _: step, 1) / (STEP * encoder.std or np.inf)
         return replace(response, name=name).wrap(slopes, [name])
-    if code.support.is_surface or response.is_surface:
+    if encoder.support.is_surface or response.is_surface:
         raise ValueError(
             f"The sensitivity to {name!r} would have more than two axes, because it or the response is a surface. "
             "Use what_if to vary one of its components."
         )
     if components == "auto":
-        shown = code.rank_for(SHOWN_VARIANCE)
-        components = None if _is_linear(model) or shown >= min(code.support.size - 1, MAX_COMPONENTS - 1) else shown
+        shown = encoder.rank_for(SHOWN_VARIANCE)
+        components = None if _is_linear(model) or shown >= min(encoder.support.size - 1, MAX_COMPONENTS - 1) else shown
     elif components is not None:
-        check_count("components", components, 1, max(1, len(code.variances)))
-    source, target = code.support.axis, response.axis
+        check_count("components", components, 1, max(1, len(encoder.variances)))
+    source, target = encoder.support.axis, response.axis
     cells = min(len(source), MAX_SURFACE_POINTS) * (len(source) + len(target))
     features = chosen_features(model, X, row, int(np.clip(MAX_CELLS // cells, 5, MAX_ROWS)))
     differences = partial(_differences, model, features, name, points=shown_points(target))
-    times, slopes = _curve_slopes(differences, code, components)
+    times, slopes = _curve_slopes(differences, encoder, components)
     size = model.encoder_.site_factors(model.encoder_.site_scales.get(name), features).mean()
     return effect_surface(name, source, times, response, slopes / size)
 

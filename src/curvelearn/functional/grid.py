@@ -1,8 +1,7 @@
 """Where functions are held: the points of each axis, their quadrature weights, and interpolation.
 
 Every integral in the package is taken over the domain rescaled to [0, 1], so neither the unit of time
-nor the density of the grid changes a result.
-"""
+nor the density of the grid changes a result."""
 
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -15,6 +14,7 @@ from curvelearn.data.curves import Curves
 from curvelearn.data.surfaces import Surfaces
 
 REACH = 0.05  # the share of the domain by which a model extends beyond each end
+MAX_SURFACE_POINTS = 1_000  # along each axis; a finer grid is thinned
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,3 +208,16 @@ def grid_of(sample: Curves | Surfaces, name: str | None = None) -> Grid:
         return Grid((axis,), sample.name or name)
     axes = zip(map(np.copy, sample.grid), sample.domain, sample.axis_names, strict=True)
     return Grid(tuple(Axis(points, domain, name=label) for points, domain, label in axes), sample.name or name)
+
+
+def shown_points(axis: Axis) -> Array:
+    """Which points of an axis the surface has."""
+    return np.linspace(0, len(axis) - 1, min(len(axis), MAX_SURFACE_POINTS)).round().astype(int)
+
+
+def effect_surface(name: str, source: Axis, times: Array, response: Grid, values: Array) -> Surfaces:
+    """`values` at `times` of the input and at the response's `shown_points`, with axes that can be told apart."""
+    s, t = source.name or "s", response.axis.name or "t"
+    labels = (s, t) if s != t else (f"{s} of {name}", f"{t} of {response.name}")
+    grid = (times, response.axis.points[shown_points(response.axis)])
+    return Surfaces(values[None], grid, name=name, axis_names=labels)

@@ -32,6 +32,9 @@ MIGRATIONS: dict[int, dict[str, dict[str, str]]] = {
         "Continued": {"reach": "training_range"},
         "Rescaled": {"scale": "transform"},
         "CurveRegressor": {"reach_": "training_range_"},
+        "ErrorModel": {"library": "residuals"},
+        "InputEncoder": {"codes": "encoders"},
+        "KernelPredictor": {"tempering": "asinh"},
         "BentConcurrentTerm": {"straight": "linear"},
         "ContinuousPredictor": {"members": "replicas"},
         "DensePredictor": {"members": "replicas"},
@@ -127,16 +130,13 @@ def _encode(value: Any, arrays: dict[int, tuple[int, Array]]) -> Any:
         return {"dict": [[_encode(key, arrays), _encode(item, arrays)] for key, item in value.items()]}
     if isinstance(value, np.random.Generator | np.random.RandomState):
         return None  # only fitting draws from it
-    tag = tag_of(type(value))
-    fields = (
-        value._stored() if _is_estimator(value) else {f.name: getattr(value, f.name) for f in dataclasses.fields(value)}
-    )
-    state = {name: _encode(item, arrays) for name, item in fields.items() if not name.startswith("_")}
+    if hasattr(value, "_stored"):  # it chooses its own attributes, or says why it cannot be saved
+        attributes, tag = value._stored(), tag_of(type(value))
+    else:
+        tag = tag_of(type(value))
+        attributes = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    state = {name: _encode(item, arrays) for name, item in attributes.items() if not name.startswith("_")}
     return {"class": tag, "state": state}
-
-
-def _is_estimator(item: object) -> bool:
-    return hasattr(item, "get_params")
 
 
 def _read_array(archive: zipfile.ZipFile, number: int) -> Array:
@@ -166,7 +166,7 @@ def _decode(node: Any, array_numbered: Callable[[int], Array]) -> Any:
 
 
 def _rebuild(cls: Any, state: dict[str, Any]) -> Any:
-    if not _is_estimator(cls):
+    if not hasattr(cls, "get_params"):
         return cls(**state)
     if hidden := [name for name in state if name.startswith("_") or callable(getattr(cls, name, None))]:
         raise ValueError(f"it sets {hidden[0]}")

@@ -92,7 +92,9 @@ _TAGS = {f"curvelearn.{place}": tag for tag, place in STORED.items()}
 
 def tag_of(cls: type) -> str:
     if (place := f"{cls.__module__}.{cls.__name__}") not in _TAGS:
-        raise ValueError(f"A {cls.__name__} cannot be saved. Use numbers, text, lists or arrays.")
+        raise ValueError(
+            f"A {cls.__name__} cannot be saved. Use numbers, text, lists, arrays, or a class in io/registry.py."
+        )
     return _TAGS[place]
 
 

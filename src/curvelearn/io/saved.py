@@ -52,9 +52,15 @@ def recipe_of(model: Saved) -> Recipe:
         return saved
     responses = {name: part.response_.fpca for name, part in single_models(model).items()}
     functions = [*model.encoder_.functions.values(), *responses.values()]
-    times = [code.support.axis.name for code in functions if not code.support.is_surface and code.support.axis.name]
-    inputs = {name: _role(code) for name, code in model.encoder_.codes.items()}
-    return Recipe(FileSettings(time=tuple(times[:1])), inputs, {name: _role(code) for name, code in responses.items()})
+    times = [
+        encoder.support.axis.name
+        for encoder in functions
+        if not encoder.support.is_surface and encoder.support.axis.name
+    ]
+    inputs = {name: _role(encoder) for name, encoder in model.encoder_.encoders.items()}
+    return Recipe(
+        FileSettings(time=tuple(times[:1])), inputs, {name: _role(encoder) for name, encoder in responses.items()}
+    )
 
 
 def _role(encoder: object) -> Role:

@@ -233,9 +233,9 @@ class CurveModel(RegressorMixin, BaseEstimator):
         return super().set_params(**params)
 
     def _name_inputs(self, encoder: InputEncoder) -> None:
-        self.encoder_, self.n_features_in_ = encoder, len(encoder.codes)
+        self.encoder_, self.n_features_in_ = encoder, len(encoder.encoders)
         if encoder.named:
-            self.feature_names_in_ = np.array(list(encoder.codes), dtype=object)
+            self.feature_names_in_ = np.array(list(encoder.encoders), dtype=object)
 
     def _become(self, fitted: Self) -> Self:
         for name in [name for name in vars(self) if name.endswith("_")]:
@@ -387,7 +387,7 @@ class CurveModel(RegressorMixin, BaseEstimator):
         if not self.__sklearn_is_fitted__():
             return settings
         names = self.responses_ or [self.response_.support.name]
-        return f"{settings}: fitted, {listing(names)} from {listing(self.encoder_.codes)}"
+        return f"{settings}: fitted, {listing(names)} from {listing(self.encoder_.encoders)}"
 
 
 def as_seed(random_state: Seed) -> int:

@@ -152,7 +152,7 @@ class InputEncoder:
     site_scales : for each curve that is divided by the size of its site before it is encoded, those sizes
     """
 
-    codes: dict[str, FPCA | NumberEncoder | CategoryEncoder]
+    encoders: dict[str, FPCA | NumberEncoder | CategoryEncoder]
     named: bool
     growing: tuple[str, ...] = ()
     site_scales: dict[str, SiteScale] = field(default_factory=dict)
@@ -160,59 +160,60 @@ class InputEncoder:
     @classmethod
     def fit(cls, inputs: Inputs, time_ordered: bool, site_scales: dict[str, SiteScale]) -> Self:
         columns = _at_common_scale(inputs, site_scales)
-        codes = {name: _fit_code(name, column) for name, column in columns.items()}
+        encoders = {name: _fit_encoder(name, column) for name, column in columns.items()}
         growing = tuple(name for name, column in columns.items() if only_grows(column, time_ordered))
-        return cls(codes, inputs.named, growing, site_scales)
+        return cls(encoders, inputs.named, growing, site_scales)
 
     def refitted(self, inputs: Inputs, site_scales: dict[str, SiteScale]) -> Self:
         """The encoder of some of the rows, on the same grids. An input that they all lack stays as it is."""
-        codes = dict(self.codes)
+        encoders = dict(self.encoders)
         for name, column in _at_common_scale(inputs, site_scales).items():
             if name not in self.functions:
-                codes[name] = _fit_code(name, column)
+                encoders[name] = _fit_encoder(name, column)
             elif column.n_observed.any():
-                codes[name] = FPCA.fit(column, name, self.functions[name].support)
-        return type(self)(codes, self.named, self.growing, site_scales)
+                encoders[name] = FPCA.fit(column, name, self.functions[name].support)
+        return type(self)(encoders, self.named, self.growing, site_scales)
 
     @cached_property
     def functions(self) -> dict[str, FPCA]:
         """The inputs that are curves or surfaces."""
-        return {name: code for name, code in self.codes.items() if isinstance(code, FPCA)}
+        return {name: encoder for name, encoder in self.encoders.items() if isinstance(encoder, FPCA)}
 
     @cached_property
     def scalars(self) -> dict[str, NumberEncoder | CategoryEncoder]:
         """The inputs that are numbers or categories."""
-        return {name: code for name, code in self.codes.items() if not isinstance(code, FPCA)}
+        return {name: encoder for name, encoder in self.encoders.items() if not isinstance(encoder, FPCA)}
 
     @cached_property
     def blocks(self) -> dict[str, slice]:
         """The columns of `Features.scalars` that each number or category takes; a number comes first."""
-        ends = np.cumsum([code.width for code in self.scalars.values()], dtype=int).tolist()
+        ends = np.cumsum([encoder.width for encoder in self.scalars.values()], dtype=int).tolist()
         return {
-            name: slice(end - code.width, end) for (name, code), end in zip(self.scalars.items(), ends, strict=True)
+            name: slice(end - encoder.width, end)
+            for (name, encoder), end in zip(self.scalars.items(), ends, strict=True)
         }
 
     def match(self, X: InputsLike, owner: str = "the model") -> Inputs:
         """New inputs under the training names: matched by name if both have names, otherwise by position."""
-        categorical = [name for name, code in self.scalars.items() if isinstance(code, CategoryEncoder)]
-        inputs = as_inputs(X, self.codes if self.named else None, categorical)
+        categorical = [name for name, encoder in self.scalars.items() if isinstance(encoder, CategoryEncoder)]
+        inputs = as_inputs(X, self.encoders if self.named else None, categorical)
         columns = inputs.columns
-        if columns.keys() >= self.codes.keys() and (inputs.named or len(columns) == len(self.codes)):
-            columns = {name: columns[name] for name in self.codes}
+        if columns.keys() >= self.encoders.keys() and (inputs.named or len(columns) == len(self.encoders)):
+            columns = {name: columns[name] for name in self.encoders}
         elif inputs.named and self.named:
             raise ValueError(
-                f"X lacks the input {listing(name for name in self.codes if name not in columns)}. "
-                f"The model was fitted on {listing(self.codes, 20)}, and X has {listing(columns, 20)}."
+                f"X lacks the input {listing(name for name in self.encoders if name not in columns)}. "
+                f"The model was fitted on {listing(self.encoders, 20)}, and X has {listing(columns, 20)}."
             )
-        elif len(columns) != len(self.codes):
+        elif len(columns) != len(self.encoders):
             raise ValueError(
-                f"X has {len(columns)} features, but {owner} is expecting {len(self.codes)} features as input: "
-                f"{listing(self.codes, 20)}. If the columns are the points of one curve, wrap them in Curves."
+                f"X has {len(columns)} features, but {owner} is expecting {len(self.encoders)} features as input: "
+                f"{listing(self.encoders, 20)}. If the columns are the points of one curve, wrap them in Curves."
             )
-        matched = dict(zip(self.codes, columns.values(), strict=True))
+        matched = dict(zip(self.encoders, columns.values(), strict=True))
         for name, column in matched.items():
-            code = self.codes[name]
-            expected = (Surfaces if code.support.is_surface else Curves) if isinstance(code, FPCA) else np.ndarray
+            encoder = self.encoders[name]
+            expected = (Surfaces if encoder.support.is_surface else Curves) if isinstance(encoder, FPCA) else np.ndarray
             if not isinstance(column, expected):
                 kind = "numbers or categories" if expected is np.ndarray else expected.__name__
                 raise ValueError(f"Input {name!r} was {kind} when the model was fitted. Pass {kind} again.")
@@ -224,13 +225,13 @@ class InputEncoder:
         for name, fpca in self.functions.items():
             curves[name] = _standardised(columns[name], fpca, name)
             scores[name] = curves[name] @ (fpca.components * fpca.support.weights).T.astype(curves[name].dtype)
-        scalars = [code.encode(columns[name], name) for name, code in self.scalars.items()]
+        scalars = [encoder.encode(columns[name], name) for name, encoder in self.scalars.items()]
         return Features(curves, scores, np.hstack([np.empty((len(inputs), 0)), *scalars]))
 
     def decode(self, features: Features) -> Inputs:
         """The inputs that `encode` turns into these features, with their gaps filled."""
         columns: dict[str, Any] = {
-            name: code.decode(features.scalars[:, self.blocks[name]]) for name, code in self.scalars.items()
+            name: encoder.decode(features.scalars[:, self.blocks[name]]) for name, encoder in self.scalars.items()
         }
         for name, fpca in self.functions.items():
             factors = self.site_factors(self.site_scales.get(name), features)
@@ -257,7 +258,7 @@ def _standardised(sample: Curves | Surfaces, fpca: FPCA, name: str) -> Array:
     return tabulated(block, len(sample), fpca.support.size)
 
 
-def _fit_code(name: str, column: Column) -> FPCA | NumberEncoder | CategoryEncoder:
+def _fit_encoder(name: str, column: Column) -> FPCA | NumberEncoder | CategoryEncoder:
     if isinstance(column, Curves | Surfaces):
         return FPCA.fit(column, name)
     return CategoryEncoder.fit(column, name) if column.dtype == object else NumberEncoder.fit(column)

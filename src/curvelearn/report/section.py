@@ -155,9 +155,9 @@ class Section:
         """The stretches of the input curve that matters most, if one clearly does."""
         if self.importance is None:
             return None
-        codes = self.assessment.model.encoder_.functions
+        encoders = self.assessment.model.encoder_.functions
         clear = self.importance.index[self.importance["increase"] > 2 * self.importance["std_error"]]
-        name = next((name for name in clear if name in codes and not codes[name].support.is_surface), None)
+        name = next((name for name in clear if name in encoders and not encoders[name].support.is_surface), None)
         if name is None:
             return None
         table = self.assessment.stretch_importance(name, STRETCHES, **self._shuffling(2 * STRETCHES))

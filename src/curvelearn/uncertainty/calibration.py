@@ -8,6 +8,9 @@ import numpy as np
 from curvelearn._typing import Array
 
 TABLE = np.linspace(0, 1, 2001)
+# Out-of-fold errors also chose stopping steps and weights. That flatters them by about this / n up to 30 curves;
+# with more, it is soon offset by the folds' smaller training sets. Saved models' updated bands depend on it.
+OPTIMISM = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +28,7 @@ class Calibration:
     def of(cls, errors: Array, counted: Array, n_units: int) -> Self:
         if not counted.any():
             return cls(np.zeros(len(TABLE)), np.zeros(1), n_units)
+        errors = errors * (1 + OPTIMISM / n_units * min(1, 30 / n_units))
         ordered = np.sort(errors[counted])
         quantiles = np.interp(TABLE * (len(ordered) - 1), np.arange(len(ordered)), ordered)
         middle, below, above = _arms(quantiles)

@@ -80,7 +80,7 @@ class ResidualModel:
     trust: float
     margin: float
     directions: Array
-    library: ResidualSample
+    residuals: ResidualSample
     varies: Array
 
     @classmethod
@@ -111,10 +111,10 @@ class ResidualModel:
         standardised = np.where(seen, errors / spreads, np.nan)
         margin = DRIFT_MARGIN if data.time_ordered else 1.0
         n_units = len(np.unique(data.groups))
-        library = ResidualSample.of(
+        residuals = ResidualSample.of(
             standardised, spreads, table @ directions, counted, data.response.support, n_units, data.rng(7)
         )
-        model = cls(fitted(np.ones(len(data), bool)), trust, margin, directions, library, varies)
+        model = cls(fitted(np.ones(len(data), bool)), trust, margin, directions, residuals, varies)
         return model, margin * spreads * widening * varies
 
     def spreads(self, features: Features, predicted: Array) -> Array:
@@ -129,10 +129,10 @@ class ResidualModel:
         """For each distinct row of the (n, m) masks: the rows that have it, `given`, and their residuals."""
         if not given.any():
             nothing = np.zeros(given.shape[1], bool)
-            yield np.arange(len(given)), nothing, self.library.conditional(nothing, nothing)
+            yield np.arange(len(given)), nothing, self.residuals.conditional(nothing, nothing)
             return
         patterns = np.packbits(np.hstack([given, exact]), axis=1)
         _, firsts, codes = np.unique(patterns, axis=0, return_index=True, return_inverse=True)
         order = np.argsort(codes.ravel(), kind="stable")
         for first, rows in zip(firsts, np.split(order, np.cumsum(np.bincount(codes.ravel()))[:-1]), strict=True):
-            yield rows, given[first], self.library.conditional(given[first], exact[first])
+            yield rows, given[first], self.residuals.conditional(given[first], exact[first])

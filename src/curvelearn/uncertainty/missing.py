@@ -47,7 +47,7 @@ class Donors:
             curves[name] = chosen / (size or 1.0) * drift(np.square(data.features.scores[name]).sum(axis=1))
         for name, block in data.encoder.blocks.items():
             values = data.features.scalars[:, block]
-            if isinstance(data.encoder.codes[name], CategoryEncoder):
+            if isinstance(data.encoder.encoders[name], CategoryEncoder):
                 scalars[:, block] = values[representatives(values @ np.arange(1, values.shape[1] + 1))]
             else:
                 known = values[values[:, 1] < 0] if values.shape[1] > 1 else values
@@ -87,11 +87,11 @@ class Imputations:
         """None if no row lacks an input."""
         gaps = {}
         for name, column in inputs.columns.items():
-            code = encoder.codes[name]
-            if isinstance(code, FPCA) and isinstance(column, FunctionalData):
-                gaps[name] = _long_gaps(column, code)
+            column_encoder = encoder.encoders[name]
+            if isinstance(column_encoder, FPCA) and isinstance(column, FunctionalData):
+                gaps[name] = _long_gaps(column, column_encoder)
             else:  # a category that training saw missing has a level for that
-                gaps[name] = pd.isna(np.asarray(column)) & (None not in getattr(code, "levels", ()))
+                gaps[name] = pd.isna(np.asarray(column)) & (None not in getattr(column_encoder, "levels", ()))
         gaps = {name: missing for name, missing in gaps.items() if missing.any()}
         if not gaps:
             return None

@@ -77,7 +77,7 @@ class PredictiveDistribution:
         variances = np.zeros(self.spreads.shape)
         self.imputations.add_variances(variances)
         # That part is taken to be Gaussian, and is put in the units of a spread by the width of a 90% band.
-        low, high = self.errors.library.calibration.band(0.9, simultaneous=False)
+        low, high = self.errors.residuals.calibration.band(0.9, simultaneous=False)
         return self.errors.varies * np.sqrt(self.spreads**2 + variances * (2 * 1.645 / max(high - low, 1e-9)) ** 2)
 
     def _finish(self, sampled: Array) -> FunctionalData:

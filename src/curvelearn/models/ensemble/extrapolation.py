@@ -37,7 +37,9 @@ class TrainingRange:
     @classmethod
     def fit(cls, encoder: InputEncoder, features: Features, rows: Array | slice = slice(None)) -> Self:
         numbers = [
-            encoder.blocks[name].start for name, code in encoder.scalars.items() if isinstance(code, NumberEncoder)
+            encoder.blocks[name].start
+            for name, column_encoder in encoder.scalars.items()
+            if isinstance(column_encoder, NumberEncoder)
         ]
         columns = np.array(numbers, int)
         measures = _measures(features, columns)[rows]

@@ -167,12 +167,12 @@ class CurveRegressor(CurveModel):
 
     def _excess(self, inputs: Inputs, features: Features) -> dict[str, Array]:
         scalars = self.encoder_.scalars
-        numbers = [name for name, code in scalars.items() if not isinstance(code, CategoryEncoder)]
+        numbers = [name for name, encoder in scalars.items() if not isinstance(encoder, CategoryEncoder)]
         excess = dict(zip([*numbers, *self.encoder_.functions], self.training_range_.excess(features).T, strict=True))
-        for name, code in scalars.items():
-            if isinstance(code, CategoryEncoder) and code.levels:
+        for name, encoder in scalars.items():
+            if isinstance(encoder, CategoryEncoder) and encoder.levels:
                 labels = np.asarray(inputs.columns[name])
-                excess[name] = UNSEEN_CATEGORY_EXCESS * ((code.positions(labels) < 0) & pd.notna(labels))
+                excess[name] = UNSEEN_CATEGORY_EXCESS * ((encoder.positions(labels) < 0) & pd.notna(labels))
         return excess | super()._excess(inputs, features)
 
     def _distribution(self, X: Any, at: Any, given: Any) -> PredictiveDistribution:
@@ -222,7 +222,7 @@ class CurveRegressor(CurveModel):
         `given` are as in `predict`. With too few training curves for the level, it raises ValueError.
         """
         level = check_number("level", level, 0, 1, strict=True)
-        self.errors_.library.calibration.check(level, f"a {100 * level:g}% band")
+        self.errors_.residuals.calibration.check(level, f"a {100 * level:g}% band")
         return Band(*self._distribution(X, at, given).quantiles(lambda errors: errors.band(level, simultaneous), 2))
 
     @per_response
@@ -238,7 +238,7 @@ class CurveRegressor(CurveModel):
             check_number("Each quantile", q, 0, 1, strict=True) for q in as_times(quantiles, "quantiles").tolist()
         ]
         for quantile in wanted:
-            self.errors_.library.calibration.check(abs(2 * quantile - 1), f"the {quantile:g} quantile")
+            self.errors_.residuals.calibration.check(abs(2 * quantile - 1), f"the {quantile:g} quantile")
         curves = self._distribution(X, at, given).quantiles(
             lambda errors: list(map(errors.quantile, wanted)), len(wanted)
         )

@@ -46,7 +46,7 @@ def _rows(data: Dataset, asinh: AsinhTransform) -> KernelRows:
 
 @dataclass(frozen=True, eq=False)
 class KernelPredictor:
-    tempering: AsinhTransform
+    asinh: AsinhTransform
     covariance: Covariance
     centres: Array
     coefficients: Array
@@ -54,7 +54,7 @@ class KernelPredictor:
     mean: Array
 
     def predict(self, features: Features) -> Array:
-        rows = _table(features, self.tempering) * self.covariance.relevance
+        rows = _table(features, self.asinh) * self.covariance.relevance
         return self.mean + self.covariance(rows, self.centres) @ self.coefficients @ self.components
 
 
@@ -117,7 +117,7 @@ class KernelRegressor(CurveModel):
             return _rows(part, asinh), outputs
 
         widths = {name: scores.shape[1] for name, scores in _scores(data.features).items()}
-        widths |= {name: code.width for name, code in data.encoder.scalars.items()}
+        widths |= {name: encoder.width for name, encoder in data.encoder.scalars.items()}
         owners = np.repeat(np.arange(len(widths)), list(widths.values()))
         rows, outputs = problem(self.learning_rows)
         covariance = learn_covariance(rows, outputs, owners, self.evaluations)

@@ -165,7 +165,7 @@ class AdditiveRegressor(PenalisedModel):
 
 
 def _nonlinear_numbers(data: Dataset) -> list[Term]:
-    numbers = [name for name, code in data.encoder.scalars.items() if isinstance(code, NumberEncoder)]
+    numbers = [name for name, encoder in data.encoder.scalars.items() if isinstance(encoder, NumberEncoder)]
     wanted = dict.fromkeys(numbers, int(np.clip(len(data) // 30, 6, 18)))
     terms: list[Term] = []
     for name, most in share_columns(data, wanted, NONLINEAR_COLUMNS).items():

@@ -10,8 +10,7 @@ import numpy as np
 from curvelearn._typing import Array
 from curvelearn.data.checks import listing
 from curvelearn.data.inputs import FunctionalData, as_categories
-from curvelearn.functional.effects import effect_surface, shown_points
-from curvelearn.functional.grid import Grid
+from curvelearn.functional.grid import Grid, effect_surface, shown_points
 from curvelearn.models.penalised.model import TermsPredictor
 from curvelearn.models.penalised.terms import ConcurrentTerm, HistoricalTerm, IntegralTerm, ScalarTerm, column_slices
 from curvelearn.preprocessing.encoders import CategoryEncoder, InputEncoder
@@ -55,22 +54,22 @@ def coefficient_map(
     between: Between,
 ) -> CoefficientMap:
     """The map for a term whose coefficients are the solver's `rows`."""
-    code: Any = encoder.codes[term.name]
-    if between is not None and not isinstance(code, CategoryEncoder):
+    column_encoder: Any = encoder.encoders[term.name]
+    if between is not None and not isinstance(column_encoder, CategoryEncoder):
         raise ValueError(f"between compares two levels of a category, but {term.name!r} is not a category.")
     is_local, grid = isinstance(term, ConcurrentTerm | HistoricalTerm), response.support
     right = response.fpca.std * (predictor.outer if is_local else predictor.basis)
     if isinstance(term, ScalarTerm | ConcurrentTerm):
-        if isinstance(code, CategoryEncoder):
-            left, ids = _contrasts(code, term.name, between)
+        if isinstance(column_encoder, CategoryEncoder):
+            left, ids = _contrasts(column_encoder, term.name, between)
         else:
-            left, ids = np.eye(1, rows.stop - rows.start) / (code.std or np.inf), [term.name]
+            left, ids = np.eye(1, rows.stop - rows.start) / (column_encoder.std or np.inf), [term.name]
         return CoefficientMap(is_local, rows, left, right, partial(Grid(grid.axes, term.name).wrap, ids=ids))
-    volume = np.prod([axis.length for axis in code.support.axes])
-    left = term.projection / (code.support.weights[:, None] * code.std * volume)
-    if code.support.is_surface or grid.is_surface:
-        return CoefficientMap(is_local, rows, left, right, partial(_stack, code.support, grid, term.name))
-    source, s, t = code.support.axis, shown_points(code.support.axis), shown_points(grid.axis)
+    volume = np.prod([axis.length for axis in column_encoder.support.axes])
+    left = term.projection / (column_encoder.support.weights[:, None] * column_encoder.std * volume)
+    if column_encoder.support.is_surface or grid.is_surface:
+        return CoefficientMap(is_local, rows, left, right, partial(_stack, column_encoder.support, grid, term.name))
+    source, s, t = column_encoder.support.axis, shown_points(column_encoder.support.axis), shown_points(grid.axis)
     mask = (term.starts[t] <= s[:, None]) & (s[:, None] < term.stops[t]) if isinstance(term, HistoricalTerm) else 1.0
     wrap = partial(effect_surface, term.name, source, source.points[s], grid)
     return CoefficientMap(is_local, rows, left[s], right[t], wrap, mask)
@@ -83,17 +82,19 @@ def _stack(source: Grid, response: Grid, name: str, values: Array) -> Functional
     return Grid(response.axes, name).wrap(values, source.axis.points)
 
 
-def _contrasts(code: CategoryEncoder, name: str, between: Between) -> tuple[Array, list[str]]:
+def _contrasts(column_encoder: CategoryEncoder, name: str, between: Between) -> tuple[Array, list[str]]:
     """Each level against the average row, or one level against another."""
-    if not code.levels:
+    if not column_encoder.levels:
         return np.zeros((1, 1)), [name]
-    effects = code.encode(np.array(code.levels, dtype=object), name)
-    labels = ["(missing)" if level is None else level for level in code.levels]
+    effects = column_encoder.encode(np.array(column_encoder.levels, dtype=object), name)
+    labels = ["(missing)" if level is None else level for level in column_encoder.levels]
     if between is None:
         return effects, labels
     is_pair = isinstance(between, tuple | list) and len(between) == 2
-    positions = code.positions(as_categories(np.array(between, dtype=object))) if is_pair else np.array([-1])
+    positions = column_encoder.positions(as_categories(np.array(between, dtype=object))) if is_pair else np.array([-1])
     if (positions < 0).any():
-        raise ValueError(f"between must be two of the levels of {name!r}, {listing(code.levels, 20)}, not {between!r}.")
+        raise ValueError(
+            f"between must be two of the levels of {name!r}, {listing(column_encoder.levels, 20)}, not {between!r}."
+        )
     first, second = positions
     return effects[[first]] - effects[[second]], [f"{labels[first]} - {labels[second]}"]

@@ -115,17 +115,17 @@ class IndexRegressor(PenalisedModel):
         """
         found: dict[str, Any] = {}
         for term in self.predictor_.terms:
-            for name, code in self.encoder_.codes.items():
+            for name, encoder in self.encoder_.encoders.items():
                 own = np.array(term.summaries.owners, dtype=object) == name
                 weights, positions = term.directions[own].T, term.summaries.positions[own]
-                if isinstance(code, FPCA):
-                    curves = weights @ code.components[positions] / (code.std * code.support.axis.length)
-                    found[name] = replace(code.support, name=name).wrap(curves)
-                elif isinstance(code, CategoryEncoder):
-                    shifts = code.encode(np.array(code.levels, dtype=object), name)[:, positions] @ weights.T
-                    found[name] = dict(zip(code.levels, shifts, strict=True))
+                if isinstance(encoder, FPCA):
+                    curves = weights @ encoder.components[positions] / (encoder.std * encoder.support.axis.length)
+                    found[name] = replace(encoder.support, name=name).wrap(curves)
+                elif isinstance(encoder, CategoryEncoder):
+                    shifts = encoder.encode(np.array(encoder.levels, dtype=object), name)[:, positions] @ weights.T
+                    found[name] = dict(zip(encoder.levels, shifts, strict=True))
                 else:
-                    found[name] = weights[:, positions == 0].sum(axis=1) / (code.std or np.inf)
+                    found[name] = weights[:, positions == 0].sum(axis=1) / (encoder.std or np.inf)
         return found
 
 

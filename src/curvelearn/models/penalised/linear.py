@@ -104,8 +104,8 @@ class LinearRegressor(PenalisedModel):
         """α(t): the response when every curve and number is zero, averaged over the categories."""
         curves = {name: -fpca.mean[None] / fpca.std for name, fpca in self.encoder_.functions.items()}
         scalars = [
-            np.zeros((1, code.width)) if isinstance(code, CategoryEncoder) else code.encode(np.zeros(1), name)
-            for name, code in self.encoder_.scalars.items()
+            np.zeros((1, encoder.width)) if isinstance(encoder, CategoryEncoder) else encoder.encode(np.zeros(1), name)
+            for name, encoder in self.encoder_.scalars.items()
         ]
         origin = Features(curves, {}, np.hstack([np.empty((1, 0)), *scalars]))
         return self.response_.support.wrap(self.response_.decode(self.predictor_.predict(origin)))
@@ -136,7 +136,7 @@ class LinearRegressor(PenalisedModel):
         for name, kind in locate(self.predictor_):
             key = f"{name} ({kind})" if name in found else name
             found[key] = self.coefficient(name, term=kind)
-        return {name: found.pop(name) for name in self.encoder_.codes} | found
+        return {name: found.pop(name) for name in self.encoder_.encoders} | found
 
     @per_response
     def coefficient_band(
@@ -181,8 +181,8 @@ class LinearRegressor(PenalisedModel):
     def _coefficient_map(
         self, name: str, between: Between, term: str | None, fit: Jackknife | None = None
     ) -> CoefficientMap:
-        if not isinstance(name, str) or name not in self.encoder_.codes:
-            raise ValueError(f"The model has no input {name!r}. It has {listing(self.encoder_.codes, 20)}.")
+        if not isinstance(name, str) or name not in self.encoder_.encoders:
+            raise ValueError(f"The model has no input {name!r}. It has {listing(self.encoder_.encoders, 20)}.")
         places = {kind: place for (own, kind), place in locate(self.predictor_).items() if own == name}
         check_choice(f"For {name!r}, term", term, [None, *places])
         place = places[term or next(iter(places))]
@@ -190,8 +190,8 @@ class LinearRegressor(PenalisedModel):
         return coefficient_map(*place, predictor, self.encoder_, self.response_, between)
 
 
-def _identified(code: NumberEncoder | CategoryEncoder, resolution: Array) -> bool:
+def _identified(encoder: NumberEncoder | CategoryEncoder, resolution: Array) -> bool:
     """Whether the data determine a number's slope, or every difference between a category's levels."""
-    if isinstance(code, NumberEncoder):
+    if isinstance(encoder, NumberEncoder):
         return bool(resolution[0] > 0.99)
-    return bool(resolution.sum() > max(len(code.levels) - 1, 1) - 0.01)
+    return bool(resolution.sum() > max(len(encoder.levels) - 1, 1) - 0.01)

@@ -35,7 +35,7 @@ class ProductTerm:
         table, owners = summaries(data.features), np.array(summaries.owners, dtype=object)
         first, second = np.triu_indices(len(owners))
         same = owners[first] == owners[second]
-        is_category = np.array([isinstance(data.encoder.codes[name], CategoryEncoder) for name in owners], bool)
+        is_category = np.array([isinstance(data.encoder.encoders[name], CategoryEncoder) for name in owners], bool)
         wanted = np.flatnonzero(np.where(same, ~is_category[first], interactions))
         sizes = summaries.relevance[first[wanted]] * summaries.relevance[second[wanted]]
         kept = wanted[np.argsort(-sizes, kind="stable")[:MAX_PRODUCTS]]

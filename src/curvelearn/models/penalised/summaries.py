@@ -64,7 +64,7 @@ def _table(features: Features) -> Array:
 
 def _layout(data: Dataset) -> tuple[list[str], Array]:
     """For each column of the table, its input and its place among that input's columns."""
-    widths = {name: code.width for name, code in data.encoder.scalars.items()}
+    widths = {name: encoder.width for name, encoder in data.encoder.scalars.items()}
     widths |= {name: min(SCORES_PER_CURVE, scores.shape[1]) for name, scores in data.features.scores.items()}
     owners = [name for name, width in widths.items() for _ in range(width)]
     return owners, np.concatenate([np.arange(width) for width in widths.values()])

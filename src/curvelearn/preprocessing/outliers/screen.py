@@ -17,6 +17,7 @@ from curvelearn.runtime.cores import thread_map_if_slow
 LEARNING_CELLS, LEAST_LEARNING_ROWS = 100_000, 200
 BLOCK_CELLS = 2**17
 LEAST_REPEATS = 3  # of one bad value, for it to be a code
+LEAST_SHRINKAGE_AROUND_ZERO = 50.0
 CODE = "code"
 REASONS = (CODE, *RULES)
 
@@ -69,6 +70,9 @@ class Screen:
         if "dead" in limits:
             # A run of zeros may be nearly as long as other runs; and any length, if curves come ever closer to zero.
             limits["dead"] = max(limits["dead"], limits["stuck"] / 2) if limits["shrunk"] < 1 / NEGLIGIBLE else np.inf
+            if np.abs(compared.profile.median).mean() < compared.profile.size.mean() / 2:
+                # Readings that lie on both sides of zero can all come near it by chance.
+                limits |= {name: max(limits[name], LEAST_SHRINKAGE_AROUND_ZERO) for name in ("shrunk", "faint")}
         return cls(sites, compared.profile, limits, codes)
 
     def compare(self, column: Column, factors: Array) -> Comparison:
