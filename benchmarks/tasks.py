@@ -70,9 +70,7 @@ def load_task(name):
         X |= {column: scalars[column].to_numpy(object) for column in spec["categorical"]}
         groups = scalars[spec["group"]].to_numpy() if spec["group"] else None
     y = _read_functions(folder, spec["response"], spec["layout"], splits.index)
-    tests = splits.to_numpy(int).T
-    time_ordered = spec.get("time_ordered", bool((np.diff(tests, axis=1) >= 0).all()))
-    return Task(name, X, y, groups, tests.astype(bool), time_ordered)
+    return Task(name, X, y, groups, splits.to_numpy(bool).T, spec.get("time_ordered", False))
 
 
 def _read_functions(folder, name, layout, ids):

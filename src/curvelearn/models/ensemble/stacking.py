@@ -119,7 +119,8 @@ class Stack:
         """The weights of the finished members, learnt from some of the tested rows."""
         products, groups = self._products[rows], self.mean_curve.groups[rows]
         if self.data.time_ordered:  # errors that follow each other are alike, so whole stretches count as one
-            groups = np.arange(len(groups)) * TIME_STRETCHES // len(groups)
+            recency = (np.arange(len(groups)) + 0.5) / len(groups)  # later folds are more like the final model
+            products, groups = products * recency[:, None, None], (recency * TIME_STRETCHES).astype(int)
         return blend_weights(products, groups, self.data.rng(5))
 
     def fold_weights(self) -> list[Array]:

@@ -140,7 +140,7 @@ class ContinuousNetwork(NetworkModel):
         if not isinstance(job.network, SharedLayers):
             return job
         # Most ways of stopping carry a step from the folds to one last network, whose schedule must be theirs.
-        n_networks = len(splits) if self.stopping == "ensemble" else self.folds
+        n_networks = {"ensemble": len(splits), None: self.repeats}.get(self.stopping, self.folds)
         steps, batch = surface_schedule(len(data), n_networks, job.network)
         replicas = [replace(replica, steps=self.steps or steps) for replica in job.replicas]
         return replace(job, replicas=replicas, batch_size=self.batch_size or batch)
