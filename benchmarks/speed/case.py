@@ -8,6 +8,7 @@ import sys
 import time
 import timeit
 import warnings
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -93,7 +94,7 @@ def use(folder, name, patience, feature):
 def peer(folder, name):
     """Fitting and predicting together. Peers compile nothing, so cold is warm plus the import."""
     (X, y), (X_new, _) = speed_data.read(folder / "train"), speed_data.read(folder / "test")
-    importing, peers = timed(lambda: __import__("peers"))
+    importing, peers = timed(lambda: import_module("benchmarks.peers"))
     importing += timed(lambda: __import__("lightgbm"))[0] if name == "lightgbm" else 0
     seconds, predicted = timed(lambda: getattr(peers, name)(X, y, X_new))
     return {"cold": importing + seconds, "warm": seconds, "error": error(folder, predicted)}
