@@ -24,6 +24,8 @@ _HOMES = {
     "QuadraticRegressor": "models.penalised.quadratic",
     "IndexRegressor": "models.penalised.index",
     "GatedNetworkRegressor": "models.neural.gated",
+    "Forecaster": "forecasting.forecaster",
+    "Backtest": "forecasting.result",
     "OutsideRangeWarning": "models.base",
     "OutlierWarning": "preprocessing.outliers.table",
     "OutOfFold": "evaluation.out_of_fold",

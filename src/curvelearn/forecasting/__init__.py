@@ -1,1 +1,1 @@
-"""Predicting the later periods of a log."""
+"""Forecast a time-stamped log from its own history, and backtest the forecasts."""

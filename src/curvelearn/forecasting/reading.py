@@ -1,0 +1,178 @@
+"""Read logs into panels, with the readers that cut a log into curves for `fit --period`."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from curvelearn._typing import Array
+from curvelearn.data.checks import listing, warn
+from curvelearn.data.curves import Curves
+from curvelearn.data.tables import as_pandas
+from curvelearn.forecasting import gaps
+from curvelearn.forecasting.holidays import Holidays, HolidaysLike
+from curvelearn.forecasting.panel import Panel
+from curvelearn.forecasting.timeline import Timeline
+from curvelearn.io import matching
+from curvelearn.io.formats import Files
+from curvelearn.io.layouts import open_variables
+from curvelearn.io.logs import SERIES, Log
+from curvelearn.io.recipe import Recipe
+from curvelearn.io.roles import as_in_files, assign_roles
+from curvelearn.io.settings import FileSettings, find
+from curvelearn.io.table import check_size
+from curvelearn.io.variables import MAX_STATES, Role, Variable
+
+MAX_INPUTS = 100  # a category counts once for each level
+MAX_POINTS = 20_000  # in a period
+
+
+@dataclass(frozen=True, eq=False)
+class LogReader:
+    """How a log's columns become the variables of a panel: the response, then `past` inputs, then known ones.
+
+    A category becomes an indicator for each of its levels. Sites are held as text, and given back as numbers if the
+    log's own column held numbers.
+    """
+
+    settings: FileSettings
+    timeline: Timeline
+    roles: dict[str, Role]
+    past: tuple[str, ...]
+    unused: dict[str, str]
+    site: str | None
+    numbered_sites: bool
+
+    @classmethod
+    def fit(
+        cls, files: Files, settings: FileSettings, past: Sequence[str], holidays: HolidaysLike
+    ) -> tuple[Self, Panel]:
+        days_off = Holidays.of(holidays, settings)
+        found, log = open_variables(files, settings)
+        assert log is not None
+        if unknown := [name for name in past if find(name, found) is None]:
+            raise ValueError(f"past (--past) names {listing(unknown)}, but the log has {listing(found, 30)}.")
+        past = tuple(find(name, found) or name for name in past)
+        named = as_in_files(settings, found)
+        if settings.id:
+            found = {name: own for name, own in found.items() if name != SERIES and not find(name, [settings.id])}
+        named = replace(named, inputs=(*named.inputs, *past) if named.inputs else ())
+        variables, inputs, responses, unused = assign_roles(found, named)
+        ordered = responses | {name: inputs[name] for name in past if name in inputs} | inputs
+        roles = {name: _with_common_levels(role, variables[name], name) for name, role in ordered.items()}
+        timeline = Timeline(log.calendar, next(iter(responses.values())).grid, log.zone, days_off)  # type: ignore
+        settings = settings.updated(timezone=log.zone.name, date_order=log.date_order)
+        past = tuple(name for name in past if name in inputs)
+        reader = cls(settings, timeline, roles, past, unused, settings.id, _numbers_sites(files, settings.id))
+        reader._check_limits()
+        return reader, reader._panel(log, variables)
+
+    def _check_limits(self) -> None:
+        if len(self.columns) > 1 + MAX_INPUTS:
+            raise ValueError(
+                f"The log has {len(self.columns) - 1:,} inputs, counting each level of a category, and the limit is "
+                f"{MAX_INPUTS}. Choose some with --inputs or --ignore."
+            )
+        if not 2 <= len(self.timeline.grid) <= MAX_POINTS:
+            raise ValueError(
+                f"{self.response!r} has {len(self.timeline.grid):,} times in a {self.timeline.period}, and a forecast "
+                f"takes 2 to {MAX_POINTS:,}. Choose another period, or average the log to a coarser step."
+            )
+
+    def read(self, files: Files, **options: Any) -> tuple[Self, Panel, list[str]]:
+        """New files as a panel, and the columns that they lack. The reader that comes back knows their clock."""
+        settings, timeline = self.settings.updated(**options), self.timeline
+        found, log = open_variables(files, settings, Recipe(settings, {}, {}, timeline.calendar))
+        assert log is not None
+        names = {name: find(name, found) for name in self.roles}
+        variables = {name: matching.sole(found[own]) for name, own in names.items() if own}
+        if not variables:
+            raise ValueError(f"The log has {listing(found, 20) or 'only times'}, but not {listing(self.roles, 20)}.")
+        reader = replace(self, timeline=replace(timeline, zone=log.zone if log.zone.offsets else timeline.zone))
+        return reader, self._panel(log, variables), [name for name in names if name not in variables]
+
+    @property
+    def response(self) -> str:
+        return next(iter(self.roles))
+
+    @property
+    def columns(self) -> list[str]:
+        """The column behind each variable."""
+        return [name for name, role in self.roles.items() for _ in range(_width(role))]
+
+    @property
+    def n_observed(self) -> int:
+        """How many of the variables are seen only in the past."""
+        return sum(name == self.response or name in self.past for name in self.columns)
+
+    @property
+    def measured(self) -> tuple[int, ...]:
+        """The variables that are readings, and not indicators."""
+        return tuple(j for j, name in enumerate(self.columns) if self.roles[name].kind in ("curve", "number"))
+
+    def site_labels(self, sites: Array) -> Array:
+        if self.numbered_sites:
+            with suppress(ValueError):  # a new site may have a name
+                return np.asarray(pd.to_numeric(sites))
+        return sites
+
+    def _panel(self, log: Log, variables: Mapping[str, Variable]) -> Panel:
+        rows, sites = pd.factorize(log.series, sort=True)
+        first, grid, columns = int(log.numbers.min()), self.timeline.grid, self.columns
+        shape = len(sites), int(log.numbers.max()) + 1 - first, len(grid), len(columns)
+        check_size("The log, with a row for every site and period,", shape[0] * shape[1] * shape[3], shape[2])
+        values = np.full(shape, np.nan)
+        for name, variable in variables.items():
+            for position, table in enumerate(self._tables(name, variable), columns.index(name)):
+                values[rows, log.numbers - first, :, position] = table
+        return Panel(np.asarray(sites, object), first, values)
+
+    def _tables(self, name: str, variable: Variable) -> list[Array]:
+        """Each of a column's variables, as (curves, points)."""
+        role = self.roles[name]
+        if role.kind == "category":
+            labels = np.asarray(variable.read(name, role)[name])
+            return [(labels == level)[:, None] for level in role.levels] + [pd.notna(labels)[:, None]]
+        kind = "states" if role.kind == "states" else "curve"
+        parts: Any = variable.read(name, Role(kind, role.levels, np.empty(0))).values()
+        return [self._on_grid(name, curves) for curves in parts]
+
+    def _on_grid(self, name: str, curves: Curves) -> Array:
+        grid = self.timeline.grid
+        table = np.full((len(curves), len(grid)), np.nan)
+        if self.roles[name].kind == "number" and len(curves.grid) == 1:
+            # One value stands for the whole period. If it is seen only afterwards, that is at the period's end.
+            table[:, -1 if name in self.past else 0 :] = curves.values
+            return table
+        shared = np.isin(curves.grid, grid)
+        if name == self.response and not shared.all():
+            warn(f"{name!r} has readings at times that the forecaster was not fitted to. They are left out.")
+        if name == self.response or name in self.past or shared.all():
+            table[:, np.isin(grid, curves.grid)] = curves.values[:, shared]
+            return table
+        times = np.union1d(grid, curves.grid)
+        table = np.full((len(curves), len(times)), np.nan)
+        table[:, np.isin(times, curves.grid)] = curves.values
+        return gaps.interpolated(table, 1)[:, np.isin(times, grid)]
+
+
+def _numbers_sites(files: Any, site: str | None) -> bool:
+    table = as_pandas(files)
+    return isinstance(table, pd.DataFrame) and site in table and pd.api.types.is_numeric_dtype(table[site])
+
+
+def _width(role: Role) -> int:
+    if role.kind == "category":
+        return len(role.levels) + 1
+    return len(role.levels) if role.kind == "states" and len(role.levels) > 2 else 1
+
+
+def _with_common_levels(role: Role, variable: Variable, name: str) -> Role:
+    """A label, such as a holiday's name, may have many levels. The rare ones count only as having a label."""
+    if role.kind != "category":
+        return role
+    counts = pd.Series(np.asarray(variable.read(name, role)[name]), dtype=object).value_counts()
+    return replace(role, levels=tuple(sorted(map(str, counts.index[:MAX_STATES]))))

@@ -1,0 +1,49 @@
+"""What a forecast needs at its origin, and what to tell a user who has not given it."""
+
+import numpy as np
+
+from curvelearn.data.checks import listing, warn
+from curvelearn.forecasting import gaps
+from curvelearn.forecasting.engine import Engine
+from curvelearn.forecasting.examples import CONTEXT
+from curvelearn.forecasting.panel import positions
+from curvelearn.forecasting.reading import LogReader
+
+MISSING_ALLOWED = 0.25  # of a period, beyond what an input usually lacks
+STALE_AFTER = 2  # periods
+
+
+def check_recent_history(engine: Engine, reader: LogReader) -> None:
+    memory, timeline = engine.memory, engine.timeline
+    observed, sites = memory.clean.window(memory.period - CONTEXT, memory.period + 1).observed, memory.raw.sites
+    if (lacking := ~observed.any(axis=1) & (positions(sites, engine.featuriser.sites) < 0)).any():
+        where = f" at {listing(sites[lacking])}" * bool(reader.site)
+        problem = f"{reader.response!r} has no value{where} in the {CONTEXT} {timeline.period}s before {timeline.text(memory.origin)}"
+        if lacking.all():
+            raise ValueError(f"{problem}, so there is nothing to forecast from. Add recent rows to the table.")
+        warn(f"{problem}, so its forecasts there are empty. Add its recent rows, or leave it out.")
+    if (stale := ~observed[:, -1 - STALE_AFTER :].any(axis=1) & ~lacking).any():
+        where = f" at {listing(sites[stale])}" * bool(reader.site)
+        warn(f"{reader.response!r} has no recent value{where}, so its forecasts rest on older {timeline.period}s.")
+
+
+def check_known_inputs(engine: Engine, reader: LogReader) -> None:
+    """Short gaps are filled. A forecast without its inputs would look right and be wrong, so it is refused."""
+    memory, timeline, known = engine.memory, engine.timeline, engine.featuriser.known
+    history = memory.raw.window(memory.period - CONTEXT, memory.period + 1)
+    usually = np.where(np.isnan(history.values[..., :1]), np.nan, np.isnan(history.values[..., known]))
+    missing = np.isnan(memory.raw.window(memory.period, memory.period + engine.horizon).values[..., known])
+    missing[:, 0, : memory.cut] = False
+    to_forecast = np.full(engine.horizon, history.points) - memory.cut * (np.arange(engine.horizon) == 0)
+    usual = gaps.filled(gaps.mean(usually, (1, 2)))[:, None]
+    lacking = missing.sum(axis=2) / to_forecast[:, None] > usual + MISSING_ALLOWED * (1 - usual)
+    if lacking.any():
+        names = dict.fromkeys(np.array(reader.columns)[known[lacking.any(axis=(0, 1))]].tolist())
+        row, lead, variable = np.argwhere(lacking)[0]
+        step = (memory.period + lead) * history.points + missing[row, lead, :, variable].argmax()
+        where = f" at {listing(history.sites[lacking.any(axis=(1, 2))], 3)}" * bool(reader.site)
+        raise ValueError(
+            f"{listing(names)} is taken to be known in advance, but is missing{where} from {timeline.text(step)}. Add "
+            f"rows with its future values up to {timeline.text(engine.steps[-1])}, leaving {reader.response!r} empty. "
+            "If it is seen only afterwards, name it in past= (--past)."
+        )
