@@ -37,6 +37,7 @@ _HOMES = {
     "read_files": "io.reading",
     "make_model": "models.registry",
     "write_report": "report.page",
+    "write_backtest_report": "report.backtest",
     "load": "loading",
 }
 _SUBPACKAGES = ["datasets", "explain", "plot"]

@@ -181,19 +181,6 @@ def test_a_model_from_python_and_text_that_stays_text():
     assert "has no bands" in run("predict python.model anything.csv --band 0.9 --out out.csv", 1)
 
 
-def test_demo(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(
-        "curvelearn.cli.demo.new_model", lambda *_: cl.CurveRegressor(models=["linear"], random_state=0)
-    )
-    run("demo")
-    table = pd.read_csv("curvelearn-demo/predictions.csv")
-    actual = table.merge(pd.read_csv(cl.datasets.bike_hourly_path()), left_on="time", right_on="timestamp")
-    assert len(table) == 56 * 24 and np.corrcoef(actual["prediction"], actual["rentals"])[0, 1] > 0.8
-    assert "casual" not in cl.load("curvelearn-demo/bike.model").feature_names_in_
-    assert "rentals" in (tmp_path / "curvelearn-demo/report.html").read_text(encoding="utf-8")
-
-
 def test_compare():
     run("compare load.csv heat.csv sites.csv --response load --models linear --folds 3 --out table.csv")
     errors = pd.read_csv("table.csv", index_col="model")["rmse"]

@@ -7,19 +7,91 @@ from typing import Annotated, Any
 import typer
 
 from curvelearn import __version__
+from curvelearn.cli import log_options as logs
 from curvelearn.cli import options
 from curvelearn.cli.console import plainly
 from curvelearn.models.registry import MODELS
+
+Out = Annotated[str, typer.Option(metavar="FILE", help="Where to write them: CSV, or .tsv, .xlsx or .parquet.")]
+Report = Annotated[str | None, typer.Option(metavar="FILE", help="Also write a one-page HTML report.")]
+LOG = options.FORMAT | {name: options.ROLES[name] for name in ("inputs", "ignore", "categorical", "numeric")}
 
 
 def demo(
     out: Annotated[Path, typer.Option(metavar="FOLDER", help="Where to write the outputs.")] = Path("curvelearn-demo"),
     seed: options.Seed = 0,
 ) -> None:
-    """Fit, score and predict two years of real bike rentals."""
+    """Forecast real bike rentals, and score the forecasts."""
     from curvelearn.cli.demo import run_demo
 
     run_demo(out, seed)
+
+
+@options.reads_files(LOG)
+def forecast(
+    files: options.Files,
+    response: logs.Response,
+    out: Out,
+    period: logs.Period = "day",
+    horizon: logs.Horizon = 1,
+    site: logs.Site = None,
+    past: logs.Past = None,
+    holidays: logs.Holidays = None,
+    quantiles: logs.Quantiles = None,
+    peaks: logs.Peaks = None,
+    save: logs.Save = None,
+    model: logs.Members = "auto",
+    outliers: options.Outliers = None,
+    seed: options.Seed = 0,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Forecast a time-stamped log from its last reading on."""
+    options.check_outputs([out, peaks, save], [*files, *filter(None, [holidays])])
+    for table in (out, peaks):
+        options.check_table_name(table)
+    options.check_outliers(outliers)
+    from curvelearn.cli.forecast import new_forecaster, quantile_levels, run_forecast
+
+    forecaster = new_forecaster(reading, response, period, site, past, holidays, horizon, model, seed, outliers)
+    run_forecast(forecaster, files, reading, quantile_levels(quantiles), out, save, peaks)
+
+
+@options.reads_files(LOG)
+def backtest(
+    files: options.Files,
+    response: logs.Response,
+    start: logs.Start = None,
+    end: logs.End = None,
+    issued_at: logs.IssuedAt = "00:00",
+    refit_every: logs.RefitEvery = None,
+    report: Report = None,
+    out: Annotated[str | None, typer.Option(metavar="FILE", help="Also write every forecast to a file.")] = None,
+    period: logs.Period = "day",
+    horizon: logs.Horizon = 1,
+    site: logs.Site = None,
+    past: logs.Past = None,
+    holidays: logs.Holidays = None,
+    quantiles: logs.Quantiles = None,
+    model: logs.Members = "auto",
+    outliers: options.Outliers = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+    seed: options.Seed = 0,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Score the forecasts that a log would have had, beside a naive one."""
+    options.check_outputs([out, report], [*files, *filter(None, [holidays])])
+    options.check_table_name(out)
+    options.check_workers(jobs, scheduler)
+    options.check_outliers(outliers)
+    from curvelearn.cli.forecast import new_forecaster, quantile_levels, run_backtest
+
+    forecaster = new_forecaster(reading, response, period, site, past, holidays, horizon, model, seed, outliers)
+    schedule = {"start": start, "end": end, "issued_at": issued_at, "refit_every": refit_every}
+    settings = schedule | {"quantiles": quantile_levels(quantiles), "n_jobs": jobs, "scheduler": scheduler}
+    run_backtest(forecaster, files, out, report, **settings | reading)
 
 
 @options.reads_files(options.ROLES | options.FORMAT)
@@ -31,7 +103,7 @@ def fit(
     effort: Annotated[str, typer.Option(metavar="low|normal|high", help="Trade time for accuracy.")] = "normal",
     outliers: options.Outliers = None,
     seed: options.Seed = 0,
-    report: Annotated[str | None, typer.Option(metavar="FILE", help="Also write a one-page HTML report.")] = None,
+    report: Report = None,
     by: Annotated[str | None, typer.Option(metavar="NAME", help="Fit one model for each site in this column.")] = None,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
@@ -61,8 +133,9 @@ def fit(
 def predict(
     model_file: options.ModelFile,
     files: options.Files,
-    out: Annotated[str, typer.Option(metavar="FILE", help="Where to write them: CSV, or .tsv, .xlsx or .parquet.")],
+    out: Out,
     band: options.Band = None,
+    quantiles: logs.Quantiles = None,
     simultaneous: options.Simultaneous = False,
     given: options.Given = False,
     given_until: options.GivenUntil = None,
@@ -77,6 +150,13 @@ def predict(
     options.check_outputs([out], [model_file, *store_files, *files])
     options.check_table_name(out)
     options.check_outliers(outliers)
+    if _is_forecaster(model_file):
+        from curvelearn.cli.forecast import load_forecaster, predict_saved
+
+        unused = {"--simultaneous": simultaneous, "--given": given, "--given-until": given_until, "--at": at}
+        return predict_saved(load_forecaster(model_file, outliers, unused), files, reading, out, band, quantiles)
+    if quantiles is not None:
+        raise ValueError("--quantiles applies to a forecaster. For this model, ask for a band, as in --band 0.9.")
     from curvelearn.cli.predict import apply_saved, write_predictions
 
     times = None if at is None else options.split([at])
@@ -98,6 +178,12 @@ def score(
     """Score a saved model against new actuals."""
     options.check_band(band, simultaneous)
     options.check_outliers(outliers)
+    if _is_forecaster(model_file):
+        from curvelearn.cli.forecast import load_forecaster, score_saved
+
+        return score_saved(
+            load_forecaster(model_file, outliers, {"--simultaneous": simultaneous}), files, reading, band
+        )
     from curvelearn.cli.predict import apply_saved, say_scores
 
     work = partial(say_scores, level=band, simultaneous=simultaneous)
@@ -133,6 +219,12 @@ def compare(
     compare_models(names, outliers or "auto", cases, out, **design, n_jobs=jobs, scheduler=scheduler)
 
 
+def _is_forecaster(model_file: str) -> bool:
+    from curvelearn.io.model_files import holds
+
+    return holds(model_file, "Forecaster")
+
+
 app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
@@ -140,7 +232,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, fit, predict, score, compare):
+for command in (demo, forecast, backtest, fit, predict, score, compare):
     app.command()(plainly(command))
 
 

@@ -6,12 +6,10 @@ import pandas as pd
 
 import curvelearn as cl
 from curvelearn.cli import options
-from curvelearn.cli.console import say
-from curvelearn.cli.fit import fit_cases, new_model, read_cases, save
-from curvelearn.cli.predict import say_scores, write_predictions
+from curvelearn.cli.console import progress_bar, say
+from curvelearn.cli.forecast import say_roles, say_scores, write_backtest
 
 HELD_OUT_FROM = "2012-11-06"  # the last eight weeks
-LEVEL = 0.9
 
 
 def run_demo(out: Path, seed: int) -> None:
@@ -21,17 +19,20 @@ def run_demo(out: Path, seed: int) -> None:
     model_file, predictions, report = out / "bike.model", out / "predictions.csv", out / "report.html"
     options.check_outputs([model_file, predictions, report], [])
 
-    say("Hourly bike rentals in Washington DC, from the weather and the calendar.")
+    say("Hourly bike rentals in Washington DC, forecast a day ahead from their history, the weather and the calendar.")
     say(f"Data: UCI Bike Sharing (Fanaee-T and Gama, CC BY 4.0), in {cl.datasets.bike_hourly_path()}\n")
     log = pd.read_csv(cl.datasets.bike_hourly_path())
-    held_out = log["timestamp"] >= HELD_OUT_FROM
     # Casual riders are counted among the rentals, so their number is not known in advance.
-    cases = read_cases([log[~held_out]], ["rentals"], {"time": "timestamp", "period": "day", "ignore": "casual"})
-    model = new_model("auto", "normal", seed)
-    fit_cases(model, cases)
+    forecaster = cl.Forecaster("rentals", time="timestamp", past="casual", holidays="US-DC", random_state=seed)
+    with progress_bar("Fitting"):
+        forecaster.fit(log[log["timestamp"] < HELD_OUT_FROM], ignore="holiday")
+    say_roles(forecaster.reader_)
 
-    say("\nThe last eight weeks, with Thanksgiving and Christmas, which the model has not seen:")
-    say_scores(model, cases.read(log[held_out], response=True), LEVEL)
-    write_predictions(model, cases.read(log[held_out]), predictions, LEVEL)
-    save(model, cases, model_file, report)
-    say("\nTo do the same with your own files, see: curvelearn fit --help")
+    say("Each midnight of the last eight weeks, with Thanksgiving and Christmas, it forecasts the day to come.")
+    result = forecaster.evaluate(log)
+    say_scores(result)
+    say()
+    write_backtest(result, predictions, report)
+    forecaster.save(model_file)
+    say(f"Saved the forecaster to {model_file}.")
+    say("\nFor your own log, see: curvelearn forecast --help. For other curves: curvelearn fit --help")

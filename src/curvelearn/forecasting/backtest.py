@@ -177,6 +177,8 @@ def _result(
     own = found[found["variable"] == 0]
     cells = positions(own["site"].to_numpy(object), panel.sites), own["step"]
     bad = pd.MultiIndex.from_frame(table[["row", "step"]]).isin(pd.MultiIndex.from_arrays(cells))
+    if not table["actual"].notna().any():
+        raise ValueError(f"{reader.response!r} has no reading in the periods to forecast. Choose other dates.")
     if (lacking := table["prediction"].isna() & table["actual"].notna()).any():
         warn(
             f"{lacking.sum():,} readings follow too long a gap to be forecast, and are left out of the scores. Their "
@@ -194,6 +196,7 @@ def _result(
         bad,
         pd.Series(within, name=timeline.calendar.time_name),
         levels,
+        reader.descriptions,
         reader.response,
         reader.site,
         timeline.period,

@@ -141,7 +141,9 @@ class _Origins:
         scarce = (~np.isnan(response).all(axis=2)).sum(axis=1) < WEEK
         rows = np.flatnonzero(scarce & (self.sites >= 0) & (current >= self.featuriser.end - 1))
         weekdays = (current[rows, None] - np.arange(1 + CONTEXT)[-WEEK:]) % WEEK
-        response[rows, -WEEK:] = filled(response[rows, -WEEK:], self.featuriser.last_weeks[self.sites[rows, None], weekdays])
+        response[rows, -WEEK:] = filled(
+            response[rows, -WEEK:], self.featuriser.last_weeks[self.sites[rows, None], weekdays]
+        )
         return response
 
     def examples(self) -> Examples:

@@ -12,7 +12,8 @@ from sklearn.exceptions import NotFittedError
 from curvelearn.data.checks import check_choice, check_count, listing
 from curvelearn.data.types import PathLike, Seed
 from curvelearn.forecasting import backtest, paths
-from curvelearn.forecasting.engine import Engine, Plan
+from curvelearn.forecasting.engine import Engine, Plan, check_history
+from curvelearn.forecasting.features import Featuriser
 from curvelearn.forecasting.holidays import HolidaysLike
 from curvelearn.forecasting.members.lineup import ModelsLike, lineup
 from curvelearn.forecasting.panel import Panel
@@ -96,10 +97,17 @@ class Forecaster(BaseEstimator):
         """
         return self._fit(log, options, any_origin=True)
 
-    def _fit(self, log: Files, options: dict[str, Any], any_origin: bool) -> Self:
-        """Without `any_origin`, only for forecasts at the time of the period at which the log ends."""
+    def _fit(self, log: Files, options: dict[str, Any], any_origin: bool, to_predict: bool = False) -> Self:
+        """Without `any_origin`, it serves only the time of day at which the log ends.
+
+        With `to_predict`, a log that lacks the future rows of its known inputs is refused before the work.
+        """
         plan, reader, panel = self._read(log, options)
         origin = panel.origin or 0
+        if to_predict:
+            check_history(reader, panel, origin, plan.horizon)
+            known = Featuriser.fit(panel, reader.n_observed, reader.timeline).known
+            check_known_inputs(panel, origin, plan.horizon, known, reader)
         engine, found = Engine.fit(plan, reader, panel, origin, {origin % panel.points, *[0, ANY_CUT] * any_origin})
         warn_of_bad_readings(found, reader)
         self.bad_readings_ = {str(name): column.to_numpy() for name, column in described(found, reader).items()}
@@ -149,7 +157,7 @@ class Forecaster(BaseEstimator):
             engine, found = engine.advanced(panel, origin, panel.sites, just_to_issue=True)
             warn_of_bad_readings(found, reader)
         check_recent_history(engine, reader)
-        check_known_inputs(engine, reader)
+        check_known_inputs(engine.memory.raw, engine.memory.origin, engine.horizon, engine.featuriser.known, reader)
         return reader, engine
 
     def predict(self, table: Files | None = None, quantiles: Quantiles = None, **options: Any) -> pd.DataFrame:

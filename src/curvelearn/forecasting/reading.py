@@ -113,6 +113,17 @@ class LogReader:
         """The variables that are readings, and not indicators."""
         return tuple(j for j, name in enumerate(self.columns) if self.roles[name].kind in ("curve", "number"))
 
+    @property
+    def descriptions(self) -> dict[str, str]:
+        """What became of each column, in words."""
+        timeline = self.timeline
+        words = {
+            name: "input: seen only in the past" if name in self.past else "input: known in advance"
+            for name in self.roles
+        }
+        words[self.response] = f"response: {len(timeline.grid):,} times a {timeline.period}"
+        return words | dict.fromkeys(filter(None, [self.site]), "sites: pooled, each at its own scale") | self.unused
+
     def site_labels(self, sites: Array) -> Array:
         if self.numbered_sites:
             with suppress(ValueError):  # a new site may have a name

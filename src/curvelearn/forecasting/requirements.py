@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from curvelearn._typing import Array
 from curvelearn.data.checks import listing, warn
 from curvelearn.forecasting import gaps
 from curvelearn.forecasting.engine import Engine
 from curvelearn.forecasting.examples import CONTEXT
-from curvelearn.forecasting.panel import positions
+from curvelearn.forecasting.panel import Panel, positions
 from curvelearn.forecasting.reading import LogReader
 
 MISSING_ALLOWED = 0.25  # of a period, beyond what an input usually lacks
@@ -27,23 +28,23 @@ def check_recent_history(engine: Engine, reader: LogReader) -> None:
         warn(f"{reader.response!r} has no recent value{where}, so its forecasts rest on older {timeline.period}s.")
 
 
-def check_known_inputs(engine: Engine, reader: LogReader) -> None:
+def check_known_inputs(panel: Panel, origin: int, horizon: int, known: Array, reader: LogReader) -> None:
     """Short gaps are filled. A forecast without its inputs would look right and be wrong, so it is refused."""
-    memory, timeline, known = engine.memory, engine.timeline, engine.featuriser.known
-    history = memory.raw.window(memory.period - CONTEXT, memory.period + 1)
+    (period, cut), timeline = divmod(origin, panel.points), reader.timeline
+    history = panel.window(period - CONTEXT, period + 1)
     usually = np.where(np.isnan(history.values[..., :1]), np.nan, np.isnan(history.values[..., known]))
-    missing = np.isnan(memory.raw.window(memory.period, memory.period + engine.horizon).values[..., known])
-    missing[:, 0, : memory.cut] = False
-    to_forecast = np.full(engine.horizon, history.points) - memory.cut * (np.arange(engine.horizon) == 0)
+    missing = np.isnan(panel.window(period, period + horizon).values[..., known])
+    missing[:, 0, :cut] = False
+    to_forecast = panel.points - cut * (np.arange(horizon) == 0)
     usual = gaps.filled(gaps.mean(usually, (1, 2)))[:, None]
     lacking = missing.sum(axis=2) / to_forecast[:, None] > usual + MISSING_ALLOWED * (1 - usual)
     if lacking.any():
         names = dict.fromkeys(np.array(reader.columns)[known[lacking.any(axis=(0, 1))]].tolist())
         row, lead, variable = np.argwhere(lacking)[0]
-        step = (memory.period + lead) * history.points + missing[row, lead, :, variable].argmax()
+        step = (period + lead) * history.points + missing[row, lead, :, variable].argmax()
         where = f" at {listing(history.sites[lacking.any(axis=(1, 2))], 3)}" * bool(reader.site)
         raise ValueError(
             f"{listing(names)} is taken to be known in advance, but is missing{where} from {timeline.text(step)}. Add "
-            f"rows with its future values up to {timeline.text(engine.steps[-1])}, leaving {reader.response!r} empty. "
+            f"rows with its future values up to {timeline.text((period + horizon) * panel.points - 1)}, leaving {reader.response!r} empty. "
             "If it is seen only afterwards, name it in past= (--past)."
         )

@@ -31,6 +31,7 @@ class Backtest:
     bad: Array
     within: pd.Series
     levels: dict[str, float]
+    roles: dict[str, str]
     response: str
     site: str | None
     period: str
@@ -42,6 +43,14 @@ class Backtest:
         """The columns of the lowest and the highest quantile, whose coverage is scored."""
         names = sorted(self.levels, key=self.levels.__getitem__)
         return (names[0], names[-1]) if len(names) > 1 else None
+
+    @property
+    def band_level(self) -> float:
+        return float(np.ptp([*self.levels.values()] or [0]))
+
+    @property
+    def naive_rule(self) -> str:
+        return f"a {self.period if self.season == 1 else 'week'} earlier"
 
     @property
     def scored(self) -> Array:

@@ -10,6 +10,7 @@ import json
 import os
 import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
@@ -75,6 +76,13 @@ def load(path: str | os.PathLike[str]) -> Any:
         raise ValueError(f"{path} is damaged, or is not a curvelearn model file. {remedy}") from None
     except Exception as error:  # zipfile and its decompressors raise errors of many kinds on damaged bytes
         raise ValueError(f"The model file {path} is damaged or unreadable ({error}). {remedy}") from None
+
+
+def holds(path: str | os.PathLike[str], tag: str) -> bool:
+    """Whether a file holds an object of some kind. If it cannot be read, `load` will say why."""
+    with suppress(Exception), zipfile.ZipFile(path) as archive:
+        return bool(_current_tree(archive, path)["class"] == tag)
+    return False
 
 
 class _Refused(ValueError):

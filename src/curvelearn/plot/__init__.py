@@ -5,14 +5,17 @@ Each function draws on `ax`, or on a new figure, and returns the axes. None chan
 
 from curvelearn.plot.accuracy import calibration, comparison, learning_curves, residuals
 from curvelearn.plot.explanations import coefficient, importance, relation, sensitivity, stretch_importance, what_if
+from curvelearn.plot.forecasts import backtest_scores, forecast
 from curvelearn.plot.neurons import intercept_function, weight_function
 from curvelearn.plot.samples import curves, mode, prediction, surface
 
 __all__ = [
+    "backtest_scores",
     "calibration",
     "coefficient",
     "comparison",
     "curves",
+    "forecast",
     "importance",
     "intercept_function",
     "learning_curves",

@@ -9,6 +9,7 @@ import matplotlib.figure
 import matplotlib.style
 from markupsafe import Markup
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from curvelearn.plot.style import INK
 
@@ -35,7 +36,9 @@ def figure(title: str, note: str, draw: Callable[..., Axes], y_limits: tuple[flo
         ax = draw(ax=canvas.add_subplot(position=(0.16, 0.11, 0.77, 0.8)))
         labels = ax.get_xlabel(), ax.get_ylabel()
         ax.set_ylim(y_limits)
-        ax.locator_params(nbins=5)
+        for axis in (ax.xaxis, ax.yaxis):
+            if isinstance(locator := axis.get_major_locator(), MaxNLocator):
+                locator.set_params(nbins=5)
         for own in canvas.axes:
             own.set(xlabel="", ylabel="", title="")
         if legend := ax.get_legend():

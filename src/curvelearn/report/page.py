@@ -2,28 +2,17 @@
 
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from curvelearn import __version__
 from curvelearn.data.types import ColumnLike, InputsLike, PathLike, ResponseLike
 from curvelearn.explain.out_of_sample import assess, linear_rmse
 from curvelearn.models.base import CurveModel
 from curvelearn.models.ensemble.regressor import CurveRegressor
 from curvelearn.preprocessing.outliers.table import outlier_lines
 from curvelearn.report.section import LEVEL, Section
-from curvelearn.report.wording import counted, describe, number
-from curvelearn.runtime.atomic import check_writable, replacing
+from curvelearn.report.templates import write_page
+from curvelearn.report.wording import describe
+from curvelearn.runtime.atomic import check_writable
 
 MAX_LISTED_INPUTS = 60
-
-_PAGES = Environment(
-    loader=PackageLoader("curvelearn.report", "."),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_PAGES.filters |= {"number": number, "counted": counted, "percent": "{:.0%}".format}
 
 
 def write_report(
@@ -53,7 +42,9 @@ def write_report(
     assessments = found.values() if isinstance(found, dict) else [found]
     sections = [Section(own, linear_rmse(own), isinstance(model, CurveRegressor)) for own in assessments]
     inputs, outliers = model.encoder_.match(X), model.outliers_
-    page = _PAGES.get_template("page.html").render(
+    return write_page(
+        "page.html",
+        target,
         sections=sections,
         model_name=type(model).__name__,
         n_rows=len(inputs),
@@ -63,8 +54,4 @@ def write_report(
         n_bad=len(outliers),
         bad_readings=outlier_lines(outliers)[:MAX_LISTED_INPUTS],
         level=LEVEL,
-        version=__version__,
     )
-    with replacing(target) as draft:
-        draft.write_text(page, encoding="utf-8", errors="replace")
-    return target
