@@ -9,7 +9,6 @@ from numpy.testing import assert_array_equal
 
 import curvelearn as cl
 from curvelearn.io import table
-from curvelearn.io.formats import text
 
 LOAD = "id,0,0.5,1\n007,1.5,-2.25,1300\nb,4,,6\nSão,7,8,9.5\n"
 VALUES = [[1.5, -2.25, 1300], [4, np.nan, 6], [7, 8, 9.5]]
@@ -56,6 +55,10 @@ FORMS = {
     "sep line": "sep=;\n" + GERMAN,
     "empty rows": LOAD.replace("\nb", "\n\n,,,\n   \nb") + ",,,\n",
     "empty column": LOAD.replace("\n", ",\n"),
+    "empty first column": "".join(f",{line}\n" for line in LOAD.splitlines()),
+    "empty inner column": "".join(line.replace(",", ",,", 1) + "\n" for line in LOAD.splitlines()),
+    "empty column before unnamed ids": "".join(f",{line}\n" for line in LOAD.removeprefix("id").splitlines()),
+    "empty column and a title": "Load,2024\n" + "".join(f",{line}\n" for line in LOAD.splitlines()),
     "unnamed ids": LOAD.removeprefix("id"),
     "other id name": LOAD.replace("id", "site"),
     "row numbers": "".join(f"{n},{line}\n" for n, line in zip(["", 0, 1, 2], LOAD.splitlines(), strict=True)),
@@ -328,7 +331,7 @@ def test_limits(read, tmp_path, monkeypatch):
     book.save(tmp_path / "load.xlsx")
     with pytest.raises(ValueError, match="900,000 rows and 702 columns"):
         cl.read_files(tmp_path / "load.xlsx", "load")
-    monkeypatch.setattr(text, "MAX_TEXT_BYTES", 10)
+    monkeypatch.setattr(table, "MAX_BYTES", 10)
     with pytest.raises(ValueError, match="limit for text"):
         read(load=LOAD)
 
@@ -385,7 +388,7 @@ def test_a_long_table_that_starts_with_the_response_asks_for_its_ids(read):
 @pytest.mark.parametrize("unmatched", ["refuse", "keep"])
 def test_a_file_with_a_column_for_each_curve_is_named(read, unmatched):
     turned = ",boy1,boy2,boy3\n0,1,2,3\n0.5,4,5,6\n"
-    with pytest.raises(ValueError, match=r"are headers in .*load\.csv.*Transpose"):
+    with pytest.raises(ValueError, match=r"are headers in .*load\.csv.*--transpose"):
         read({"unmatched": unmatched}, load=turned, sites="id,size\nboy1,1\nboy2,2\nboy3,3\n")
 
 

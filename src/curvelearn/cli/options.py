@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any, get_args
 
 import typer
+import typer.core
 
 from curvelearn.runtime.atomic import check_writable
 
@@ -19,7 +20,7 @@ def _option(kind: object, metavar: str, text: str) -> Any:
 
 Files = Annotated[
     list[str],
-    typer.Argument(metavar="FILE...", help="CSV, TSV, Excel, Parquet or NumPy files. NAME=FILE names a wide file."),
+    typer.Argument(metavar="FILE...", help="Text, Excel, Parquet, NumPy or MATLAB files. NAME=FILE names a wide one."),
 ]
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A saved model, or the folder that fit --by wrote.")]
 Response = Annotated[list[str], typer.Option(metavar="NAMES", help="The curve to predict, or several.")]
@@ -41,8 +42,13 @@ _Names, _Name = list[str] | None, str | None
 
 # The format of the files, which may differ from one command to the next.
 FORMAT = {
-    "id": _option(_Name, "NAME", "The column of ids; by default 'id', or else the first. In a log, of its series."),
-    "time": _option(_Names, "NAME", "The time column of a long file or a log."),
+    "id": _option(
+        _Names, "NAMES", "The columns of the ids; by default 'id', or else the first. In a log, of its series."
+    ),
+    "time": _option(_Names, "NAMES", "The time column of a long file, or the columns of a log's stamps."),
+    "variable": _option(_Name, "NAME", "The column that says which variable each row holds."),
+    "transpose": Annotated[bool, typer.Option("--transpose", help="Each column is a curve, and each row a time.")],
+    "no_header": Annotated[bool, typer.Option("--no-header", help="A first row of numbers is a curve, not a grid.")],
     "unmatched": _option(_Name, "refuse|drop|keep", "What to do with ids that some file lacks. [default: refuse]"),
     "timezone": _option(_Name, "ZONE", "The local clock of a log, such as Europe/Berlin."),
     "date_order": _option(_Name, "dmy|mdy", "How to read a date such as 01/02/2024."),
@@ -63,6 +69,26 @@ ROLES = {
     "as_scalars": _option(_Names, "PREFIXES", "Headers such as x1, x2, ... are separate scalars."),
     "time_ordered": Annotated[bool, typer.Option("--time-ordered", help="Rows are in time order: validate forward.")],
 }
+
+
+PICTURE_ENDINGS = (".png", ".svg", ".pdf")
+DEFAULT_PICTURE = "inspect.png"
+Plot = _option(_Name, "[FILE]", f"Draw the data in a PNG, SVG or PDF file; by default {DEFAULT_PICTURE}.")
+# So that a command for `fit` can be inspected by changing its first word.
+ForFitting = Annotated[
+    list[str] | None,
+    typer.Option("--out", "--model", "--effort", "--seed", "--report", "--jobs", "--scheduler", hidden=True),
+]
+
+
+class Command(typer.core.TyperCommand):
+    """Lets --plot stand without its file, which Typer cannot declare."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        bare = {k for k, own in enumerate(args) if own == "--plot" and [*args, "--"][k + 1].startswith("--")}
+        return super().parse_args(
+            ctx, [f"--plot={DEFAULT_PICTURE}" if k in bare else own for k, own in enumerate(args)]
+        )
 
 
 def reads_files(shared: dict[str, Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -127,6 +153,11 @@ def check_table_name(name: str | None) -> None:
 
     if name is not None:
         table_format(name)
+
+
+def check_picture_name(name: str | None) -> None:
+    if name is not None and not name.lower().endswith(PICTURE_ENDINGS):
+        raise ValueError(f"--plot names the picture to write, so {name} must end in .png, .svg or .pdf.")
 
 
 def check_outputs(outputs: Iterable[str | Path | None], inputs: Iterable[str | Path]) -> None:

@@ -31,6 +31,8 @@ class Calendar:
     offsets : the UTC offsets that training saw, if its stamps had offsets but no time zone
     hour_ending : midnight ends a period, as hour 24, and does not start the next
     keeps_dates : rows at another step stay on their date. Older model files round them like any other
+    numbering : if a column numbers the periods of a day, how many a day has and the number of the first
+    flags : the columns that came from lists of dates
     """
 
     period: str
@@ -41,6 +43,8 @@ class Calendar:
     offsets: tuple[int, ...] = ()
     hour_ending: bool = False
     keeps_dates: bool = False
+    numbering: tuple[int, ...] = ()
+    flags: tuple[str, ...] = ()
 
     @classmethod
     def fit(cls, period: str, clock: Array, step: int, offsets: tuple[int, ...], hour_ending: bool = False) -> Self:
@@ -69,6 +73,13 @@ class Calendar:
         if self.period == "year":
             return numbers.astype("datetime64[Y]").astype("datetime64[ms]").astype(np.int64)
         return numbers * DAY if self.period == "day" else numbers * 7 * DAY + _MONDAY
+
+    def days(self, numbers: Array) -> tuple[Array, Array]:
+        """For every day of some periods: the position of its period among them, and its midnight."""
+        starts = self.starts(numbers)
+        lengths = (self.starts(numbers + 1) - starts) // DAY
+        rows, within = np.nonzero(np.arange(lengths.max()) < lengths[:, None])
+        return rows, starts[rows] + DAY * within
 
     def rounded(self, clock: Array) -> Array:
         """The nearest of the usual times."""

@@ -27,7 +27,7 @@ class Cases:
     X : dict of named columns
     responses : dict of the responses by name; `y` is the only one, or this dict if there are several
     ids, groups : (n,) arrays; `groups` may be None
-    roles : what became of each column, in words
+    roles, layouts : what became of each column, and how each file is laid out, in words
     recipe : how to read new files the same way
     """
 
@@ -38,6 +38,7 @@ class Cases:
     groups: Array | None = None
     roles: dict[str, str] = field(default_factory=dict)
     log: Log | None = None
+    layouts: dict[str, str] = field(default_factory=dict)
 
     @property
     def y(self) -> Any:

@@ -1,8 +1,11 @@
 """Tell logs and wide, long and scalar tables apart, and list the variables of each."""
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import pyarrow.compute as pc
@@ -10,33 +13,49 @@ import pyarrow.compute as pc
 from curvelearn.data.checks import listing
 from curvelearn.data.curves import Curves
 from curvelearn.io.formats import Files, open_files
+from curvelearn.io.formats.header import OWN_READER
 from curvelearn.io.logs import Log
 from curvelearn.io.parsing import cells, stamps
-from curvelearn.io.parsing.header_times import MIN_NUMBERED, header_grid, month_headers, numbered_headers, timed_headers
+from curvelearn.io.parsing.header_times import (
+    MIN_NUMBERED,
+    header_grid,
+    is_monotone,
+    month_headers,
+    numbered_headers,
+    timed_headers,
+)
+from curvelearn.io.previews import showing_first_rows
 from curvelearn.io.recipe import Recipe
 from curvelearn.io.rows import TableRows
-from curvelearn.io.settings import FileSettings, find
+from curvelearn.io.settings import FILE_ID, FileSettings, find
+from curvelearn.io.shapes import reshaped, same_columns
 from curvelearn.io.table import FileTable
+from curvelearn.io.transposed import ask_if_transposed, transposed
 from curvelearn.io.variables import ColumnVariable, Variable, WideVariable
 
 
+@showing_first_rows()
 def open_variables(
     files: Files, settings: FileSettings, recipe: Recipe | None = None
 ) -> tuple[dict[str, list[Variable]], Log | None]:
     """The variables of the files by name, none of them read yet, and the log if the files are one."""
+    if recipe:  # the model's inputs show where the header is, and which columns are wanted
+        settings = replace(settings, inputs=tuple(recipe.inputs))
     opened = open_files(files, settings)
-    tables = [part for part in opened if isinstance(part, FileTable)]
+    tables = reshaped([part for part in opened if isinstance(part, FileTable)], settings)
     arrays = [part for part in opened if isinstance(part, Variable)]
     if settings.period and arrays:
-        raise ValueError(f"{arrays[0].source} has no time stamps, so --period cannot cut it.")
+        raise ValueError(f"{arrays[0].source} has no header or no time stamps, so --period cannot cut it. {OWN_READER}")
     log = Log(tables, settings, recipe.calendar if recipe else None) if settings.period else None
     found: dict[str, list[Variable]] = {}
-    for variable in log.variables() if log else _table_variables(tables, settings, recipe) + arrays:
+    for variable in log.variables() if log else _table_variables(tables, settings, recipe, bool(arrays)) + arrays:
         found.setdefault(variable.name, []).append(variable)
     return found, log
 
 
-def _table_variables(tables: Sequence[FileTable], settings: FileSettings, recipe: Recipe | None) -> list[Variable]:
+def _table_variables(
+    tables: Sequence[FileTable], settings: FileSettings, recipe: Recipe | None, has_arrays: bool
+) -> list[Variable]:
     """The variables of tables that are not a log. The recipe, or else the settings, show which may be curves."""
     if recipe:
         roles = recipe.inputs | recipe.responses
@@ -44,22 +63,54 @@ def _table_variables(tables: Sequence[FileTable], settings: FileSettings, recipe
         scalars = [name for name in roles if name not in curves]
     else:
         for option, name in (("--id", settings.id), *(("--time", name) for name in settings.time)):
-            if name and all(table.position(name) is None for table in tables):
+            if name and not has_arrays and all(table.position(name) is None for table in tables):
                 headers = dict.fromkeys(header for table in tables for header in table.headers)
                 raise ValueError(f"{option} names {name!r}, but the files have the columns {listing(headers, 20)}.")
         curves = [*settings.response, *settings.inputs]
         scalars = [*settings.inputs, *settings.categorical, *settings.numeric]
         scalars += filter(None, [settings.groups, settings.by])
-    layouts, alone = [Layout(table, curves, scalars) for table in tables], len(tables) == 1
-    id_names: list[str] = []
+    turned: list[Variable] = []
+    if settings.transpose:
+        tables, turned = transposed(tables, scalars)
+    layouts = _layouts(tables, curves, scalars, alone=len(tables) == 1 and not (turned or has_arrays))
+    if len(stacks := _stacks(layouts)) < len(tables):
+        layouts = _layouts(stacks, curves, scalars, alone=len(stacks) == 1 and not (turned or has_arrays))
+    for layout in layouts if not (recipe or settings.transpose) else ():
+        if layout.id == 0 and layout.time is None:
+            ask_if_transposed(layout.table, bool(layout.timed or layout.numbered or find(layout.table.name, curves)))
+    # Parquet files may all do without ids. In text, that more likely means that the header is missing.
+    countable = len(layouts) == 1 or all(layout.id is None and layout.table.typed for layout in layouts)
+    return turned + [variable for layout in layouts for variable in layout.variables(countable)]
+
+
+def _layouts(tables: Sequence[FileTable], curves: list[str], scalars: list[str], alone: bool) -> list["Layout"]:
+    layouts = [Layout(table, curves, scalars) for table in tables]
+    id_names: dict[str, None] = {}
     # Wide and long files go first, since they show what the id column of a scalar table is called.
     for layout in sorted(layouts, key=lambda layout: not layout.timed and layout.time is None):
-        layout.find_keys(id_names, alone)
+        layout.find_keys(list(id_names), alone)
         if layout.id is not None:
-            id_names.append(layout.table.headers[layout.id])
-    # Parquet files may all do without ids. In text, that more likely means that the header is missing.
-    countable = alone or (not id_names and all(table.typed for table in tables))
-    return [variable for layout in layouts for variable in layout.variables(countable)]
+            id_names[layout.table.headers[layout.id]] = None
+    return layouts
+
+
+def _stacks(layouts: Sequence["Layout"]) -> list[FileTable]:
+    """The tables, with those that add rows to each other as one: they have the same columns and the same variables."""
+    groups: dict[tuple[object, str], list[Layout]] = defaultdict(list)
+    for layout in layouts:
+        name = layout.table.name
+        by_file = any(variable.named_by_file for variable in layout.variables(True))
+        stem = find(name, layout.curve_names) or re.sub(r"([-_ .]+[^\W_]|[-_ .]*\d[-_ .\d]*)$", "", name) or name
+        groups[same_columns(layout.table), stem * by_file].append(layout)
+    stacks = []
+    for (_, stem), group in groups.items():
+        tables = [layout.table for layout in group]
+        adds_rows = len(group) > 1 and all(layout.id is not None for layout in group)
+        if adds_rows and (stem or group[0].time is None):  # depth_10 and depth_20 are two variables of the same ids
+            ids = [layout.table.ids(layout.id or 0)[1] for layout in group]
+            adds_rows = len({table.name for table in tables}) == 1 or len({*chain(*ids)}) == sum(map(len, ids))
+        stacks += [FileTable.stacked(tables, stem or tables[0].name)] if adds_rows else tables
+    return stacks
 
 
 class Layout:
@@ -110,7 +161,8 @@ class Layout:
         """Find the ids, and the times of a long table that names them `time`. Other tables have the `id_names`."""
         table, headers = self.table, self.table.headers
         self.id = self._id_column(id_names, alone)
-        self.others = [j for j in self.others if j != self.id and headers[j].lower() not in ("", "id")]
+        groups = table.position(table.settings.groups)  # they may be the ids too
+        self.others = [j for j in self.others if j == groups or (j != self.id and headers[j].lower() not in ("", "id"))]
         if self.id is not None and self.time is None and not self.timed and not self.numbered:
             time = next((j for j in self.others if headers[j].lower() == "time"), None)
             if time is not None and not cells.are_distinct(table.column(self.id)):
@@ -127,7 +179,7 @@ class Layout:
         if self.time == 0 and stamps.holds_dates(table.column(0)):
             raise ValueError(
                 f"{table.source} starts with time stamps. Add --period day, week or year to cut it into curves, "
-                "or name its column of ids with --id."
+                f"or name its column of ids with --id; --id {FILE_ID} makes each file one curve."
             )
         first = self.others[1] if self._starts_with_row_numbers() else self.others[0]
         if self.time is not None and find(table.headers[first], self.curve_names):
@@ -135,6 +187,7 @@ class Layout:
             raise ValueError(
                 f"{table.source} starts with the curve {table.headers[first]!r}, where the ids were expected. "
                 + (f"Name their column with --id, from {listing(rest, 12)}." if rest else "Add a column 'id'.")
+                + f" If the file is one curve, add --id {FILE_ID}."
             )
         return first
 
@@ -167,8 +220,10 @@ class Layout:
                 by_file = self.time is not None and headers[j].lower() == "value" and "value" not in self.curve_names
                 found.append(ColumnVariable(table.name if by_file else headers[j], rows, [(table, j)], by_file))
         keys = {headers[j]: role for j, role in ((self.id, "id"), (self.time, "time")) if j is not None and headers[j]}
+        layout = "long: a row for each id and time" if self.time is not None else "scalar table: a row for each id"
+        layout = "wide: a row for each curve" if self.timed or self.numbered else layout
         for variable in found:
-            variable.keys, variable.headers = keys, headers
+            variable.keys, variable.headers, variable.layout = keys, headers, layout
         return found
 
     def _question(self, prefix: str) -> str | None:
@@ -187,12 +242,11 @@ class Layout:
             grid, time_name = header_grid(texts, table.settings.date_order, table.mark)
         except cells.BadCell as bad:
             raise ValueError(f"{table.source}: the header {texts[bad.position]!r} {bad.problem}") from None
-        steps = np.diff(grid)
-        in_order = time_name or (steps > 0).all() or (steps < 0).all() or texts == sorted(set(texts))
+        in_order = time_name or is_monotone(grid) or texts == sorted(set(texts))
         if not in_order and not find(table.headers[0], ["id", "", table.settings.id or ""]) and self.id in (0, None):
             raise ValueError(
                 f"{table.source} seems to have no header: it starts with {listing(table.headers[:4])}. "
-                "Add a first row with 'id' and then the time of each column."
+                f"Add a first row with 'id' and then the time of each column. {OWN_READER}"
             )
         order = np.argsort(grid, kind="stable")  # sorting here saves a copy of the values
         return Curves(table.matrix([positions[j] for j in order]), grid[order], time_name=time_name)

@@ -32,7 +32,8 @@ def sole(candidates: list[Variable]) -> Variable:
     for other in others:
         if not (isinstance(first, ColumnVariable) and isinstance(other, ColumnVariable) and _agree(first, other)):
             raise ValueError(
-                f"{first.source} and {other.source} both have {first.name!r}. Keep it in one of them, or rename one."
+                f"{first.source} and {other.source} both have {first.name!r}. Keep it in one of them, or rename one. "
+                "To add rows, files need the same columns and different ids."
             )
     return max(candidates, key=lambda variable: len(variable.ids)) if others else first
 
@@ -107,7 +108,7 @@ def _refuse_transposed(first: Variable, second: Variable) -> None:
         if len(other.ids) >= len(transposed.headers) - 2 and set(other.ids) <= set(transposed.headers):
             raise ValueError(
                 f"The ids of {other.source} ({listing(other.ids, 3)}) are headers in {transposed.source}, so one of "
-                "them has a column for each curve. Transpose it, to have a row for each."
+                "them has a column for each curve. Add --transpose."
             )
 
 

@@ -20,6 +20,7 @@ from curvelearn.io.logs import Log
 from curvelearn.io.matching import read_columns
 from curvelearn.io.parsing import stamps
 from curvelearn.io.parsing.cells import BadCell
+from curvelearn.io.previews import showing_first_rows
 from curvelearn.io.recipe import Recipe
 from curvelearn.io.rows import unwrap_hours
 from curvelearn.io.settings import FileSettings
@@ -28,6 +29,7 @@ from curvelearn.io.variables import ColumnVariable, Role, Variable
 UNNAMED_RESPONSE = "response"
 
 
+@showing_first_rows()
 def read_new(
     recipe: Recipe, files: Files, response: bool = False, until: float | str | datetime | None = None
 ) -> Cases:

@@ -20,26 +20,35 @@ from curvelearn.io.lags import History, lagged
 from curvelearn.io.layouts import open_variables
 from curvelearn.io.logs import Log
 from curvelearn.io.matching import read_columns
+from curvelearn.io.previews import showing_first_rows
 from curvelearn.io.recipe import Recipe
 from curvelearn.io.roles import as_in_files, assign_roles
-from curvelearn.io.settings import FileSettings
+from curvelearn.io.settings import FILE_ID, FileSettings
 from curvelearn.io.subjects import find_subjects, names_subjects
 from curvelearn.io.variables import ColumnVariable, Role, Variable
 
 
+@showing_first_rows()
 def read_files(files: Files, response: str | Sequence[str], **options: Any) -> Cases:
     """Read wide, long and scalar tables, or a time-stamped log, as `curvelearn fit` does.
 
     Parameters
     ----------
     files : path or DataFrame, or a list of them, or a dict of them by name
-        CSV, TSV, Excel, Parquet or NumPy files. A wide file's variable takes the file's name, or NAME
-        if the path is given as "NAME=path".
+        Text files, which may be compressed, or Excel, Parquet, NumPy or MATLAB files. A wide file's variable takes
+        the file's name, or NAME if the path is given as "NAME=path".
     response : name or names
-    id : name, optional
-        The column of ids; by default `id`, or else the first. In a log, a column that names several series.
-    time : name, optional
-        The time column of long tables and logs.
+    id : name or names, optional
+        The column of ids, or several that make one; by default `id`, or else the first. "file" is each file's name.
+        In a log, a column that names several series.
+    time : name or names, optional
+        The time column of long tables and logs. A log's stamps may span several, from the year to the second.
+    variable : name, optional
+        The column that says which variable each row holds.
+    transpose : bool
+        Each column is a curve, and each row a time.
+    no_header : bool
+        A first row of numbers is a curve, even if it rises as a grid would.
     groups : name, optional
         A column, such as the subject, whose rows stay together in validation. It is not an input. By default it is
         a column of repeated values with a name such as `subject` or `patient_id`.
@@ -67,20 +76,39 @@ def read_files(files: Files, response: str | Sequence[str], **options: Any) -> C
     settings = FileSettings().updated(response=response, **options)
     if not settings.response:
         raise ValueError("Name the variable to predict with --response.")
+    cases = read_cases(files, settings)
+    if not cases.X.keys() - {cases.recipe.settings.by}:
+        raise ValueError(f"The files have no input beside {listing(cases.responses)}. Add a file of curves or scalars.")
+    return cases
+
+
+def read_cases(files: Files, settings: FileSettings) -> Cases:
+    """The work of `read_files`, for which there need be no response and no input."""
     if settings.period and not settings.id:
         settings = settings.updated(id=settings.by)
     found, log = open_variables(files, settings)
     named = as_in_files(settings, found)
     variables, inputs, responses, unused = assign_roles(found, named)
 
+    if not variables:
+        raise ValueError(f"The files have no column to use: {listing(unused, 20) or 'they hold only ids and times'}.")
+    keys = dict.fromkeys(settings.time, "time") if log else {}
+    for variable in variables.values():
+        keys |= variable.keys
+    if keys.get(FILE_ID) == "id" and not settings.id:  # a lone new file could not show that it is one trial
+        settings = settings.updated(id=FILE_ID)
+
     ids = matching.common_ids(list(variables.values()), settings)
+    if log and responses:  # a longer record of the weather adds nothing to learn from
+        log = log[log.rows_with(named.response)]
+        ids = log.ids
     if settings.time_ordered and not log and (dates := matching.as_dates(ids, settings)) is not None:
         ids = ids[np.argsort(dates, kind="stable")]
     X = read_columns(variables, inputs, ids, settings)
     y: dict[str, Any] = read_columns(variables, responses, ids, settings)
     scalars = {name: column for name, column in X.items() if isinstance(column, np.ndarray)}
     scalars |= _other_labels(found, named, ids)
-    if subjects := find_subjects(scalars, next(iter(y.values())), named):
+    if subjects := find_subjects(scalars, next(iter(y.values())), named) if y else None:
         named, variables[subjects] = named.updated(groups=subjects), matching.sole(found[subjects])
         unused[subjects] = "groups: taken for subjects, whose rows stay together in validation; or see --categorical"
         X.pop(subjects, None)
@@ -88,6 +116,7 @@ def read_files(files: Files, response: str | Sequence[str], **options: Any) -> C
     if not log:
         inputs, responses = _with_spans(inputs, X), _with_spans(responses, y)
     cases = Cases(X, y, ids, Recipe(settings.updated(by=named.by, groups=subjects), inputs, responses), log=log)
+    cases.layouts = {variable.source: variable.layout for variable in variables.values()}
     cases.roles = {name: f"response: {_describe(column)}" for name, column in y.items()}
     cases.roles |= {name: f"input: {_describe(column)}" for name, column in X.items()}
     if groups := named.groups:
@@ -103,11 +132,6 @@ def read_files(files: Files, response: str | Sequence[str], **options: Any) -> C
             _add_lags(cases, log, found)
         if settings.id and not groups:
             cases.groups = log.numbers  # series that share a period must not validate each other
-    if not cases.X.keys() - {by}:
-        raise ValueError(f"The files have no input beside {listing(responses)}. Add a file of curves or scalars.")
-    keys = dict.fromkeys(settings.time, "time") if log else {}
-    for variable in variables.values():
-        keys |= variable.keys
     cases.roles |= unused | {name: role for name, role in keys.items() if name not in (*cases.roles, role)}
     return cases
 
@@ -199,7 +223,7 @@ def cut_periods(
     log : DataFrame
     response : name or names
     time : name, optional
-        The column of time stamps, or the columns of the date and the time of day. By default the index.
+        The column of time stamps, or the columns of their parts, such as the date and the hour. By default the index.
     period : "day", "week" or "year"
         Weeks start on Monday. Times are hours from the period's start, or days for a year.
     lag : int or ints

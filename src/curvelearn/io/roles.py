@@ -12,7 +12,7 @@ from curvelearn.io.settings import FileSettings, find
 from curvelearn.io.subjects import names_subjects
 from curvelearn.io.variables import Role, Variable, WideVariable
 
-_UNUSABLE = {"empty": "not used: it has no value", "dates": "not used: it holds dates"}
+_UNUSABLE = {"empty": "not used: it has no value", "dates": "not used: it holds dates or times of day"}
 
 
 class Assignment(NamedTuple):
@@ -32,12 +32,13 @@ def as_in_files(settings: FileSettings, found: Collection[str]) -> FileSettings:
         if unknown := [name for name in names if find(name, known) is None]:
             raise ValueError(
                 f"{option} names {listing(unknown)}, but the files have {listing(dict.fromkeys(known), 30)}. "
-                "A wide file's variable takes the file's name; to give it another, write NAME=FILE."
+                "A wide file's variable takes the file's name; to give it another, write NAME=FILE. "
+                "If a column names the variable of each row, add --variable COLUMN."
             )
         return tuple(find(name, known) or name for name in names)
 
     calendar = INPUT_NAMES if settings.period else ()
-    keys = ["id", *settings.time, *filter(None, [settings.id])]  # never inputs, so ignoring them is harmless
+    keys = ["id", *settings.time, *settings.id_columns]  # never inputs, so ignoring them is harmless
     by = SERIES if settings.period and find(settings.by, ["id"]) else settings.by
     named = replace(
         settings,

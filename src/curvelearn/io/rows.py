@@ -86,15 +86,19 @@ class TableRows:
         table = self.table
         if self.id is None:
             if not self.countable or self.time is not None:
-                raise ValueError(f"{table.source} has no column of ids, or no header. Add a first column called 'id'.")
+                raise ValueError(
+                    f"{table.source} has no column of ids. Add a first column called 'id' or, if its first row is a "
+                    "curve and no grid, add --no-header."
+                )
             return np.arange(len(table)), np.arange(len(table)).astype(str).astype(object)
         id_codes, ids = table.ids(self.id)
         if self.time is None and len(ids) < len(table):
             again = int(pd.Series(id_codes).duplicated().argmax())
             others = [table.headers[j] for j in self.others]
             raise ValueError(
-                f"{table.source}, row {table.rows[again]} repeats the id {ids[id_codes[again]]!r} of column "
-                f"{table.headers[self.id]!r}. Give each id one row, or name the right column with --id."
+                f"{table.row_name(again)} repeats the id {ids[id_codes[again]]!r} of column "
+                f"{table.headers[self.id]!r}. Give each id one row, or name the right columns with --id, as in "
+                f"--id site,date. If it names subjects with several curves, add --groups {table.headers[self.id]}."
                 + ("" if self.wide else f" For a long table add --time, with one of {listing(others, 12)}.")
             )
         return id_codes, ids
@@ -119,7 +123,9 @@ class TableRows:
             times, time_name = _through_midnight(self._clock_hours, id_codes), table.headers[self.time]
         else:
             times, time_name = table.times(self.time), table.headers[self.time]
-        check_repeats(table, id_codes, times, self.others, "Give each {!r} its own column or its own ids")
+        check_repeats(
+            table, id_codes, times, self.others, "Add --variable {0} if each is another quantity, or add it to --id"
+        )
         return Placement(id_codes, times), time_name
 
     def _dated_times(self, position: int, id_codes: Array) -> tuple[Array, str]:
@@ -143,7 +149,7 @@ def check_repeats(
 
     Up to `expected` repeats pass without a warning.
     """
-    if _strictly_sorted(id_codes, times) or _strictly_sorted(times, id_codes):
+    if are_sorted(id_codes, times):
         return
     cell = pd.DataFrame({"id": id_codes, "time": times}).dropna()
     repeated = cell.duplicated()
@@ -170,8 +176,12 @@ def check_repeats(
     )
 
 
-def _strictly_sorted(major: Array, minor: Array) -> bool:
-    return bool(((major[1:] > major[:-1]) | ((major[1:] == major[:-1]) & (minor[1:] > minor[:-1]))).all())
+def are_sorted(id_codes: Array, times: Array) -> bool:
+    """Whether rows strictly rise by id and time, or by time and id, which is a quick proof that none repeats."""
+    return any(
+        ((major[1:] > major[:-1]) | ((major[1:] == major[:-1]) & (minor[1:] > minor[:-1]))).all()
+        for major, minor in ((id_codes, times), (times, id_codes))
+    )
 
 
 def _through_midnight(hours: Array, id_codes: Array) -> Array:

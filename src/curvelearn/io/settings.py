@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -10,6 +11,7 @@ from curvelearn.data.checks import check_choice, check_count
 
 PERIODS = ("day", "week", "year")
 MAX_LAG = 1_000
+FILE_ID = "file"  # as a name in `id`, the name of each file
 
 
 @dataclass(frozen=True)
@@ -36,10 +38,26 @@ class FileSettings:
     encoding: str | None = None
     sheet: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
+    transpose: bool = False
+    variable: str | None = None
+    no_header: bool = False
+
+    @property
+    def id_columns(self) -> list[str]:
+        """The names in `id`. Several are kept as one text, which is also what their joined column is called."""
+        return [name.strip() for name in (self.id or "").split(",") if name.strip()]
+
+    @cached_property
+    def header_words(self) -> tuple[set[tuple[str, ...]], ...]:
+        """The names by which a header is known: those of columns of labels, and those of columns of values."""
+        values = (*self.time, *(() if self.variable else (*self.response, *self.inputs)))
+        return tuple({*map(words, filter(None, names))} for names in ((*self.id_columns, self.variable), values))
 
     def updated(self, **changes: Any) -> Self:
         """These settings with some changed, checked. None changes nothing, and one name may stand for a list."""
         given = {name: value for name, value in changes.items() if value is not None}
+        if not isinstance(given.get("id", ""), str):
+            given["id"] = ", ".join(given["id"])
         for name, value in given.items():
             if isinstance(getattr(self, name, None), tuple):
                 several = isinstance(value, Iterable) and not isinstance(value, str)
@@ -59,8 +77,10 @@ class FileSettings:
             raise ValueError("--lag and --timezone apply to a time-stamped log. Add --time COLUMN and --period.")
         if self.period and not self.time:
             raise ValueError("--period needs the column of time stamps. Name it with --time.")
-        if len(self.time) > (2 if self.period else 1):
-            raise ValueError("--time names one column; for a log it may name two, the date and the time of day.")
+        if len(self.time) > 1 and not self.period:
+            raise ValueError("--time names several columns only for the stamps of a log. Add --period, or name one.")
+        if self.period and self.transpose:
+            raise ValueError("--transpose reads a curve from each column, and --period cuts a log. Choose one.")
         try:
             ZoneInfo(self.timezone or "UTC")
         except (ZoneInfoNotFoundError, ValueError, OSError):
@@ -71,10 +91,10 @@ def find(name: str | None, names: Collection[str]) -> str | None:
     """The one of `names` that `name` means: itself, or else the only one that differs just in case or spacing."""
     if name is None or name in names:
         return name
-    wanted = _words(name)
-    alike = {other for other in names if _words(other) == wanted}
+    wanted = words(name)
+    alike = {other for other in names if words(other) == wanted}
     return alike.pop() if len(alike) == 1 else None
 
 
-def _words(name: str) -> list[str]:
-    return re.findall(r"[^\s_-]+", name.casefold())
+def words(name: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"[^\s_,-]+", name.casefold()))

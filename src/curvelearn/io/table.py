@@ -1,11 +1,12 @@
 """A file's table, whatever its format: headers, and columns that are converted only when asked for."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from bisect import bisect
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from math import ceil
+from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from curvelearn.io.settings import FileSettings, find
 
 MAX_COLUMNS = 200_001
 MAX_CELLS = 500_000_000
+MAX_BYTES = 2 * 2**30  # of text or arrays, unpacked
 SINGLE_PRECISION_ABOVE = 2**25  # cells
 _CELLS_AT_ONCE = 2**22
 _TILE_ROWS = 2**12
@@ -28,6 +30,13 @@ def check_size(source: str, n_rows: int, n_columns: int, most: int = MAX_CELLS) 
         raise ValueError(
             f"{source} has {n_rows:,} rows and {n_columns:,} columns, and the limits are {MAX_COLUMNS:,} columns "
             f"and {most:,} cells. Thin or average the data, or split the file."
+        )
+
+
+def check_bytes(source: object, size: int) -> None:
+    if size > MAX_BYTES:
+        raise ValueError(
+            f"{source} holds more than {MAX_BYTES // 2**30} GiB, the limit for text and arrays. Use Parquet."
         )
 
 
@@ -43,6 +52,8 @@ class FileTable:
     typed : whether the format stores the type of each column
     categories : the columns that are declared to be categories; None if the format has only text
     day_zero : the moment from which a spreadsheet counts days
+    headless : whether the file has no header, so that the headers only count the columns
+    parts : the tables whose rows it holds, if it is `stacked` from several
     """
 
     source: str
@@ -55,6 +66,8 @@ class FileTable:
     typed: bool = False
     categories: Collection[int] | None = None
     day_zero: int = stamps.DAY_ZERO
+    headless: bool = False
+    parts: Sequence["FileTable"] = ()
 
     def __post_init__(self) -> None:
         if not len(self.rows):
@@ -66,12 +79,57 @@ class FileTable:
     ) -> Self:
         return cls(source, name, headers, lambda positions: [columns[j] for j in positions], *rest, **more)
 
+    @classmethod
+    def stacked(cls, parts: Sequence[Self], name: str) -> Self:
+        """The rows of tables that have the same columns, in any order."""
+
+        def load(positions: Sequence[int]) -> list[Cells]:
+            blocks = zip(*(part.load(positions) for part in parts), strict=True)
+            return [cells.concatenated(block) for block in blocks]
+
+        first = parts[0]
+        parts = [part.select(part.positions(first.headers)) for part in parts]
+        rows = np.concatenate([part.rows for part in parts])
+        source = f"{first.source} {'and' if len(parts) == 2 else 'to'} {parts[-1].source}"
+        return replace(first, source=source, name=name, load=load, rows=rows, parts=parts)
+
+    def select(
+        self, positions: Sequence[int], rows: Array | None = None, added: Mapping[str, Cells] | None = None
+    ) -> Self:
+        """Some of the columns and rows, and then the `added` columns."""
+        n, new = len(positions), [*(added or {}).values()]
+
+        def load(wanted: Sequence[int]) -> list[Cells]:
+            own = iter(self.load([positions[j] for j in wanted if j < n]))
+            return [new[j - n] if j >= n else next(own) if rows is None else next(own).take(rows) for j in wanted]
+
+        return replace(
+            self,
+            headers=[*(self.headers[j] for j in positions), *(added or {})],
+            load=load,
+            rows=self.rows if rows is None else np.asarray(self.rows)[rows],
+            categories=self.categories and {j for j in range(n) if positions[j] in self.categories},
+            likely_mark=self.mark,
+        )
+
     def __len__(self) -> int:
         return len(self.rows)
 
     def position(self, name: str | None) -> int | None:
         header = find(name, self.headers)
         return None if header is None else self.headers.index(header)
+
+    def positions(self, names: Iterable[str]) -> list[int]:
+        """Where those of some columns are that the table has."""
+        return [position for name in names if (position := self.position(name)) is not None]
+
+    def others(self, positions: Collection[int | None] = ()) -> list[int]:
+        return [j for j in range(len(self.headers)) if j not in positions]
+
+    def row_name(self, row: int) -> str:
+        """The file and the number of a row, for a message."""
+        part = bisect(list(accumulate(map(len, self.parts))), row)
+        return f"{(self.parts or [self])[part].source}, row {self.rows[row]}"
 
     def column(self, position: int) -> Cells:
         return self.load([position])[0]
@@ -81,7 +139,7 @@ class FileTable:
         """The decimal mark: the one that the first rows show, or else the user's, or else the likely one."""
         shown = set()
         if not self.typed:
-            columns = self.load(range(0, len(self.headers), ceil(len(self.headers) / 100)))  # at most 100 of them
+            columns = self.load(range(0, len(self.headers), 1 + len(self.headers) // 100))  # at most 100 of them
             starts = [cells.joined(column[:200]).cast(pa.string()) for column in columns if cells.is_text(column)]
             shown = cells.shown_marks(pa.concat_arrays([pa.array(self.headers[:100], pa.string()), *starts]))
         return shown.pop() if len(shown) == 1 else self.settings.decimal or (None if shown else self.likely_mark)
@@ -95,7 +153,7 @@ class FileTable:
         except BadCell as bad:
             value = self.column(position)[bad.position].as_py()
             what = "the empty cell" if value is None else repr(str(value)[:60])
-            raise ValueError(f"{self.source}, row {self.rows[bad.position]}, {place}: {what} {bad.problem}") from None
+            raise ValueError(f"{self.row_name(bad.position)}, {place}: {what} {bad.problem}") from None
         except (pa.ArrowNotImplementedError, pa.ArrowInvalid) as error:
             raise ValueError(f"{self.source}, {place} cannot be read ({error}). Leave it out with --ignore.") from None
 
@@ -103,6 +161,8 @@ class FileTable:
         return self._numbers(position, self.column(position), self.mark)
 
     def _numbers(self, position: int, column: Cells, mark: str | None) -> Array:
+        if self.parts:  # each file has its own decimal mark
+            return np.concatenate([part.numbers(position) for part in self.parts])
         with self.locating_errors(position):
             return cells.as_numbers(column, mark)
 

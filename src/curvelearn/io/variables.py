@@ -15,7 +15,7 @@ from curvelearn._typing import Array
 from curvelearn.data.checks import listing, warn
 from curvelearn.data.inputs import Column
 from curvelearn.io.parsing import cells, stamps
-from curvelearn.io.rows import Placement, RowsById
+from curvelearn.io.rows import Placement, RowsById, are_sorted
 from curvelearn.io.settings import find
 from curvelearn.io.table import FileTable
 
@@ -46,6 +46,7 @@ class Role:
 class Variable(ABC):
     name: str
     source: str
+    layout = "arrays with no header"  # of its file, in words
     named_by_file = False
     headers: Sequence[str] = ()  # of its table
     keys: Mapping[str, str] = MappingProxyType({})  # which of those headers are the "id" and the "time"
@@ -103,9 +104,10 @@ class ColumnVariable(Variable):
     rows: RowsById
     parts: list[tuple[FileTable, int]]
     named_by_file: bool = False
+    layout: str = ""
 
     def __post_init__(self) -> None:
-        self.source = " and ".join(table.source for table, _ in self.parts)
+        self.source = " and ".join(dict.fromkeys(table.source for table, _ in self.parts))
 
     @property
     def ids(self) -> Array:
@@ -154,8 +156,9 @@ class ColumnVariable(Variable):
     def _joined(self, parts: list[Array]) -> Array:
         """The values of every file. Files that overlap must agree, or two sites would be averaged."""
         values = np.concatenate(parts, dtype=float)
-        if len(parts) > 1:
-            file = np.repeat(np.arange(len(parts)), list(map(len, parts)))
+        lengths = [len(own) for table, _ in self.parts for own in table.parts or [table]]
+        if len(lengths) > 1 and self._placed.times is not None and not are_sorted(self._placed[0], self._placed.times):
+            file = np.repeat(np.arange(len(lengths)), lengths)
             means = pd.Series(values).groupby([*self._placed, file]).mean().groupby(level=[0, 1])
             if (clash := means.max() > means.min()).any():
                 id_code, _ = clash[clash].index[0]
@@ -180,7 +183,7 @@ class ColumnVariable(Variable):
                 "a wide file, or a column of a long file or a log, with --time."
             )
         if categorical is None and not response:
-            if stamps.holds_dates(columns[0]):
+            if stamps.holds_dates(columns[0]) or stamps.holds_clock_times(columns[0]):
                 return Role("dates")
             categorical = not all(map(cells.holds_numbers, columns)) or self._is_declared_category()
         if response or not categorical or all(pa.types.is_null(column.type) for column in columns):

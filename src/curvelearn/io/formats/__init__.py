@@ -1,4 +1,4 @@
-"""Open a file by its extension: as tables or, for NumPy arrays, as the variable that it holds."""
+"""Open a file by its extension: as tables or, for arrays, as the variables that it holds."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -9,8 +9,10 @@ import pandas as pd
 
 from curvelearn.data.tables import as_pandas
 from curvelearn.data.types import PathLike, Table
-from curvelearn.io.formats.arrays import array_variable
+from curvelearn.io import previews
+from curvelearn.io.formats.arrays import array_parts, matrix_parts, read_arrays
 from curvelearn.io.formats.header import tidy_header
+from curvelearn.io.formats.packed import text_files
 from curvelearn.io.formats.text import text_table
 from curvelearn.io.formats.typed import frame_table, parquet_table
 from curvelearn.io.formats.workbook import workbook_tables
@@ -35,7 +37,13 @@ def open_files(files: Files, settings: FileSettings) -> list[FileTable | Variabl
     named = list(given.items()) if isinstance(given, Mapping) else [(None, file) for file in given]
     if not named:
         raise ValueError("Give at least one file.")
-    return [part for name, file in named for part in _open(as_pandas(file), settings, name)]
+    opened = [part for name, file in named for part in _open(as_pandas(file), settings, name)]
+    return [own for part in opened for own in (_as_read(part) if isinstance(part, FileTable) else [part])]
+
+
+def _as_read(table: FileTable) -> Sequence[FileTable | Variable]:
+    previews.note_table(table)
+    return matrix_parts(table) if table.headless else [table]
 
 
 def _open(file: PathLike | pd.DataFrame, settings: FileSettings, name: str | None) -> Sequence[FileTable | Variable]:
@@ -44,12 +52,12 @@ def _open(file: PathLike | pd.DataFrame, settings: FileSettings, name: str | Non
     prefix, path = named_path(file)
     if path.is_dir() or not path.exists():
         raise ValueError(f"{path} is a folder. Name the files in it." if path.is_dir() else f"There is no file {path}.")
-    name = tidy_header(name or prefix or path.stem)
+    given, name = name or prefix, tidy_header(name or prefix or path.stem)
     match path.suffix.lower():
         case ".xlsx" | ".xlsm" | ".xlsb" | ".xls" | ".ods":
             return workbook_tables(path, name, settings)
         case ".parquet" | ".pq":
             return [parquet_table(path, name, settings)]
-        case ".npy" | ".npz":
-            return [array_variable(path, name)]
-    return [text_table(path, name, settings)]
+        case ".npy" | ".npz" | ".mat":
+            return array_parts(str(path), name, read_arrays(path), settings)
+    return [text_table(source, raw, tidy_header(given or stem), settings) for source, stem, raw in text_files(path)]

@@ -1,51 +1,141 @@
-"""NumPy files: `values`, and perhaps `ids` and `grid`, or `u` and `v` for surfaces."""
+"""Arrays with no header: NumPy and MATLAB files, and matrices in text."""
 
 import zipfile
+import zlib
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import listing
+from curvelearn.data.checks import listing, warn
 from curvelearn.data.curves import Curves
 from curvelearn.data.surfaces import Surfaces
-from curvelearn.io.variables import WideVariable
-
-MAX_UNPACKED_BYTES = 2 * 2**30
-
-
-def array_variable(path: Path, name: str) -> WideVariable:
-    """An (n, m) array is curves and an (n, h, w) array is surfaces. Without ids, rows count from 0."""
-    arrays = _arrays(path)
-    values = arrays["values"]
-    if values.ndim not in (2, 3):
-        raise ValueError(f"{path} has shape {values.shape}, but needs (rows, points) or (rows, height, width).")
-
-    def ids() -> Array:
-        texts = arrays.get("ids", np.arange(len(values))).astype(str).astype(object)
-        if texts.shape != values.shape[:1] or len(set(texts)) < len(texts):
-            raise ValueError(f"The ids in {path} must be one distinct label for each of its {len(values)} rows.")
-        return texts
-
-    if values.ndim == 2:
-        return WideVariable(name, str(path), ids, lambda: Curves(values, arrays.get("grid"), name=name))
-    grid = (arrays["u"], arrays["v"]) if {"u", "v"} <= arrays.keys() else None
-    return WideVariable(name, str(path), ids, lambda: Surfaces(values, grid, name=name), "surface")
+from curvelearn.io.parsing.header_times import is_even
+from curvelearn.io.settings import FileSettings, find
+from curvelearn.io.table import FileTable, check_bytes
+from curvelearn.io.variables import Variable, WideVariable
 
 
-def _arrays(path: Path) -> dict[str, Array]:
+def read_arrays(path: Path) -> dict[str, Array]:
+    """The arrays in a file, by name."""
     try:
-        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            return {"values": loaded}
-        with loaded:
-            if sum(member.file_size for member in loaded.zip.infolist()) > MAX_UNPACKED_BYTES:
-                raise ValueError(f"it unpacks to more than {MAX_UNPACKED_BYTES // 2**30} GiB")
-            arrays = {key: array for key, array in loaded.items() if isinstance(array, np.ndarray)}
+        arrays = _matlab_arrays(path) if path.suffix.lower() == ".mat" else _numpy_arrays(path)
         if not arrays:
             raise ValueError("it holds none")
-    except (ValueError, OSError, EOFError, zipfile.BadZipFile) as error:
-        raise ValueError(f"{path} cannot be read as NumPy arrays ({error}). Save it with numpy.save.") from None
-    if len(arrays) > 1 and "values" not in arrays:
-        raise ValueError(f"{path} holds the arrays {listing(arrays)}. Call the one with the data 'values'.")
-    return arrays if len(arrays) > 1 else {"values": next(iter(arrays.values()))}
+    except (
+        ValueError,
+        TypeError,
+        IndexError,
+        OSError,
+        EOFError,
+        RuntimeError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
+        remedy = "Save it with numpy.savez, or in MATLAB with save -v7."
+        raise ValueError(f"{path} cannot be read as arrays ({error}). {remedy}") from None
+    return arrays
+
+
+def _numpy_arrays(path: Path) -> dict[str, Array]:
+    loaded = np.load(path, mmap_mode="r", allow_pickle=False)
+    if isinstance(loaded, np.ndarray):
+        return {"values": loaded}
+    with loaded:
+        check_bytes("it", sum(member.file_size for member in loaded.zip.infolist()))
+        return {key: array for key, array in loaded.items() if isinstance(array, np.ndarray)}
+
+
+def _matlab_arrays(path: Path) -> dict[str, Array]:
+    """The variables, and the fields of any structure. MATLAB keeps a vector as a matrix, and texts in cells."""
+    from scipy.io import matlab
+
+    try:
+        if matlab.matfile_version(path)[0] == 1:  # each variable starts with its size, inside any compression
+            with path.open("rb") as file:
+                parts = [part.getvalue()[128:] for _, part in matlab.varmats_from_mat(file)]
+            starts = (zlib.decompressobj().decompress(part[8:], 8) if part[0] == 15 else part for part in parts)
+            check_bytes("it", sum(int.from_bytes(start[4:8], "little") for start in starts))
+        found = {key: value for key, value in matlab.loadmat(path).items() if isinstance(value, np.ndarray)}
+    except matlab.MatReadError as error:
+        raise ValueError(error) from None
+    for key in [key for key, value in found.items() if value.dtype.names and value.size == 1]:
+        fields = found.pop(key)
+        found |= {f"{key}.{name}" if name in found else name: fields[name].item() for name in fields.dtype.names or ()}
+    for key, value in found.items():
+        if value.dtype == object and all(np.size(cell) == 1 for cell in value.flat):
+            found[key] = np.array([cell.item() for cell in value.flat])
+    return found
+
+
+def matrix_parts(table: FileTable) -> list[FileTable | Variable]:
+    """What a file with no header holds: one column that takes the file's name, or a curve in each row."""
+    if len(table.headers) == 1:
+        ids = {} if table.settings.period else {"id": pa.array(range(len(table)))}
+        return [replace(table, headers=[table.name]).select([0], added=ids)]
+    values = table.matrix(table.others())
+    first, arrays = values[:, 0], {"values": values}
+    are_ids = len(np.unique(first)) == len(first) and not (first % 1).any() and (values % 1 > 0).any()
+    if len(first) > 2 and (is_even(first) or are_ids):
+        if table.settings.transpose:
+            arrays = {"values": values[:, 1:], "grid": first}
+        elif not table.settings.no_header:
+            raise ValueError(
+                f"{table.source} has no header, and its first column ({listing(first, 3)}) looks like ids or times. "
+                "For ids, add a header that starts with 'id'; for times, --transpose; for readings, --no-header."
+            )
+    return array_parts(table.source, table.name, arrays, table.settings)
+
+
+def array_parts(source: str, name: str, arrays: dict[str, Array], settings: FileSettings) -> list[FileTable | Variable]:
+    """(n, m) arrays are curves, (n, h, w) arrays surfaces, and (n,) arrays scalars. Without ids, rows count from 0."""
+
+    def taken(*names: str | None) -> Array | None:
+        return next((arrays.pop(key).ravel() for own in names if (key := find(own, arrays))), None)
+
+    if len(arrays) == 1 and not find(next(iter(arrays)), (*settings.response, *settings.inputs)):
+        arrays = {"values": next(iter(arrays.values()))}
+    labels, grid = taken(settings.id, "ids", "id"), taken(*settings.time, "grid", "time", "t")
+    axes = (
+        [arrays.pop(key).ravel() for key in "uv"]
+        if {"u", "v"} <= arrays.keys() and arrays["u"].squeeze().ndim == 1
+        else None
+    )
+    arrays = {
+        key: np.moveaxis(own, -1, 0) if settings.transpose and own.ndim > 1 else own for key, own in arrays.items()
+    }
+    # The rows are those of the response, or else of the largest array.
+    main = next(filter(None, (find(own, arrays) for own in (*settings.response, "values"))), None)
+    n = len(np.atleast_1d(arrays[main] if main else max(arrays.values(), key=np.size, default=0)))
+    ids = np.array(
+        [
+            f"{label:.15g}" if isinstance(label, float) else str(label).strip()
+            for label in (range(n) if labels is None else labels)
+        ],
+        object,
+    )
+    if len(ids) != n or len(set(ids)) < n:
+        raise ValueError(
+            f"The ids in {source} must be one distinct label for each of its {n} rows. Or see --transpose."
+        )
+    parts: list[FileTable | Variable] = []
+    scalars = {"id": pa.array(ids)}
+    for key, values in arrays.items():
+        own = name if key == "values" else key
+        wide = partial(WideVariable, own, source, lambda: ids, named_by_file=key == "values")
+        if values.size == n and values.dtype.kind in "biufUS":
+            scalars[own] = pa.array(values.ravel())
+        elif values.ndim not in (2, 3) or len(values) != n or values.dtype.kind in "OV":
+            warn(f"In {source}, {key!r} is not used: its shape {values.shape} does not give each of {n} rows a value.")
+        elif values.ndim == 3:
+            parts.append(wide(partial(Surfaces, values, axes, name=own), "surface"))
+        else:
+            fits = grid is None or key == main or len(grid) in values.shape  # an input may have other points
+            parts.append(wide(partial(Curves, values, grid if fits else None)))
+    if len(scalars) > 1:
+        columns = [*scalars], [*scalars.values()]
+        parts.append(FileTable.in_memory(source, name, *columns, range(n), settings, typed=True, categories=()))
+    return parts

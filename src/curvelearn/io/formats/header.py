@@ -1,113 +1,146 @@
-"""Find the table in a grid of cells: below any title, and without empty rows, a row of units or a row of totals."""
+"""Find the header in the first rows of a grid of cells, below any titles, comments or tables of metadata."""
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from itertools import islice, zip_longest
 
 import numpy as np
-import pyarrow as pa
+import pandas as pd
 
-from curvelearn._typing import Array
-from curvelearn.data.checks import warn
-from curvelearn.io.parsing import cells
-from curvelearn.io.parsing.cells import Cells
+from curvelearn.io.parsing.cells import BadCell
+from curvelearn.io.parsing.header_times import header_grid, is_even, is_moment, is_monotone, timed_headers
+from curvelearn.io.settings import FileSettings, words
 
-MAX_HEAD_ROWS = 200
+MAX_HEAD_ROWS = 500
 MAX_TITLE_CELLS = 1_000
-_NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
-_TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt|mean|average", re.IGNORECASE)
+NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
+OWN_READER = (
+    "For a vendor's own format, such as EPW or NEM12, a DataFrame from its usual reader will do: pass it to "
+    "read_files, or save it as CSV."
+)
 
 
 def first_rows(rows: Iterable[list[str]]) -> list[list[str]]:
     """The rows to look for the header in: enough that their later half is data, and so fewer of a wide table."""
-    head, n_filled, enough = [], 0, MAX_HEAD_ROWS
-    for row in rows:
-        head.append(row)
-        if n_filled <= MAX_TITLE_CELLS:
-            n_filled += sum(map(bool, row))
-            enough = min(MAX_HEAD_ROWS, 2 * len(head) + 8)
-        if len(head) == enough:
+    head, n_rows, n_cells, enough = [], 0, 0, MAX_HEAD_ROWS
+    for row in islice(rows, 10 * MAX_HEAD_ROWS):
+        head.append(cells := [cell.strip() for cell in row])
+        if any(cells) and not cells[0].startswith("#"):
+            n_rows += 1
+            if n_cells <= MAX_TITLE_CELLS:
+                n_cells, enough = n_cells + sum(map(bool, cells)), min(MAX_HEAD_ROWS, 2 * n_rows + 8)
+        if n_rows == enough:
             break
     return head
-
-
-def header_row(head: Sequence[Sequence[str]]) -> int | None:
-    """The first row that names the columns in which the later rows have values; None if all rows are empty."""
-    filled = {i: {j for j, cell in enumerate(row) if cell.strip()} for i, row in enumerate(head)}
-    filled = {i: columns for i, columns in filled.items() if columns}
-    if not filled:
-        return None
-    later = list(filled.values())[len(filled) // 2 :]
-    counts = np.bincount([column for columns in later for column in columns])
-    usual = set(np.flatnonzero(2 * counts > len(later)).tolist()) - {0}  # an index column often has no header
-    width = max(map(len, later))
-    broad = [i for i, columns in filled.items() if 2 * len(columns) >= width]
-    plain = [i for i in broad if not head[i][min(filled[i])].startswith("#")] or broad
-    found = next((i for i in plain if filled[i] >= usual and (max(filled[i]) > 0 or width == 1)), plain[0])
-    above = [i for i in broad if i < found and len(filled[i]) >= max(2, 0.6 * width)]
-    is_data = any(_NUMBER.fullmatch(cell.strip()) for cell in head[found]) and head[found][0].lower() != "id"
-    return above[-1] if above and is_data else found
 
 
 def tidy_header(header: object) -> str:
     return unicodedata.normalize("NFC", " ".join(str(header).replace("\ufeff", "").split()))
 
 
-def table_body(
-    source: str, headers: list[str], columns: list[Cells], rows: Array
-) -> tuple[list[str], list[Cells], Array]:
-    """The headers, columns and row numbers that hold data."""
-    headers = [tidy_header(header) for header in headers] + [""] * (len(columns) - len(headers))
-    headers[0] = headers[0].removeprefix("# ")
-    if (errors := cells.matches(pa.array(headers), cells.SPREADSHEET_ERROR)).any():
-        raise ValueError(
-            f"{source}, column {errors.argmax() + 1} has the header {headers[errors.argmax()]}. Correct it."
-        )
-    kept = np.flatnonzero(~_empty_rows(columns))
-    for end, is_extra, what in ((0, _is_units, "units"), (-1, _is_total, "totals")):
-        if len(kept) > 1 and is_extra(columns, kept):
-            warn(f"{source}, row {rows[kept[end]]} is taken for a row of {what}, not for data.")
-            kept = np.delete(kept, end)
-    if len(kept) < len(rows):
-        unbroken = len(kept) and kept[-1] - kept[0] == len(kept) - 1
-        columns = [part[kept[0] : kept[-1] + 1] if unbroken else part.take(kept) for part in columns]
-    used = [j for j, column in enumerate(columns) if headers[j] or not cells.is_blank(column).all()]
-    for j in [j for j in used[1:] if not headers[j]]:
-        if cells.holds_numbers(columns[j]):
-            row = rows[kept[cells.is_blank(columns[j]).argmin()]]
+def find_header(source: str, head: list[list[str]], settings: FileSettings) -> tuple[list[str], int, bool]:
+    """The headers, the number of rows above the data, and whether the file lacks a header.
+
+    Only a matrix of numbers or a column of dates may lack one. Its columns are then called 1, 2, 3, ...
+    """
+    numbers = [i for i, row in enumerate(head) if any(row)]
+    if not (rows := [head[i] for i in numbers]):
+        raise ValueError(f"{source} is empty.")
+    matches = [_n_named(row, rows[i + 1 : i + 6], settings) for i, row in enumerate(rows)]
+    named = max(range(len(rows)), key=lambda i: (matches[i], sum(map(bool, rows[i]))))
+    top = named if matches[named] else _likely_row(rows)
+    has_records = top and all(row[0].isdigit() and any(row[1:]) for row in rows[top - 1 : top + 1])  # of several types
+    if not matches[top] and (has_records or _is_data(rows[top:], settings)):
+        filled = (cell for row in rows[top : top + 3] for cell in row if cell and row[0][:1] != "#")
+        is_matrix = all(NUMBER.fullmatch(cell) or cell.lower() in ("na", "nan") for cell in filled)
+        if has_records or (sum(map(bool, rows[top])) > 1 and (settings.time or not is_matrix)):
             raise ValueError(
-                f"{source}, row {row} has a value in column {j + 1}, which has no header. Give every column a "
-                "header, and put quotes around any cell that holds the separator."
+                f"In {source} no table was found: row {numbers[top] + 1} holds data, and no header was found above "
+                f"it. Add a row that names each column. {OWN_READER}"
             )
-        warn(f"{source}, column {j + 1} has no header, so it is not used.")
-        used.remove(j)
-    return [headers[j] for j in used], [columns[j] for j in used], rows[kept]
+        return [str(j + 1) for j in range(max(map(len, rows[top:])))], numbers[top], True
+    headers, last = _with_second_row(rows, top, settings)
+    return headers, numbers[last] + 1, False
 
 
-def _empty_rows(columns: list[Cells]) -> Array:
-    empty = cells.is_blank(columns[0])
-    for column in columns[1:]:
-        if not empty.any():
-            break
-        empty[empty] = cells.is_blank(column.filter(empty))
-    return empty
+def _n_named(row: list[str], below: list[list[str]], settings: FileSettings) -> int:
+    """How many of the columns that the user named a row holds. Times and responses must stand above digits."""
+    if not below or 3 * sum(map(bool, row)) < sum(map(bool, below[-1])):
+        return 0
+    labels, values = settings.header_words
+    found = {words(cell.lstrip("#")): j for j, cell in enumerate(row[:MAX_TITLE_CELLS]) if not NUMBER.fullmatch(cell)}
+    under = ("".join(cell for other in below for cell in other[j : j + 1]) for key, j in found.items() if key in values)
+    return len(labels & found.keys()) + sum(bool(re.search(r"\d", text)) for text in under)
 
 
-def _is_units(columns: list[Cells], kept: Array) -> bool:
-    """A first row that starts with an empty cell and has only words, each above numbers."""
-    for position, column in enumerate(columns):
-        value = column[kept[0]].as_py()
-        text = "" if value is None else str(value).strip()
-        if text and (not position or _NUMBER.fullmatch(text) or not cells.holds_numbers(column[kept[1] :])):
-            return False
-    return True
+def _likely_row(rows: list[list[str]]) -> int:
+    """The first row that fills the columns in which the later rows have values."""
+    filled = [{j for j, cell in enumerate(row) if cell} for row in rows]
+    later = filled[len(filled) // 2 :]
+    counts = np.bincount([column for columns in later for column in columns])
+    usual = np.flatnonzero(2 * counts > len(later)).tolist()
+    first, width = min(usual, default=0), max(map(len, later))  # the first, an index, often has no header
+    # A comment may be the header only if it has a cell for each column.
+    broad = [
+        i for i, own in enumerate(filled) if (len(own) == width if rows[i][0][:1] == "#" else 2 * len(own) >= width)
+    ]
+    plain = [i for i in broad if rows[i][0][:1] != "#"] or broad
+    found = next((i for i in plain if filled[i] >= {*usual[1:]} and max(filled[i]) > first), plain[0])
+    if width == 1:  # a title looks like a header
+        found = next((i for i in plain if _is_value("".join(rows[i]))), found)
+    above = [i for i in broad if i < found and len(filled[i]) >= max(min(2, width), 0.6 * width)]
+    is_data = any(map(NUMBER.fullmatch if width > 1 else _is_value, rows[found])) and rows[found][0].lower() != "id"
+    return above[-1] if above and is_data else found
 
 
-def _is_total(columns: list[Cells], kept: Array) -> bool:
-    """A last row that starts with a word such as Total, which no other row has there."""
-    column = next(column for column in columns if column[kept[-1]].is_valid)
-    label = str(column[kept[-1]].as_py()).strip()
-    if not _TOTAL.fullmatch(label):
+def _is_value(cell: str) -> bool:
+    return bool(NUMBER.fullmatch(cell)) or is_moment(cell)
+
+
+def _is_data(rows: list[list[str]], settings: FileSettings) -> bool:
+    """Whether the first of some rows is data. If it starts with a number or a date, it is a header only as a grid."""
+    row, *below = rows[:20]
+    start = min(next(j for j, cell in enumerate(own) if cell) for own in (row, *below))
+    if not _is_value(row[start]) or "id" in map(str.lower, row):
         return False
-    others = column[: kept[-1]].cast(pa.string())
-    return not cells.matches(others, rf"^\s*{label}\s*$").any()
+    if len(timed := timed_headers(row)) < 2:
+        return not below or sum(map(_is_value, row)) >= sum(map(_is_value, below[0]))
+    try:
+        grid, unit = header_grid([row[j] for j in timed], settings.date_order, "," if "," in "".join(row) else ".")
+    except BadCell:
+        return not all(is_moment(row[j]) for j in timed)
+    if unit or settings.no_header or not is_monotone(grid):
+        return not unit
+    # A curve that only rises is told from a grid by its uneven steps, and by its likeness to the rows below.
+    texts = pd.Series(pd.DataFrame(below).reindex(columns=timed).to_numpy().ravel(), dtype=str).str.replace(",", ".")
+    others = pd.to_numeric(texts, errors="coerce").to_numpy(float).reshape(-1, len(grid))
+    if is_even(grid) or not below or np.mean(np.diff(others) * (grid[1] - grid[0]) >= 0) < 0.9:
+        return not (below or is_even(grid))
+    low, high = np.fmin.reduce(others), np.fmax.reduce(others)
+    return bool(np.mean((grid >= 2 * low - high) & (grid <= 2 * high - low)) > 0.75)
+
+
+def _with_second_row(rows: list[list[str]], top: int, settings: FileSettings) -> tuple[list[str], int]:
+    """The headers and their last row. Two rows are joined if that gives a named column, or tells the columns apart."""
+    keys, below = {words(name) for name in (*settings.time, *settings.id_columns)}, rows[top + 2 : top + 7]
+    used = {j for row in below for j, cell in enumerate(row) if cell}
+    first = min(used, default=0)
+
+    def rank(option: tuple[list[str], int]) -> tuple[bool, int]:
+        names = [name for j, name in enumerate(option[0]) if j > first and (name or j in used)]
+        return len(set(names) - {""}) == len(names), _n_named(option[0], below, settings)
+
+    options = [(rows[top], top)]
+    for last in range(max(top, 1), top + 2 if below else top + 1):
+        upper, lower = rows[last - 1 : last + 1]
+        is_header = last == top or not any(lower[first : first + 1])
+        is_header = is_header or (not any(map(_is_value, lower)) and any(map(_is_value, below[0])))
+        if is_header and any(upper[1:]) and not any(map(NUMBER.fullmatch, upper)):
+            joined, group = [], ""
+            for above, own in zip_longest(upper, lower, fillvalue=""):
+                group = above or group  # a name spans the blanks after it
+                key = next((name for name in (own, above) if words(name) in keys), None)
+                joined.append(key or (f"{group} {own}".strip() if own else above))
+            options.append((joined, last))
+    return max(options, key=rank)

@@ -4,20 +4,21 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice, zip_longest
-from pathlib import Path
+from itertools import groupby, islice, zip_longest
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from curvelearn.io.formats.header import first_rows, header_row, table_body
+from curvelearn.io import previews
+from curvelearn.io.formats.body import table_below
+from curvelearn.io.formats.header import MAX_HEAD_ROWS, NUMBER, OWN_READER, find_header, first_rows
 from curvelearn.io.parsing.cells import MISSING_WORDS, Cells
+from curvelearn.io.parsing.header_times import is_moment
 from curvelearn.io.settings import FileSettings
 from curvelearn.io.table import FileTable, check_size
 
-MAX_TEXT_BYTES = 2 * 2**30
 DELIMITERS = ",;\t|"
 # The few letters in a table of numbers cannot tell code pages apart, so any but the commonest must be named.
 ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
@@ -25,52 +26,74 @@ _DIALECT_SAMPLE = 8_000  # characters
 _LINE_BREAK = re.compile(r"[\r\n]+")
 
 
-def text_table(path: Path, name: str, settings: FileSettings) -> FileTable:
+def text_table(source: str, raw: bytes, name: str, settings: FileSettings) -> FileTable:
     import chardet
 
-    if path.stat().st_size > MAX_TEXT_BYTES:
-        raise ValueError(f"{path} is larger than {MAX_TEXT_BYTES // 2**30} GiB, the limit for text. Use Parquet.")
-    source, raw = str(path), path.read_bytes()
     encoding = settings.encoding or chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=ENCODINGS)["encoding"]
     if encoding is None or raw.startswith((b"PK\3\4", b"PAR1", b"\x1f\x8b")):
         raise ValueError(
-            f"{path} is not text in a known encoding. Save it as CSV in UTF-8, or give --encoding. Excel and "
-            "Parquet files need their usual extension, and archives need unpacking."
+            f"{source} is not text in a known encoding. Save it as CSV in UTF-8, or give --encoding. Workbooks, "
+            f"Parquet and compressed files need their usual extension. {OWN_READER}"
         )
 
-    def lines() -> Iterator[str]:
+    def lines() -> io.TextIOWrapper:
         return io.TextIOWrapper(io.BytesIO(raw), encoding, newline="")
 
     def records() -> Iterator[list[str]]:
         return _records(source, lines(), delimiter)
 
     try:
-        sample = "".join(line[: _DIALECT_SAMPLE // 4].rstrip("\r\n") + "\n" for line in islice(lines(), 40))
-        delimiter = _delimiter(source, sample[:_DIALECT_SAMPLE])
+        sample = _table_lines(lines().readlines(2**18))
+        delimiter = _delimiter(source, sample)
         head = first_rows(records())
-        if (top := header_row(head)) is None:
-            raise ValueError(f"{path} is empty.")
-        headers, skip = head[top], top + 1
+        if delimiter == " ":  # the mark of a comment is no cell
+            head = [[f"# {row[1]}", *row[2:]] if row[1:] and row[0] == "#" else row for row in head]
+        previews.note(source, lambda: enumerate(head, 1))
+        headers, skip, headless = find_header(source, head, settings)
         check_size(source, len(head), len(headers))
         # Arrow takes a quote after a space for text, and skips lines rather than rows.
-        plain = f'{delimiter} "' not in sample and not any("\n" in "".join(row) for row in head[:skip])
+        plain = f'{delimiter} "' not in sample and not any("\n" in "".join(row) for row in islice(records(), skip))
         columns = _even_columns(raw, encoding, delimiter, skip, len(headers)) if plain else None
         if columns and b'"' in raw and _count_lines(raw) > skip + len(columns[0]):
             _check_quotes(source, columns, skip + 1, delimiter)
-        columns = columns or _uneven_columns(source, islice(records(), skip, None), skip + 1, len(headers))
+        lengths: dict[int, int] = {}
+        if not columns:
+            columns, lengths = _uneven_columns(islice(records(), skip, None), skip + 1, len(headers))
     except (UnicodeError, LookupError) as error:
-        raise ValueError(f"{path} cannot be read as {encoding} ({error}). Give another --encoding.") from None
+        raise ValueError(f"{source} cannot be read as {encoding} ({error}). Give another --encoding.") from None
     check_size(source, len(columns[0]), len(columns))
-    body = table_body(source, headers, columns, skip + 1 + np.arange(len(columns[0])))
-    return FileTable.in_memory(source, name, *body, settings, likely_mark=None if delimiter == ";" else ".")
+    form = {"likely_mark": None if delimiter == ";" else ".", "headless": headless}
+    table = table_below(source, name, headers, columns, skip + 1, settings, **form)
+    # Some programs drop empty cells at the end, but a lone short row is damage.
+    uneven = np.intersect1d(table.rows, list(lengths)).tolist() if lengths else []
+    if row := next((row for row in uneven if lengths[row] > len(headers) or len(uneven) == 1), None):
+        raise ValueError(
+            f"{source}, row {row} has {lengths[row]} cell{'s' * (lengths[row] > 1)}, but the header has "
+            f"{len(headers)}. Correct or remove the row, and put quotes around any cell that holds the separator."
+        )
+    return table
 
 
 def _count_lines(raw: bytes) -> int:
     return raw.count(b"\n" if b"\n" in raw else b"\r") + (not raw.endswith((b"\n", b"\r")))
 
 
+def _table_lines(lines: list[str]) -> str:
+    """Some lines of the table itself, since the prose around it may have other separators."""
+    lines = [line[: _DIALECT_SAMPLE // 4].rstrip("\r\n") + "\n" for line in lines if line.strip() and line[0] != "#"]
+    lines = lines[:MAX_HEAD_ROWS]
+    is_data = [3 * len(re.findall(r"[^\W\d_]", line)) < len(line) for line in lines]
+    runs = [list(run) for numeric, run in groupby(range(len(lines)), is_data.__getitem__) if numeric]
+    run = max(runs, key=len, default=[])
+    return "".join((lines[max(run[0] - 1, 0) : run[-1] + 1] if len(run) > 2 else lines)[:40])[:_DIALECT_SAMPLE]
+
+
 def _delimiter(source: str, sample: str) -> str:
     candidates = [delimiter for delimiter in DELIMITERS if delimiter in sample]
+    last = sample.strip().rpartition("\n")[2]
+    spaced = any(map(NUMBER.fullmatch, last.split()[1:])) and not (set(last) & set(DELIMITERS) or is_moment(last))
+    if spaced and all(2 * sample.count(delimiter) < sample.count("\n") for delimiter in candidates):
+        return " "
     if len(candidates) < 2:
         return "".join(candidates) or ","
     import clevercsv  # it takes longer to import than most files take to read
@@ -108,25 +131,19 @@ def _arrow_copy(raw: bytes) -> pa.Buffer:
     return stream.getvalue()
 
 
-def _uneven_columns(source: str, records: Iterator[list[str]], first_row: int, width: int) -> list[Cells]:
-    """The columns of rows of any length. Some programs drop empty cells at the end, but a lone short row is damage."""
-    blocks, short = [], []
+def _uneven_columns(records: Iterator[list[str]], first_row: int, width: int) -> tuple[list[Cells], dict[int, int]]:
+    """The columns of rows of any length, and the length of each row that is not as long as the header."""
+    blocks, lengths = [], {}
     while block := list(islice(records, 1 + 1_000_000 // width)):
         for position, record in enumerate(block):
             if len(record) < width and (not "".join(record).strip() or record[0].startswith(("#", "```"))):
                 record.clear()
             elif len(record) < width or "".join(record[width:]).strip():
-                short.append((first_row + position, len(record)))
+                lengths[first_row + position] = len(record)
         parts = islice(zip_longest(*block, [""] * width, fillvalue=""), width)
         blocks.append([pa.array([cell or None for cell in part[:-1]], pa.string()) for part in parts])
         first_row += len(block)
-    if faults := [fault for fault in short if fault[1] > width or len(short) == 1]:
-        row, length = faults[0]
-        raise ValueError(
-            f"{source}, row {row} has {length} cell{'s' * (length > 1)}, but the header has {width}. Correct or "
-            "remove the row, and put quotes around any cell that holds the separator."
-        )
-    return [pa.chunked_array([block[j] for block in blocks], pa.string()) for j in range(width)]
+    return [pa.chunked_array([block[j] for block in blocks], pa.string()) for j in range(width)], lengths
 
 
 def _records(source: str, lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:

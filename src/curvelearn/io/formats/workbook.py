@@ -11,8 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from curvelearn.data.checks import listing
+from curvelearn.io import previews
 from curvelearn.io.formats import workbook_xml
-from curvelearn.io.formats.header import first_rows, header_row, table_body, tidy_header
+from curvelearn.io.formats.body import table_below
+from curvelearn.io.formats.header import find_header, first_rows, tidy_header
 from curvelearn.io.formats.workbook_xml import MAX_SHEET_CELLS, Cell
 from curvelearn.io.parsing.cells import UNCALCULATED, Cells
 from curvelearn.io.parsing.stamps import DAY_ZERO, DAY_ZERO_1904
@@ -45,12 +47,16 @@ def workbook_tables(path: Path, name: str, settings: FileSettings) -> list[FileT
     alone, tables = len(sheets) == 1 and len(settings.sheet) <= 1, []
     for title, sheet in sheets.items():
         source, own_name = (str(path), name) if alone else (f"{path}, sheet {title!r}", tidy_header(title))
-        body = _sheet_body(sheet, source, merged.get(title, []), formulas.get(title, []))
-        tables.append(FileTable.in_memory(source, own_name, *body, settings, categories=(), day_zero=day_zero))
+        ranges = merged.get(title, []), formulas.get(title, [])
+        headers, columns, first_row, headless = _sheet_body(sheet, source, *ranges, settings)
+        form = {"categories": (), "day_zero": day_zero, "headless": headless}
+        tables.append(table_below(source, own_name, headers, columns, first_row, settings, **form))
     return tables
 
 
-def _sheet_body(sheet: Any, source: str, merged: list[tuple[Cell, Cell]], formulas: list[Cell]) -> tuple[Any, ...]:
+def _sheet_body(
+    sheet: Any, source: str, merged: list[tuple[Cell, Cell]], formulas: list[Cell], settings: FileSettings
+) -> tuple[list[str], list[Cells], int, bool]:
     check_size(source, sheet.height, sheet.width, MAX_SHEET_CELLS)
     rows, (first_row, first_column) = sheet.to_python(preserve_errors=True), sheet.start
 
@@ -60,16 +66,17 @@ def _sheet_body(sheet: Any, source: str, merged: list[tuple[Cell, Cell]], formul
         for row in rows[max(first[0] - first_row, 0) : max(last[0] - first_row + 1, 0)]:
             row[columns] = [value if cell == "" else cell for cell in row[columns]]
 
-    head = first_rows(_texts(row) for row in rows)
-    top = header_row(head) or 0
     for cell in formulas:
         fill(UNCALCULATED, cell, cell)
+    head = first_rows(_texts(row) for row in rows)
+    previews.note(source, lambda: enumerate(head, first_row + 1))
+    headers, skip, headless = find_header(source, head, settings)
     for first, last in merged:  # below the header only, or a merged title would look like one
         i, j = first[0] - first_row, first[1] - first_column
-        if top < i < len(rows) and 0 <= j < len(rows[i]):
+        if skip <= i < len(rows) and 0 <= j < len(rows[i]):
             fill(rows[i][j], first, last)
-    columns = [_sheet_column([row[j] for row in rows[top + 1 :]]) for j in range(len(head[top]))]
-    return table_body(source, _texts(rows[top]), columns, first_row + np.arange(top + 2, len(rows) + 1))
+    columns = [_sheet_column([row[j] for row in rows[skip:]]) for j in range(len(headers))]
+    return headers, columns, first_row + skip + 1, headless
 
 
 def _sheet_column(values: list[Any]) -> Cells:

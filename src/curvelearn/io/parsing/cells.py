@@ -1,7 +1,7 @@
 """A column of cells as text, labels or numbers, however they are spelt. The work is done in Arrow's kernels."""
 
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -26,7 +26,9 @@ _NOT_A_NUMBER = (
     "with --categorical or --ignore."
 )
 _MARK_IN_DOUBT = "could have a decimal mark or a thousands separator. Give the decimal mark: --decimal . or --decimal ,"
-_NO_NUMBER = r"(?i)^(#?n[./]?a\.?|<na>|#nv|-?nan|nat|null|none|nil|missing|n\.?d\.?|\\N|[-–—]+|\.+|\?)?$"
+NO_NUMBER = (
+    r"(?i)^(#?n[./]?a\.?|<na>|#nv|-?nan|nat|null|none|nil|missing|unavailable|unknown|n/e|n\.?d\.?|\\N|[-–—]+|\.+|\?)?$"
+)
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?)$"
 _WHOLE = r"^(-?\d+)[.,]0+$"
 _WITH_UNIT = r"^[-+(]?(\p{Sc} ?-?[\d.,]+|[\d.,]+ ?[\pL%°\p{Sc}][\pL/%°]*[23²³]?)\)?$"
@@ -74,6 +76,12 @@ def decoded(cells: Cells) -> Cells:
 def joined(cells: Cells) -> Cells:
     """The cells in one chunk."""
     return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+
+
+def concatenated(parts: Sequence[Cells]) -> Cells:
+    """The cells of several columns in turn, as text if their types differ."""
+    alike = len({part.type for part in parts}) == 1
+    return pa.concat_arrays([joined(part if alike else as_text(part)) for part in parts])
 
 
 def is_blank(cells: Cells) -> Array:
@@ -174,7 +182,7 @@ def holds_numbers(cells: Cells) -> bool:
     if _plain_numbers(start, ".") is not None:
         return True
     texts = as_text(start).drop_null()
-    texts = texts.filter(pa.array(~matches(texts, _NO_NUMBER)))
+    texts = texts.filter(pa.array(~matches(texts, NO_NUMBER)))
     numeric = matches(pc.replace_substring_regex(_tidied(texts), "[.,]", ""), _NUMBER)
     numeric = numeric & ~matches(texts, r"^\d\d?\.\d\d?\.\d{4}$")
     if len(pc.unique(texts)) > 10:
@@ -198,7 +206,7 @@ def _spelt_numbers(cells: Cells, mark: str | None) -> Array:
     """Numbers as people and spreadsheets write them: with thousands, brackets, or a word for a missing value."""
     codes, texts = factorized(cells, as_text)
     refuse_errors(codes, texts)
-    missing, shown = matches(texts, _NO_NUMBER), shown_marks(texts)
+    missing, shown = matches(texts, NO_NUMBER), shown_marks(texts)
     if mark is None or (shown and mark not in shown):
         mark = shown.pop() if len(shown) == 1 else None
     if mark is None:

@@ -29,6 +29,15 @@ def is_moment(header: str) -> bool:
     return stamps.clock_hours(header) is not None or bool(_DATE.fullmatch(header) or _DURATION.fullmatch(header))
 
 
+def is_monotone(values: Array) -> bool:
+    return bool((np.diff(values) > 0).all() or (np.diff(values) < 0).all())
+
+
+def is_even(values: Array) -> bool:
+    """Whether values rise or fall in steps that are equal but for rounding."""
+    return len(values) > 1 and bool(np.ptp(np.diff(values)) < 0.1 * abs(values[1] - values[0]))
+
+
 def timed_headers(headers: Sequence[str]) -> list[int]:
     """The positions of the headers that are times."""
     by_unit = defaultdict(list)

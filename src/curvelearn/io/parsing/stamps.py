@@ -16,14 +16,19 @@ SECOND, MINUTE, HOUR, DAY = 1_000, 60_000, 3_600_000, 86_400_000  # moments are 
 DATE_AXIS = "days since 1970"  # the name of an axis whose times are written back as dates
 DAY_ZERO, DAY_ZERO_1904 = -25_569 * DAY, -24_107 * DAY  # where the two date systems of spreadsheets start
 
-_CLOCK = re.compile(r"(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?\s*(?:([ap])\.?m\.?)?", re.IGNORECASE)
+_CLOCK = re.compile(  # an interval stands for its start
+    r"(?i)(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?\s*(?:([ap])\.?m\.?)?(?:\s*(?:[-–]|to)\s*\d\d?:\d\d.*)?"
+)
+_INTERVAL = r"(?i)(:\d\d\S*?(?: [ap]m)?)(\s+(-|to)\s+|\s*[–—/]\s*)\d.*$"
+_COMPACT = r"((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)"
 _STAMP = (
     r"(?i)^(?P<date>.*?)(?:[T\s,_]+(?P<clock>\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s*[ap]\.?m\.?)?)"
     r"\s*(?P<offset>Z|(?:UTC|GMT)?(?:[+-]\d\d?(?::?\d\d)?)?))?$"
 )
-_YEAR_FIRST = r"(\d{4})[-/.年] ?(\d\d?)[-/.月] ?(\d\d?)[.日]?"
+_YEAR_FIRST = r"(\d{4})[-/.年] ?(\d\d?|[a-zA-Z]{3,9})[-/.月] ?(\d\d?)[.日]?"
 _YEAR_LAST = r"(\d\d?)([-/.])(\d\d?)[-/.](\d{4}|\d\d)"
 _WITH_MONTH_NAME = r"([a-z]+,? )?(\d\d?[a-z.]*[- /][a-z]{3,9}\.?|[a-z]{3,9}\.? \d\d?[a-z]*),?[- /](\d{4}|\d\d)"
+DATED = rf"(?i)^(({_YEAR_FIRST}|{_YEAR_LAST}|{_WITH_MONTH_NAME})([T\s,_]|$)|{_COMPACT}[T:_ ]\d)"
 _FIXED_ZONE = re.compile(r"[+-]|(Etc/)?(UTC|GMT)$")  # such a zone says nothing of the local clock
 _LENGTHS = {"Y": 4, "D": 10, "m": 16, "s": 19, "ms": 23}  # of 2024-01-31 08:30:00.000, up to each unit
 _STEPS = {"D": DAY, "m": MINUTE, "s": SECOND, "ms": 1}
@@ -49,13 +54,13 @@ def holds_dates(cells: Cells) -> bool:
     if not is_text(cells):
         return pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)
     start = as_text(cells.drop_null()[:20])
-    dated = matches(start, rf"(?i)^({_YEAR_FIRST}|{_YEAR_LAST}|{_WITH_MONTH_NAME})([T\s,_]|$)")
-    return bool(2 * dated.sum() > len(start))
+    return bool(2 * matches(start, DATED).sum() > len(start))
 
 
 def holds_clock_times(cells: Cells) -> bool:
-    """Whether a column of times starts with one such as 08:30, and not with a number."""
-    return bool(matches(as_text(cells.drop_null()[:1]), ":").any())
+    """Whether a column starts with a time such as 08:30."""
+    is_clock = is_text(cells) or pa.types.is_time(cells.type)
+    return is_clock and bool(matches(as_text(cells.drop_null()[:1]), r"^\d+:\d").any())
 
 
 def clock_hours(text: str) -> float | None:
@@ -73,6 +78,7 @@ def as_stamps(cells: Cells, date_order: str | None, day_zero: int = DAY_ZERO) ->
         cells = as_text(cells)
     refuse(np.asarray(cells.is_null()), "should be a time stamp. Fill it in or remove the row.")
     if is_text(cells):
+        cells = _spelt_out(cells)
         try:
             cells[:1].cast(pa.timestamp("us"))  # Arrow goes on past a bad cell, and words an error for each
             cells = cells.cast(pa.timestamp("us"))
@@ -85,17 +91,25 @@ def as_stamps(cells: Cells, date_order: str | None, day_zero: int = DAY_ZERO) ->
     return Stamps(clock, clock - _moments(cells), None if _FIXED_ZONE.match(cells.type.tz) else cells.type.tz)
 
 
+def _spelt_out(texts: Cells) -> Cells:
+    """An interval as its start, and a compact stamp such as 20240131:0830 with the usual separators."""
+    if matches(texts[:1], _INTERVAL)[0]:
+        texts = pc.replace_substring_regex(texts, _INTERVAL, r"\1")
+    if found := re.match(rf"{_COMPACT}(?:[T:_ -]?((?:\d\d:?){{1,3}}))?(Z|[+-].*)?$", texts[0].as_py()):
+        n_parts = len((found[4] or "").replace(":", "")) // 2
+        pattern = rf"^{_COMPACT}" + r"[T:_ -]?(\d\d)" * n_parts + r"(Z|[+-].*|)$"
+        if matches(texts, pattern).all():
+            clock = ("", r" \4:00", r" \4:\5", r" \4:\5:\6")[n_parts]
+            return pc.replace_substring_regex(texts, pattern, rf"\1-\2-\3{clock}\{4 + n_parts}")
+    return texts
+
+
 def _moments(cells: Cells) -> Array:
     return np.asarray(cells).astype("datetime64[ms]").astype(np.int64)
 
 
 def _from_numbers(texts: Cells, day_zero: int) -> Stamps:
-    """202401310830, a spreadsheet's day count, or seconds or milliseconds since 1970."""
-    length = len(texts[0].as_py())
-    if length in (8, 10, 12, 14) and matches(texts, rf"^(19|20)\d{{{length - 2}}}$").all():
-        compact = pd.to_datetime(texts.to_pandas(), format="%Y%m%d%H%M%S"[: length - 2], errors="coerce")
-        if compact.notna().all():
-            return Stamps(_moments(compact))
+    """A spreadsheet's day count, or seconds or milliseconds since 1970."""
     numbers = np.asarray(pc.replace_substring(texts, ",", ".").cast(pa.float64()))
     for low, high, unit in ((15_000, 80_000, DAY), (1e8, 1e10, SECOND), (1e11, 1e13, 1)):
         fits = (low < numbers) & (numbers < high)
@@ -122,7 +136,8 @@ def _from_text(texts: Cells, date_order: str | None) -> Stamps:
     refuse(~(hours <= 24), _NOT_A_DATE)
     clock = days[date_of] + np.round(hours * HOUR).astype(np.int64)
     ahead = np.array([_offset(text) for text in offsets.to_pylist()])[offset_of]
-    if np.isnan(ahead).all():
+    ends_intervals = len(offsets) > 3 and np.mean(-ahead % DAY > hours * HOUR) > 0.8  # 08:00-09:00
+    if np.isnan(ahead).all() or ends_intervals:
         return Stamps(clock, date_order=shown, hour_ending=ends_at_24(hours))
     refuse(np.isnan(ahead), "has no UTC offset, though other stamps have one. Add it.")
     return Stamps(clock, ahead.astype(np.int64), date_order=shown, hour_ending=ends_at_24(hours))
@@ -157,7 +172,7 @@ def _days(texts: list[str], date_order: str | None) -> tuple[Array, str | None]:
                 century = 0 if len(year) == 4 else 1900 if int(year) >= 69 else 2000
                 date = pd.Timestamp(century + int(year), int(month), int(day))
             elif found := re.fullmatch(_YEAR_FIRST, text):
-                date = pd.Timestamp(int(found[1]), int(found[2]), int(found[3]))
+                date = pd.Timestamp("-".join(found.groups()))
             elif re.fullmatch(rf"{_WITH_MONTH_NAME}|\d{{4}}-\d\d|[a-z]{{3,9}} \d{{4}}", text, re.IGNORECASE):
                 date = pd.Timestamp(text)
             else:
