@@ -44,6 +44,7 @@ AROUND = {
     "units and methods": "Logger,1,2,3,4\ntime,heat,load\nTS,deg C,kW\n,Avg,Tot\n" + rows(),
     "notes": TABLE + "\nheat: in degrees\nload: net, of all meters, in kW, rounded\n\n(c) The owner, 2024\n",
     "a last line": TABLE + "End of report\n",
+    "a count": TABLE + "72 records\n",
     "padded notes": TABLE + ",,\nPrinted on 2024-01-15 by the owner,,\n",
     "summary": TABLE + "Min,0.25,0.5\nMax,71.25,71.5\n",
     "a second table": TABLE + "\ntime,peak\n2024-01-12,3\n2024-01-13,4\n",
@@ -74,7 +75,7 @@ def test_a_workbook_has_the_same_surroundings(write):
 
 
 def test_columns_may_be_set_apart_by_spaces(write):
-    text = "#year  month day hour   heat load\n#yr mo dy hr degC kW\n" + rows(" {t:%Y %m  %d %H}").replace(",", "   ")
+    text = "#year  month day hour   heat load\n#yr mo dy hr degC kW\n" + rows("{t:%Y %m %d %H}").replace(",", "   ")
     assert_clean(cut(write("log.txt", text), "year,month,day,hour"))
 
 
@@ -85,6 +86,7 @@ STAMPS = [
     ("time", "{t:%Y-%m-%dT%H:%M}Z/{e:%Y-%m-%dT%H:%M}Z"),
     ("time", "{t:%Y-%m-%d %H:%M}-{e:%H:%M}"),
     ("time", "{t:%m/%d/%Y %H:%M} to {e:%m/%d/%Y %H:%M}"),
+    ("time", "{t:%d/%m/%Y %H}"),
     ("date,hour", "{t:%Y-%m-%d},{t:%H:%M} - {e:%H:%M}"),
     ("date,hour", "{t:%Y-%m-%d},{t:%H} - {e:%H}"),
     ("date,hhmm", "{t:%Y%m%d},{t:%H%M}"),
@@ -174,6 +176,8 @@ LISTS = {
     "ones": "time,holiday\n2023-12-25,1\n2024-01-13,1\n2024-01-21,1\n2024-05-01,1\n",
     "names": "holiday,Observed on\nChristmas,2023-12-25\nA feast,2024-01-13\nA fair,2024-01-13\nA fast,2024-01-21\n",
     "dates alone": "day\n2023-12-25\n2024-01-13\n2024-01-21\n",
+    "month names": "day\n25 December 2023\n13 January 2024\n21 January 2024\n",
+    "compact": "day,holiday\n20240113,1\n20240121,1\n",
     "no header": "2023-12-25\n2024-01-13\n2024-01-21\n",
     "every day": "date,holiday\n" + "".join(f"2024-01-{day:02},{int(day in (13, 21))}\n" for day in range(1, 32)),
 }

@@ -52,6 +52,7 @@ FORMS = {
     "title": "Load by site\n\n" + LOAD,
     "padded title": "Load by site;;;\n;;;\n" + GERMAN,
     "comments": "# made by a meter, version 2\n" + LOAD + "# end\n",
+    "metadata and notes": "lat,lon,height,zone,owner\n1,2,3,GMT,x\n\n" + LOAD + "\nSource: meters, 2024\nEnd\n",
     "sep line": "sep=;\n" + GERMAN,
     "empty rows": LOAD.replace("\nb", "\n\n,,,\n   \nb") + ",,,\n",
     "empty column": LOAD.replace("\n", ",\n"),

@@ -107,6 +107,13 @@ def test_files_with_the_same_columns_add_rows(save):
     assert_gait(cl.read_files([f"knee={parts[0]}", f"knee={parts[1]}", *parts[2:]], "knee"), range(6))
 
 
+def test_a_later_file_may_have_a_new_column(write):
+    files = [write("a.csv", "id,t,y,x\n1,0,1,2\n1,1,3,4\n"), write("b.csv", "ID,z,T,X,Y\n2,9,0,6,5\n2,9,1,8,7\n")]
+    cases = cl.read_files(files, "y", time="t")
+    assert (cases.y.values.tolist(), cases.X["x"].values.tolist()) == ([[1, 3], [5, 7]], [[2, 4], [6, 8]])
+    assert_array_equal(cases.X["z"], [np.nan, 9])
+
+
 def test_files_that_add_rows_must_agree_where_they_overlap(write):
     files = [write("a.csv", "id,t,x,y\n1,0,1,2\n1,1,3,4\n"), write("b.csv", "id,t,x,y\n1,2,5,6\n1,1,3,9\n")]
     with pytest.raises(ValueError, match="give different values of 'y'"), pytest.warns(UserWarning, match="repeat"):
@@ -139,12 +146,19 @@ def test_a_subject_among_the_ids_gives_the_groups(write):
 def test_an_id_may_repeat_if_it_names_the_groups(save, name):
     files = [save(f"{own}.csv", wide(values, list("aabbab"), [name])) for own, values in (("knee", KNEE), ("hip", HIP))]
     files.append(save("people.csv", f"{name},age\nb,40\na,30\n"))
-    with pytest.raises(ValueError, match=f"repeats the id 'a'.*--groups {name}"):
+    with pytest.raises(ValueError, match=f"(?i)repeats the id 'a'.*--groups {name}"):
         cl.read_files(files, "knee")
     cases = cl.read_files(files, "knee", groups=name)
     assert_gait(cases, ["a #1", "a #2", "b #1", "b #2", "a #3", "b #3"])
     assert (list(cases.groups), list(cases.X["age"])) == (list("aabbab"), [30, 30, 40, 40, 30, 40])
     assert_array_equal(reread(cases, files[1:]).X["hip"].values, HIP)
+
+
+def test_rows_that_resemble_a_header_or_a_note_are_data(write):
+    ids = ["AL", "HI", "ID", "IL", "NJ", "New York"]
+    states = write("states.csv", "state,size,age,rank\nAL,1,1,1\nHI,2,,2\nID,3,3,\nIL,4,4,4\nNJ,5,5,5\nNew York,6,,\n")
+    cases = cl.read_files([write("knee.csv", wide(KNEE, ids, ["state"])), states], "knee")
+    assert (list(cases.ids), list(cases.X["size"])) == (ids, [1, 2, 3, 4, 5, 6])
 
 
 def test_a_row_for_each_variable(save):
@@ -180,7 +194,7 @@ def test_a_plate_with_its_temperature_and_results(save):
     rows = (["", f"{12 * j}:30:00", 30, *KNEE[:, j], ""] for j in range(5))
     results = "\nResults\n,,1,2,3\n,A,0.5,0.6,0.7,Max V\n"
     text = "Plate,1\nTime,10:32:11\n\n" + lines(["", "Time", "T 600", *wells, "B11"], *rows) + results
-    doses = save("wells.csv", lines(["well", "dose"], *zip(wells, range(6), strict=True)))
+    doses = save("wells.csv", lines(["well", "dose"], *zip(map(str.lower, wells), range(6), strict=True)))
     with pytest.warns(UserWarning, match="'T 600' is not named like the samples"):
         cases = cl.read_files([save("growth.csv", text), doses], "growth", time="time", transpose=True)
     assert (list(cases.ids), list(cases.y.grid)) == (wells, [0.5, 12.5, 24.5, 36.5, 48.5])
@@ -204,6 +218,25 @@ def test_a_matrix_with_no_header(save, write):
     assert (new.X["hip"].values.tolist(), list(new.X["speed"])) == ([list(HIP[3])], [2.5])
 
 
+def test_a_matrix_loses_no_first_row_for_its_gaps(write):
+    knee = write("knee.txt", "NaN,3.5,1.5,,\n4,2,,7,\n" + lines(*KNEE[2:]))
+    y = cl.read_files([knee, write("hip.txt", lines(*HIP))], "knee").y
+    assert_array_equal(y.values, [[np.nan, 3.5, 1.5, np.nan, np.nan], [4, 2, np.nan, 7, np.nan], *KNEE[2:]])
+
+
+def test_commas_between_tabs_are_not_taken_for_thousands(write):
+    files = [write(f"{name}.txt", "5,021\t5,300\t5,104\n5,400\t5,026\t5,900\n") for name in ("knee", "hip")]
+    with pytest.raises(ValueError, match="--decimal"):
+        cl.read_files(files, "knee")
+    assert list(cl.read_files(files, "knee", decimal=",").y.values[0]) == [5.021, 5.3, 5.104]
+
+
+def test_readings_are_not_taken_for_the_ids_of_a_lone_trial(write):
+    with pytest.raises(ValueError, match=r"starts with the curve 'hip'.*--id file"):
+        cl.read_files(write("walk.csv", trial(0)), "knee", time="time")
+    assert_array_equal(cl.read_files("walk.csv", "knee", id="file").y.values, KNEE[:1])
+
+
 def test_a_matrix_as_numpy_writes_it_and_with_its_times_in_a_column(write):
     np.savetxt("knee.txt", KNEE)
     np.savetxt("hip.txt", HIP, "%10.2f", header="made by a script")
@@ -217,7 +250,9 @@ def test_a_matrix_as_numpy_writes_it_and_with_its_times_in_a_column(write):
 def test_a_rising_first_row_is_neither_lost_nor_a_grid_taken_for_a_curve(write):
     rising = np.cumsum(KNEE, axis=1).round(2)
     hip = write("hip.txt", lines(*HIP))
-    assert_array_equal(cl.read_files([write("knee.txt", lines(*rising)), hip], "knee").y.values, rising)
+    cases = cl.read_files([write("knee.txt", lines(*rising)), hip], "knee")
+    assert_array_equal(cases.y.values, rising)
+    assert_array_equal(reread(cases, write("hip_new.txt", lines(TIMES, HIP[0]))).X["hip"].values, [TIMES, HIP[0]])
     for grid in (TIMES, [400, 500, 900, 2000, 2500]):
         files = [write(f"{name}.txt", lines(grid, *rising)) for name in ("knee", "hip")]
         with pytest.raises(ValueError, match="--no-header"):

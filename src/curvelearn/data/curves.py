@@ -150,13 +150,15 @@ class Curves(Sample):
     ) -> Self:
         """Curves from arrays of row numbers, times and values, in any order."""
         curves = cls.__new__(cls)
-        grid, columns = np.unique(points.times, return_inverse=True)
+        columns, grid = pd.factorize(points.times, sort=True, use_na_sentinel=False)
         if len(grid):  # 3 * 0.1 and 0.3 are one time
             distinct = np.diff(grid, prepend=-np.inf) > 1e-14 * np.ptp(grid)
             grid, columns = grid[distinct], (np.cumsum(distinct) - 1)[columns]
-        cells, cell_of = np.unique(points.rows.astype(np.int64) * len(grid) + columns, return_inverse=True)
-        seen = ~np.isnan(points.values)
-        means = group_means(cell_of[seen], points.values[seen], len(cells))
+        cells, means = points.rows.astype(np.int64) * len(grid) + columns, points.values.astype(float)
+        if (cells[1:] <= cells[:-1]).any():  # rows that are in order, each time once, need no averaging
+            cells, cell_of = np.unique(cells, return_inverse=True)
+            seen = ~np.isnan(means)
+            means = group_means(cell_of[seen], means[seen], len(cells))
         if len(cells) == n_curves * len(grid) > 0:
             curves._stored, curves.grid = means.reshape(n_curves, -1), grid
         else:
@@ -279,6 +281,10 @@ class Curves(Sample):
 
 def group_means(groups: Array, values: Array, n_groups: int) -> Array:
     """The mean of the values in each group, numbered from 0; NaN for a group that has none."""
+    if (groups[1:] > groups[:-1]).all():  # each has at most one
+        means = np.full(n_groups, np.nan)
+        means[groups] = values
+        return means
     counts = np.bincount(groups, minlength=n_groups)
     return np.bincount(groups, values, n_groups) / np.where(counts, counts, np.nan)
 

@@ -1,4 +1,4 @@
 """Between users' files and the columns that models take.
 
-formats -> table -> layouts or logs -> variables -> reading (to fit) or new_data (to predict) -> cases -> output
+formats -> table -> shapes -> layouts or logs -> variables -> reading (to fit) or new_data (to predict) -> cases
 """

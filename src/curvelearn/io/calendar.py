@@ -122,7 +122,7 @@ class Calendar:
 
     def full_grid(self, times: Array) -> Array:
         """The distinct times; in a year of daily or finer data, with 29 February even if training had none."""
-        grid = np.unique(times)
+        grid = np.sort(pd.unique(times))
         if self.period == "year" and self.step:
             within = np.round(grid * DAY)
             grid = np.union1d(grid, (within[(within - self.hour_ending) // DAY == LEAP_DAY // DAY - 1] + DAY) / DAY)

@@ -72,9 +72,9 @@ def _table_variables(
     turned: list[Variable] = []
     if settings.transpose:
         tables, turned = transposed(tables, scalars)
-    layouts = _layouts(tables, curves, scalars, alone=len(tables) == 1 and not (turned or has_arrays))
+    layouts = _layouts(tables, curves, scalars, alone=len(tables) == 1 and not turned)
     if len(stacks := _stacks(layouts)) < len(tables):
-        layouts = _layouts(stacks, curves, scalars, alone=len(stacks) == 1 and not (turned or has_arrays))
+        layouts = _layouts(stacks, curves, scalars, alone=len(stacks) == 1 and not turned)
     for layout in layouts if not (recipe or settings.transpose) else ():
         if layout.id == 0 and layout.time is None:
             ask_if_transposed(layout.table, bool(layout.timed or layout.numbered or find(layout.table.name, curves)))
@@ -95,13 +95,15 @@ def _layouts(tables: Sequence[FileTable], curves: list[str], scalars: list[str],
 
 
 def _stacks(layouts: Sequence["Layout"]) -> list[FileTable]:
-    """The tables, with those that add rows to each other as one: they have the same columns and the same variables."""
+    """The tables, with those that add rows as one. They have the same columns, or the same named curves."""
     groups: dict[tuple[object, str], list[Layout]] = defaultdict(list)
     for layout in layouts:
         name = layout.table.name
         by_file = any(variable.named_by_file for variable in layout.variables(True))
+        # The name of the variable, without the year or the letter that tells its files apart.
         stem = find(name, layout.curve_names) or re.sub(r"([-_ .]+[^\W_]|[-_ .]*\d[-_ .\d]*)$", "", name) or name
-        groups[same_columns(layout.table), stem * by_file].append(layout)
+        held = [own for own in layout.curve_names if layout.time is not None and layout.table.positions([own])]
+        groups[frozenset(held) or same_columns(layout.table), stem * by_file].append(layout)
     stacks = []
     for (_, stem), group in groups.items():
         tables = [layout.table for layout in group]
@@ -182,7 +184,10 @@ class Layout:
                 f"or name its column of ids with --id; --id {FILE_ID} makes each file one curve."
             )
         first = self.others[1] if self._starts_with_row_numbers() else self.others[0]
-        if self.time is not None and find(table.headers[first], self.curve_names):
+        are_readings = (
+            self.time == 0 and cells.matches(cells.as_text(table.column(first)[:20]), r"^-?\d+[.,]\d*[1-9]").any()
+        )
+        if self.time is not None and (are_readings or find(table.headers[first], self.curve_names)):
             rest = [table.headers[j] for j in self.others if j != first and table.headers[j]]
             raise ValueError(
                 f"{table.source} starts with the curve {table.headers[first]!r}, where the ids were expected. "
@@ -210,7 +215,8 @@ class Layout:
         if self.timed:
             found.append(wide(table.name, read_values=partial(self._curves, {j: headers[j] for j in self.timed})))
         for prefix, times in self.numbered.items():
-            by_file = len(self.numbered) == 1 and not (self.timed or self.others or find(prefix, self.curve_names))
+            is_all = not self.others or bool(find(table.name, self.curve_names) and table.position(table.name) is None)
+            by_file = len(self.numbered) == 1 and is_all and not (self.timed or find(prefix, self.curve_names))
             name, read = table.name if by_file else prefix, partial(self._curves, times)
             found.append(wide(name, read_values=read, named_by_file=by_file, question=self._question(prefix)))
         for j in self.others:
@@ -224,6 +230,7 @@ class Layout:
         layout = "wide: a row for each curve" if self.timed or self.numbered else layout
         for variable in found:
             variable.keys, variable.headers, variable.layout = keys, headers, layout
+            variable.implied = {"id": FILE_ID} if table.settings.id == FILE_ID else {}
         return found
 
     def _question(self, prefix: str) -> str | None:

@@ -59,7 +59,10 @@ class Part:
         gaps = np.diff(np.unique(self.clock // DAY))
         is_regular = len(gaps) > 1 and np.ptp(gaps) <= 3  # daily, weekly or monthly
         is_sparse = not is_regular and (len(gaps) < 2 or gaps.mean() > 2)
-        return flags if is_sparse and any(np.isin(values, (0, 1)).all() for values in flags.values()) else {}
+        are_ones = all((values == 1).all() for values in flags.values()) and all(
+            map(cells.holds_numbers, table.load(columns))
+        )
+        return flags if are_ones or (is_sparse and any(np.isin(own, (0, 1)).all() for own in flags.values())) else {}
 
     def on_days(self, flags: Mapping[str, Array], series: Array, days: Array) -> Self:
         """A list's `flags` for some series and days: 0 unless it has them."""

@@ -8,8 +8,10 @@ import pyarrow.compute as pc
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import listing, warn
+from curvelearn.io.formats.header import OWN_READER
 from curvelearn.io.parsing import cells
 from curvelearn.io.parsing.stamps import (
+    COMPACT,
     DAY,
     HOUR,
     MINUTE,
@@ -36,7 +38,7 @@ def time_columns(table: FileTable, is_main: bool) -> list[int]:
     positions = table.positions(names)
     if len(positions) == len(names) or (len(positions) == 3 and positions == table.positions(names[:3])):
         return positions
-    dated = table.positions(names[:1]) or [j for j in table.others() if holds_dates(table.column(j))]
+    dated = table.positions(names[:1]) or [j for j in table.others() if _holds_dates(table.column(j))]
     if len(dated) == 1 and (not is_main or positions or not table.headers[dated[0]]):
         stamps, series = table.stamps(dated[0]), [table.ids(j)[0] for j in table.positions([table.settings.id or ""])]
         if not (positions and stamps.are_dates) or pd.MultiIndex.from_arrays([stamps.clock, *series]).is_unique:
@@ -44,7 +46,13 @@ def time_columns(table: FileTable, is_main: bool) -> list[int]:
     raise ValueError(
         f"{table.source} has no column {listing(name for name in names if table.position(name) is None)} of time "
         f"stamps. It has {listing(table.headers, 20)}. Name the right one with --time."
+        + f" {OWN_READER}"
+        * (len(table.headers) == 1)
     )
+
+
+def _holds_dates(column: cells.Cells) -> bool:
+    return holds_dates(column) or bool(cells.matches(cells.as_text(column[:20]), f"^{COMPACT}$").all())
 
 
 def read_stamps(table: FileTable, columns: list[int], numbering: Numbering) -> tuple[Stamps, Numbering]:
@@ -90,7 +98,7 @@ def _dates(table: FileTable, columns: Sequence[int]) -> tuple[Stamps, list[int]]
     """The dates in the first of some columns, and the columns that are left."""
     starts = [cells.as_text(table.column(j)[:20]) for j in columns[:3]]
     year = next((k for k, texts in enumerate(starts) if cells.matches(texts, r"^(1[89]|2[01])\d\d$").all()), None)
-    if year is None or len(columns) == 1 or holds_dates(starts[0]) or cells.matches(starts[0], r"^\d{5}").all():
+    if year is None or len(columns) == 1 or cells.matches(starts[0], r"\d.{4}").any():
         return table.stamps(columns[0]), list(columns[1:])
     if year == 0 and {"doy", "day", "yday", "jday", "julian", "dayofyear"} & {*words(table.headers[columns[1]])}:
         day = table.numbers(columns[1])

@@ -4,6 +4,7 @@ import copy
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -39,37 +40,30 @@ class Log:
     def __init__(self, tables: Sequence[FileTable], settings: FileSettings, calendar: Calendar | None = None) -> None:
         assert settings.period is not None
         self.settings = settings
-        tables = sorted(tables, key=lambda table: not table.positions(settings.response)) if not calendar else tables
+        if not calendar:  # the response's tables set the step
+            tables = sorted(tables, key=lambda table: not table.positions(settings.response))
         names, parts, numbering = self._open(tables, calendar)
-        lists = {
-            part: own for part in parts[not calendar :] if (own := part.flags(calendar.flags if calendar else None))
-        }
-        # A list of dates, or a daily table beside finer inputs, adds columns and no periods.
-        full = [part for part in parts if part not in lists] or parts
-        responding = [part for part in full if part.table.positions(settings.response)]
-        finer = any(not part.stamps.are_dates and part.columns(settings.id, *settings.response) for part in full)
-        leading = [part for part in full if part in responding or not (finer and part.stamps.are_dates)]
-        main = (responding or leading)[0]
-        if calendar and 0 < main.step < calendar.step / 1.5:
+        flags = {part: part.flags(calendar.flags if calendar else None) for part in (parts if calendar else parts[1:])}
+        leading = _leading([part for part in parts if not flags.get(part)] or parts, settings)
+        main = [part for part in leading if part.table.positions(settings.response)] or leading[:1]
+        if calendar and 0 < main[0].step < calendar.step / 1.5:
             warn(
-                f"{main.table.source} has a row every {main.step / MINUTE:g} minutes, but training had one every "
+                f"{main[0].table.source} has a row every {main[0].step / MINUTE:g} minutes, but training had one every "
                 f"{calendar.step / MINUTE:g}. The rows are averaged to match; add up counts yourself first."
             )
-        clock = np.concatenate([part.clock for part in responding or [main]])
-        self.calendar = calendar or replace(
-            Calendar.fit(settings.period, clock, main.step, self.zone.offsets, main.stamps.hour_ending),
-            numbering=numbering,
-            flags=tuple(name for flags in lists.values() for name in flags),
-        )
+        if calendar is None:
+            clock, ending = np.concatenate([part.clock for part in main]), main[0].stamps.hour_ending
+            fitted = Calendar.fit(settings.period, clock, main[0].step, self.zone.offsets, ending)
+        self.calendar: Calendar = calendar or replace(fitted, numbering=numbering, flags=tuple(chain(*flags.values())))
 
         def locate(part: Part) -> tuple[Array, Array]:
             numbers, times = self.calendar.locate(self.calendar.aligned(part.clock, part.step, part.stamps.hour_ending))
             return numbers * len(names) + part.series, times
 
         located = {part: locate(part) for part in leading}
-        if calendar is None and not np.ptp(located[main][1]):
+        if calendar is None and not np.ptp(located[main[0]][1]):
             raise ValueError(
-                f"{main.table.source} has only one time in each {settings.period}, which makes no curve. Choose a "
+                f"{main[0].table.source} has only one time in each {settings.period}, which makes no curve. Choose a "
                 "longer --period, or name the column with the time of day too, as in --time date,hour."
             )
         curves = np.sort(pd.unique(np.concatenate([keys for keys, _ in located.values()])))
@@ -80,9 +74,9 @@ class Log:
         self._parts: dict[FileTable, Part] = {}
         self._placed: dict[FileTable, Placement] = {}
         for part in parts:
-            if part in lists:
+            if flags.get(part):
                 rows, days = self.calendar.days(self.numbers)
-                part = part.on_days(lists[part], curves[rows] % len(names), days)
+                part = part.on_days(flags[part], curves[rows] % len(names), days)
             elif part not in leading:
                 if not (inside := np.isin(locate(part)[0], curves)).any():
                     raise ValueError(f"{part.table.source} has no row from {self.ids[0]} to {self.ids[-1]}. Add them.")
@@ -174,9 +168,10 @@ class Log:
         if len(grid) and (outside := known & ((placed.times < grid[0]) | (placed.times > grid[-1]))).any():
             warn(f"Training had the times {grid[0]:g} to {grid[-1]:g}, so readings at other times are left out.")
             known &= ~outside
-        grid = np.union1d(grid, pd.unique(placed.times[known]))
+        columns, times = pd.factorize(placed.times[known])
+        grid = np.union1d(grid, times)
         check_size(f"The log, cut by {self.calendar.period},", len(self.ids), len(grid))
-        cells = placed.id_codes[known] * len(grid) + np.searchsorted(grid, placed.times[known])
+        cells = placed.id_codes[known] * len(grid) + np.searchsorted(grid, times)[columns]
         means = group_means(cells, values[known], len(self.ids) * len(grid))
         return Curves(means.reshape(len(self.ids), -1), grid, ids=self.ids, time_name=self.calendar.time_name)
 
@@ -197,3 +192,11 @@ class Log:
     def keys(self, back: int = 0) -> pd.MultiIndex:
         """The series and the period of each curve, or of the one `back` periods before it."""
         return pd.MultiIndex.from_arrays([self.series, self.numbers - back])
+
+
+def _leading(parts: list[Part], settings: FileSettings) -> list[Part]:
+    """The tables whose rows make the periods. A daily table beside finer inputs only adds columns."""
+    has_finer = any(not part.stamps.are_dates and part.columns(settings.id, *settings.response) for part in parts)
+    return [
+        part for part in parts if part.table.positions(settings.response) or not (has_finer and part.stamps.are_dates)
+    ]

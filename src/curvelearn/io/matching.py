@@ -124,14 +124,20 @@ def read_columns(
 
 
 def _positions(wanted: Array, ids: Array, settings: FileSettings) -> Array | None:
-    """Where each wanted id is among `ids`, or -1; None if they are the same. Dates match however they are spelt."""
+    """Where each wanted id is among `ids`, or -1; None if they are the same.
+
+    Dates match however they are spelt, and other ids in any letter case, unless that alone tells two apart.
+    """
     if wanted is ids or np.array_equal(wanted, ids):
         return None
     rows = pd.Index(ids, dtype=object).get_indexer(pd.Index(wanted, dtype=object))
     if (rows < 0).any():
-        own, theirs = as_dates(ids, settings), as_dates(wanted, settings)
-        if own is not None and theirs is not None and pd.Index(own).is_unique:
-            return pd.Index(own).get_indexer(pd.Index(theirs))
+        keys: list[Any] = [as_dates(part, settings) for part in (ids, wanted)]
+        if keys[0] is None or keys[1] is None:
+            keys = [pd.Index(part, dtype=object).str.casefold() for part in (ids, wanted)]
+        own, theirs = pd.Index(keys[0]), pd.Index(keys[1])
+        if own.is_unique and theirs.is_unique:
+            return own.get_indexer(theirs)
     return rows
 
 

@@ -23,7 +23,7 @@ from curvelearn.io.matching import read_columns
 from curvelearn.io.previews import showing_first_rows
 from curvelearn.io.recipe import Recipe
 from curvelearn.io.roles import as_in_files, assign_roles
-from curvelearn.io.settings import FILE_ID, FileSettings
+from curvelearn.io.settings import FileSettings
 from curvelearn.io.subjects import find_subjects, names_subjects
 from curvelearn.io.variables import ColumnVariable, Role, Variable
 
@@ -95,8 +95,7 @@ def read_cases(files: Files, settings: FileSettings) -> Cases:
     keys = dict.fromkeys(settings.time, "time") if log else {}
     for variable in variables.values():
         keys |= variable.keys
-    if keys.get(FILE_ID) == "id" and not settings.id:  # a lone new file could not show that it is one trial
-        settings = settings.updated(id=FILE_ID)
+        settings = replace(settings, **variable.implied)
 
     ids = matching.common_ids(list(variables.values()), settings)
     if log and responses:  # a longer record of the weather adds nothing to learn from

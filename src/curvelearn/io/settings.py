@@ -50,7 +50,7 @@ class FileSettings:
     @cached_property
     def header_words(self) -> tuple[set[tuple[str, ...]], ...]:
         """The names by which a header is known: those of columns of labels, and those of columns of values."""
-        values = (*self.time, *(() if self.variable else (*self.response, *self.inputs)))
+        values = (*self.time, *self.response * bool(self.time), *self.inputs) if not self.variable else self.time
         return tuple({*map(words, filter(None, names))} for names in ((*self.id_columns, self.variable), values))
 
     def updated(self, **changes: Any) -> Self:
@@ -92,7 +92,7 @@ def find(name: str | None, names: Collection[str]) -> str | None:
     if name is None or name in names:
         return name
     wanted = words(name)
-    alike = {other for other in names if words(other) == wanted}
+    alike = {other for other in names if "".join(wanted[:1]) in other.casefold() and words(other) == wanted}
     return alike.pop() if len(alike) == 1 else None
 
 

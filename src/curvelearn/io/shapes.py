@@ -10,13 +10,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from curvelearn._typing import Array
 from curvelearn.data.checks import listing, warn
 from curvelearn.io.matching import as_dates
 from curvelearn.io.parsing import cells, stamps
 from curvelearn.io.settings import FILE_ID, FileSettings, find, words
 from curvelearn.io.subjects import MIN_SUBJECTS, names_subjects
-from curvelearn.io.table import MAX_COLUMNS, FileTable
+from curvelearn.io.table import FileTable
 
+MAX_VARIABLES = 2_000
 _VALUE_NAMES = ("value", "state", "reading", "result", "measurement")
 
 
@@ -42,11 +44,8 @@ def _with_file_ids(tables: Sequence[FileTable], settings: FileSettings) -> Seque
     """Where each file is one trial, its name is its id."""
     time = settings.time or ("time",)
     trials = [table for table in tables if table.positions(time) and table.position(FILE_ID) is None]
-    if (
-        not settings.id
-        and len({*map(same_columns, trials)}) < len(trials)
-        and all(_is_trial(own, *time) for own in trials)
-    ):
+    are_alike = len({*map(same_columns, trials)}) < len(trials)
+    if not settings.id and are_alike and all(_is_trial(table, *table.positions(time)) for table in trials):
         settings = settings.updated(id=FILE_ID)
     if not find(FILE_ID, settings.id_columns):
         return tables
@@ -59,14 +58,10 @@ def _with_file_ids(tables: Sequence[FileTable], settings: FileSettings) -> Seque
     return [replace(named(table) if table in trials else table, settings=settings) for table in tables]
 
 
-def _is_trial(table: FileTable, time: str) -> bool:
-    """Whether a table has each time once, and no column where ids would be."""
-    first = next((j for j in table.others(table.positions([time])) if table.headers[j]), None)
-    if (
-        first is None
-        or table.position("id") is not None
-        or not cells.are_distinct(table.column(*table.positions([time])))
-    ):
+def _is_trial(table: FileTable, time: int) -> bool:
+    """Whether a table has nearly every time just once, and no column where ids would be."""
+    first = next((j for j in table.others([time]) if table.headers[j]), None)
+    if first is None or table.positions(["id"]) or len(pc.unique(table.column(time))) < 0.9 * len(table):
         return False
     column = table.column(first)
     return len(pc.unique(column)) == 1 or (cells.holds_numbers(column) and not names_subjects(table.headers[first]))
@@ -109,15 +104,14 @@ def _with_joined_ids(tables: Sequence[FileTable]) -> list[FileTable]:
             own = own.reset_index().merge(pd.concat(whole).drop_duplicates(), "inner", on=list(own))
             rows = own["index"].to_numpy()
         # The parts of an id are inputs only on request, but subjects must stay together in validation.
-        spent = [
-            n for n in names if not find(n, roles) and not (names_subjects(n) and own[n].nunique() >= MIN_SUBJECTS)
-        ]
+        subjects = [name for name in names if names_subjects(name) and own[name].nunique() >= MIN_SUBJECTS]
+        spent = [name for name in names if not find(name, [*roles, *subjects])]
         ids = pc.binary_join_element_wise(*(pa.array(own[name], pa.string()) for name in names), " ")
         joined.append(table.select(table.others(table.positions(spent)), rows, {joint: ids}))
     return joined
 
 
-def _id_texts(table: FileTable, name: str) -> np.ndarray:
+def _id_texts(table: FileTable, name: str) -> Array:
     codes, ids = table.ids(*table.positions([name]))
     dates = as_dates(ids, table.settings)
     return (ids if dates is None else stamps.iso_texts(dates))[codes]
@@ -125,35 +119,34 @@ def _id_texts(table: FileTable, name: str) -> np.ndarray:
 
 def _by_variable(table: FileTable) -> list[FileTable]:
     """A table whose column `variable` says what each row measures, as a table for each variable."""
-    settings = table.settings
-    if (position := table.position(settings.variable)) is None:
+    if (position := table.position(table.settings.variable)) is None:
         return [table]
     codes, names = table.ids(position)
-    if len(names) > MAX_COLUMNS // 100:
+    if len(names) > MAX_VARIABLES:
         raise ValueError(
-            f"--variable names {settings.variable!r}, but {table.source} has {len(names):,} different ones."
+            f"{table.source} names {len(names):,} variables, and the limit is {MAX_VARIABLES:,}. Check --variable."
         )
-    times, kept = table.positions(settings.time or ["time"]), table.others([position])
-    values: list[int] = []
-    if times:
-        rest = [j for j in table.others([position, *times]) if table.headers[j]]
-        ids = table.positions([settings.id or "id"]) or rest[: not settings.period]
-        rest = [j for j in rest if j not in ids]
-        fixed = [j for j in rest if ids and _is_fixed_by(table.ids(ids[0])[0], table.column(j))]
-        numbers = [
-            j for j in rest if cells.holds_numbers(table.column(j)) and not find(table.headers[j], settings.ignore)
-        ]
-        values = table.positions(_VALUE_NAMES)[:1] or [j for j in numbers if j not in fixed] or numbers[-1:]
-        kept = sorted({*times, *ids, *fixed} - {*values})
-        if unused := [table.headers[j] for j in rest if j not in (*kept, *values)]:
-            warn(f"In {table.source}, only {listing(table.headers[j] for j in values)} is read, not {listing(unused)}.")
+    kept, values = _kept_and_values(table, position)
     parts = []
     for code, name in enumerate(names):
-        part = table.select([*kept, *values], np.flatnonzero(codes == code))
-        part.headers[len(kept) :] = [name if len(values) == 1 else f"{name} {table.headers[j]}" for j in values]
-        parts.append(replace(part, name=name))
+        headers = [table.headers[j] for j in kept] + [
+            f"{name} {table.headers[j]}" if values[1:] else name for j in values
+        ]
+        parts.append(replace(table.select(kept + values, np.flatnonzero(codes == code)), name=name, headers=headers))
     return parts
 
 
-def _is_fixed_by(codes: np.ndarray, column: cells.Cells) -> bool:
-    return bool(pd.Series(cells.factorized(column)[0]).groupby(codes).nunique().max() == 1)
+def _kept_and_values(table: FileTable, variable: int) -> tuple[list[int], list[int]]:
+    """The columns that keep their names, since they describe a time or an id, and those that hold the readings."""
+    settings = table.settings
+    if not (times := table.positions(settings.time or ["time"])):  # a wide table
+        return table.others([variable]), []
+    rest = [j for j in table.others([variable, *times]) if table.headers[j]]
+    keys = table.positions([settings.id or "id"]) or ([] if settings.period else rest[:1])
+    ids = table.ids(keys[0])[0] if keys else np.zeros(len(table))
+    fixed = [j for j in rest if pd.Series(cells.factorized(table.column(j))[0]).groupby(ids).nunique().max() == 1]
+    numbers = [j for j in rest if cells.holds_numbers(table.column(j))]
+    values = table.positions(_VALUE_NAMES)[:1] or [j for j in numbers if j not in fixed] or numbers[-1:]
+    if unused := [table.headers[j] for j in rest if j not in (*fixed, *values)]:
+        warn(f"In {table.source}, {listing(unused)} is not used: it holds no readings, and changes along the curves.")
+    return sorted({*times, *fixed} - {*values}), values

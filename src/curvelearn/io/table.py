@@ -81,17 +81,23 @@ class FileTable:
 
     @classmethod
     def stacked(cls, parts: Sequence[Self], name: str) -> Self:
-        """The rows of tables that have the same columns, in any order."""
+        """The rows of several tables, with columns matched by name. One that a table lacks is empty in its rows."""
 
         def load(positions: Sequence[int]) -> list[Cells]:
             blocks = zip(*(part.load(positions) for part in parts), strict=True)
             return [cells.concatenated(block) for block in blocks]
 
-        first = parts[0]
-        parts = [part.select(part.positions(first.headers)) for part in parts]
+        def aligned(part: Self) -> Self:
+            lacking = {name: pa.nulls(len(part), pa.string()) for name in headers if part.position(name) is None}
+            return (whole := part.select(part.others(), added=lacking)).select(whole.positions(headers))
+
+        first, headers = parts[0], list(parts[0].headers)
+        for part in parts:
+            headers += [header for header in part.headers if find(header, headers) is None]
+        parts = [part if part.headers == headers else aligned(part) for part in parts]
         rows = np.concatenate([part.rows for part in parts])
         source = f"{first.source} {'and' if len(parts) == 2 else 'to'} {parts[-1].source}"
-        return replace(first, source=source, name=name, load=load, rows=rows, parts=parts)
+        return replace(first, source=source, name=name, headers=headers, load=load, rows=rows, parts=parts)
 
     def select(
         self, positions: Sequence[int], rows: Array | None = None, added: Mapping[str, Cells] | None = None

@@ -10,12 +10,12 @@ from curvelearn.data.checks import listing, warn
 from curvelearn.data.curves import Curves
 from curvelearn.io.parsing import cells
 from curvelearn.io.parsing.header_times import header_grid, is_even, month_headers, timed_headers
-from curvelearn.io.settings import find
+from curvelearn.io.settings import find, words
 from curvelearn.io.subjects import names_subjects
 from curvelearn.io.table import FileTable
 from curvelearn.io.variables import Variable, WideVariable
 
-_AXIS = re.compile(r"wave|time|freq|frame|shift|\bnm\b|[(\[].*[)\]]", re.IGNORECASE)
+_AXIS = re.compile(r"wave|lambda|λ|time|freq|frame|energy|\b(nm|wl|cm-1)\b|[(\[].*[)\]]", re.IGNORECASE)
 
 
 def transposed(tables: Sequence[FileTable], scalars: Collection[str]) -> tuple[list[FileTable], list[Variable]]:
@@ -23,7 +23,7 @@ def transposed(tables: Sequence[FileTable], scalars: Collection[str]) -> tuple[l
     firsts = {table: _texts(table, 0) for table in tables}
 
     def lists(table: FileTable, other: FileTable) -> bool:
-        return 2 * len({*firsts[table]} & {*other.headers[1:]}) > len(table)
+        return 2 * len({*map(words, firsts[table])} & {*map(words, other.headers[1:])}) > len(table)
 
     def describes_samples(table: FileTable) -> bool:
         times = firsts[table][:20]
@@ -91,5 +91,5 @@ def ask_if_transposed(table: FileTable, are_curves: bool) -> None:
     if is_even(grid) and (_AXIS.search(first) or (counted and abs(grid[1] - grid[0]) != 1)):
         raise ValueError(
             f"The first column of {table.source}, {first!r}, holds evenly spaced numbers ({grid[0]:g}, {grid[1]:g}, "
-            f"...), as a grid does. If each other column is a curve, add --transpose. For ids, add --id '{first}'."
+            f"...), as a grid does. If each other column is a curve, add --transpose. For ids, name it with --id."
         )

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -46,9 +47,10 @@ class Role:
 class Variable(ABC):
     name: str
     source: str
-    layout = "arrays with no header"  # of its file, in words
+    layout = "arrays"  # of its file, in words
     named_by_file = False
     headers: Sequence[str] = ()  # of its table
+    implied: Mapping[str, Any] = MappingProxyType({})  # settings that its files show, and a small new file may not
     keys: Mapping[str, str] = MappingProxyType({})  # which of those headers are the "id" and the "time"
 
     @property
@@ -168,9 +170,10 @@ class ColumnVariable(Variable):
                 )
         return values
 
-    def _by_id(self, values: Array) -> tuple[Array, Array]:
-        """Each id's value, and whether its rows have several."""
-        id_codes, known = self._placed.id_codes, ~np.isnan(values)
+    def _by_id(self, values: Array, n_rows: int | None = None) -> tuple[Array, Array]:
+        """Each id's value, and whether its rows have several; in the first `n_rows` alone, if given."""
+        id_codes, values = self._placed.id_codes[:n_rows], values[:n_rows]
+        known = ~np.isnan(values)
         value = np.full(len(self.ids), np.nan)
         value[id_codes[known]] = values[known]
         return value, np.bincount(id_codes, known & (values != value[id_codes]), len(self.ids)) > 0
@@ -189,7 +192,7 @@ class ColumnVariable(Variable):
         if response or not categorical or all(pa.types.is_null(column.type) for column in columns):
             if np.isnan(self._numbers).all():
                 return Role("empty")
-            if response or self._by_id(self._numbers)[1].any():
+            if response or self._by_id(self._numbers, 1_000)[1].any() or self._by_id(self._numbers)[1].any():
                 return Role("curve", grid=self.rows.grid(self._placed, self._numbers))
             return Role("number")
         codes, levels = self._labels(["NA"] if self._na_is_a_name() else [])

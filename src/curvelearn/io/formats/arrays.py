@@ -18,6 +18,8 @@ from curvelearn.io.settings import FileSettings, find
 from curvelearn.io.table import FileTable, check_bytes
 from curvelearn.io.variables import Variable, WideVariable
 
+_TURNED = "Name any grid with --time, and add --transpose if each column is a curve."
+
 
 def read_arrays(path: Path) -> dict[str, Array]:
     """The arrays in a file, by name."""
@@ -87,7 +89,11 @@ def matrix_parts(table: FileTable) -> list[FileTable | Variable]:
                 f"{table.source} has no header, and its first column ({listing(first, 3)}) looks like ids or times. "
                 "For ids, add a header that starts with 'id'; for times, --transpose; for readings, --no-header."
             )
-    return array_parts(table.source, table.name, arrays, table.settings)
+    parts = array_parts(table.source, table.name, arrays, table.settings)
+    for part in parts:
+        if isinstance(part, Variable):
+            part.layout, part.implied = "a matrix with no header", {"no_header": True}
+    return parts
 
 
 def array_parts(source: str, name: str, arrays: dict[str, Array], settings: FileSettings) -> list[FileTable | Variable]:
@@ -98,7 +104,10 @@ def array_parts(source: str, name: str, arrays: dict[str, Array], settings: File
 
     if len(arrays) == 1 and not find(next(iter(arrays)), (*settings.response, *settings.inputs)):
         arrays = {"values": next(iter(arrays.values()))}
-    labels, grid = taken(settings.id, "ids", "id"), taken(*settings.time, "grid", "time", "t")
+    labels, grid = (
+        taken(settings.id, "ids", "id"),
+        taken(*settings.time, "grid", *["time", "t"] * ("values" not in arrays)),
+    )
     axes = (
         [arrays.pop(key).ravel() for key in "uv"]
         if {"u", "v"} <= arrays.keys() and arrays["u"].squeeze().ndim == 1
@@ -129,11 +138,13 @@ def array_parts(source: str, name: str, arrays: dict[str, Array], settings: File
         if values.size == n and values.dtype.kind in "biufUS":
             scalars[own] = pa.array(values.ravel())
         elif values.ndim not in (2, 3) or len(values) != n or values.dtype.kind in "OV":
-            warn(f"In {source}, {key!r} is not used: its shape {values.shape} does not give each of {n} rows a value.")
+            warn(f"In {source}, {key!r} is not used: its shape {values.shape} does not suit {n} rows. {_TURNED}")
         elif values.ndim == 3:
             parts.append(wide(partial(Surfaces, values, axes, name=own), "surface"))
         else:
-            fits = grid is None or key == main or len(grid) in values.shape  # an input may have other points
+            fits = grid is None or len(grid) == values.shape[1]  # an input may have other points
+            if not fits and key == main:
+                raise ValueError(f"In {source}, the grid does not suit the shape {values.shape} of {key!r}. {_TURNED}")
             parts.append(wide(partial(Curves, values, grid if fits else None)))
     if len(scalars) > 1:
         columns = [*scalars], [*scalars.values()]

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import warn
-from curvelearn.io.formats.header import MAX_HEAD_ROWS, NUMBER, tidy_header
+from curvelearn.io.formats.header import MAX_HEAD_ROWS, is_value, tidy_header
 from curvelearn.io.parsing import cells, stamps
 from curvelearn.io.parsing.cells import Cells
 from curvelearn.io.settings import FileSettings, find
@@ -20,37 +20,34 @@ _VALUE = rf"^[-+(]?[.,]?\d[^a-zA-Z]*(\d[eE][-+]?\d+|[ T]\d.*)?$|{stamps.DATED}" 
 
 
 def table_below(
-    source: str,
-    name: str,
-    headers: list[str],
-    columns: list[Cells],
-    first_row: int,
-    settings: FileSettings,
-    **form: Any,
+    source: str, name: str, headers: list[str], columns: list[Cells], top: int, settings: FileSettings, **form: Any
 ) -> FileTable:
-    """The table in the cells below a header. `form` holds further fields of `FileTable`."""
+    """The table in the cells below a header, from row `top` on. `form` holds further fields of `FileTable`."""
     headers = [tidy_header(header) for header in headers]
-    headers[0] = re.sub(r"^# |^#(?=[^\W\d]+$)", "", headers[0]) if not find(headers[0], settings.time) else headers[0]
+    if headers[0] not in (*settings.time, *settings.id_columns):  # the header may be a comment
+        headers[0] = re.sub(r"^# |^#(?=[^\W\d]+$)", "", headers[0])
     if (errors := cells.matches(pa.array(headers), cells.SPREADSHEET_ERROR)).any():
         raise ValueError(
             f"{source}, column {errors.argmax() + 1} has the header {headers[errors.argmax()]}. Correct it."
         )
-    rows, kept = first_row + np.arange(len(columns[0])), np.flatnonzero(~_empty_rows(columns))
-    time = next((headers.index(found) for own in settings.time if (found := find(own, headers))), None)
-    first = next((j for j, column in enumerate(columns) if not cells.is_blank(column.take(kept[:9])).all()), 0)
-    while len(kept) > 1 and _is_units(columns[first:], kept, columns[first if time is None else time]):
+    rows, kept = top + np.arange(len(columns[0])), np.flatnonzero(~_empty_rows(columns))
+    if not len(kept):
+        raise ValueError(f"{source} has a header but no rows of data.")
+    first = next(j for j, column in enumerate(columns) if _texts(column, kept[:9]).null_count < len(kept[:9]))
+    time = next((columns[headers.index(own)] for wanted in settings.time if (own := find(wanted, headers))), None)
+    leading = columns[first : first + 20]  # enough to tell what a row is
+    while len(kept) > 1 and _is_units(leading, kept, leading[0] if time is None else time):
         warn(f"{source}, row {rows[kept[0]]} is taken for a row of units, not for data.")
         kept = kept[1:]
-    if len(kept) and (
-        end := _end_of_table(columns[first:], kept, headers[first:], None if time is None else columns[time])
-    ):
+    has_times = time is not None and cells.matches(_texts(time, kept[:1]), _VALUE)[0]
+    if end := _end_of_table(leading, kept, headers, time if has_times else None):
         warn(f"{source}, from row {rows[kept[end]]} on, is taken for notes or another table, not for data.")
         kept = kept[:end]
     if len(kept) > 1 and _is_total(columns, kept):
         warn(f"{source}, row {rows[kept[-1]]} is taken for a row of totals, not for data.")
         kept = kept[:-1]
     if len(kept) < len(rows):
-        unbroken = len(kept) and kept[-1] - kept[0] == len(kept) - 1
+        unbroken = kept[-1] - kept[0] == len(kept) - 1
         columns = [part[kept[0] : kept[-1] + 1] if unbroken else part.take(kept) for part in columns]
     named = [bool(header) and not form["headless"] for header in headers]
     used = [j for j, column in enumerate(columns) if named[j] or not cells.is_blank(column).all()]
@@ -71,59 +68,60 @@ def table_below(
 
 def _empty_rows(columns: list[Cells]) -> Array:
     """Rows with no value, and comments."""
-    empty = cells.is_blank(columns[0])
-    for column in columns[1:]:
+    first = columns[0]
+    empty = np.ones(len(first), bool)
+    if cells.is_text(first):  # comparing is quicker than trimming, and rules out nearly every row
+        empty = np.array(pc.fill_null(pc.or_(pc.less(first, "$"), pc.greater(first, "~")), True))
+    comments = np.flatnonzero(empty)[cells.matches(cells.as_text(first.filter(empty)), r"^# +\D")]
+    for column in columns:
         if not empty.any():
             break
         empty[empty] = cells.is_blank(column.filter(empty))
-    if cells.is_text(columns[0]) and pc.any(pc.starts_with(columns[0], "# ")).as_py():
-        empty |= cells.matches(columns[0], r"^# +\D")
+    empty[comments] = True
     return empty
+
+
+def _texts(column: Cells, rows: Array) -> Cells:
+    """The text in some rows, in rising order. Slicing first spares Arrow from joining a long column's chunks."""
+    return cells.as_text(column[rows[0] : rows[-1] + 1].take(rows - rows[0]))
 
 
 def _is_units(columns: list[Cells], kept: Array, key: Cells) -> bool:
     """A first row of words above numbers, which lacks the id or the time that the `key` column has below."""
-    own, *below = cells.matches(cells.as_text(key.take(kept[:6])), _VALUE)
-    if own or not (below[-1] or cells.is_blank(key[kept[0] : kept[0] + 1])[0]):
+    own, *below = cells.matches(keys := _texts(key, kept[:6]), _VALUE)
+    if own or (keys[0].is_valid and not below[-1]):
         return False
-    texts = [str(column[kept[0]].as_py() or "").strip() for column in columns[:MAX_HEAD_ROWS]]
-    numbers = any(
-        NUMBER.fullmatch(text) or not cells.is_text(own) for text, own in zip(texts, columns, strict=False) if text
-    )
-    beside = (own for text, own in zip(texts, columns, strict=False) if text and own is not key)
-    return not numbers and any(cells.holds_numbers(own[kept[min(3, len(kept) - 1)] :]) for own in beside)
+    filled = [
+        (text, column) for column in columns if (text := _texts(column, kept[:1])[0].as_py()) and column is not key
+    ]
+    later = kept[min(3, len(kept) - 1)]
+    return not any(is_value(text) for text, _ in filled) and any(cells.holds_numbers(own[later:]) for _, own in filled)
 
 
 def _end_of_table(columns: list[Cells], kept: Array, headers: list[str], time: Cells | None) -> int | None:
     """Where notes start, among the `kept` rows. No row of data may follow them, unless below a header of its own."""
-    after_gap = np.flatnonzero(np.diff(kept, prepend=kept[0]) > 1)
-    starts = np.union1d(after_gap, np.arange(max(1, len(kept) - MAX_HEAD_ROWS), len(kept)))
+    after_gap = 1 + np.flatnonzero(np.diff(kept) > 1)
+    has_spaces = cells.matches(_texts(columns[0], kept[:20])[:-1], " ").any()
 
-    def texts(rows: Array) -> list[Cells]:
-        return [cells.as_text(column.take(rows)) for column in columns[:20]]
+    def notes_and_data(positions: Array) -> tuple[Array, Array]:
+        """A note is prose that leaves most cells empty, or has words for its time. Data fill most cells."""
+        first, *others = parts = [_texts(column, kept[positions]) for column in columns]
+        keys, is_apart = first if time is None else _texts(time, kept[positions]), np.isin(positions, after_gap)
+        n_filled, has_key = np.sum([part.is_valid() for part in parts], axis=0), np.asarray(keys.is_valid())
+        n_values, is_full = sum(cells.matches(part, _VALUE) * 1 for part in others), 2 * n_filled > len(parts) + 1
+        is_prose = cells.matches(first, r"\pL.*[ :]") & ~cells.matches(first, stamps.DATED) & ~is_full
+        is_note = is_prose & (n_values <= is_apart) & (is_apart | (not has_spaces))
+        if time is not None:  # a full row whose time starts with a digit is only mistyped
+            is_word = has_key & ~cells.matches(keys, _VALUE) & ~cells.matches(keys, cells.NO_NUMBER)
+            is_note |= (is_word & ~(is_full & cells.matches(keys, r"^\d"))) | (~has_key & (n_filled == 1))
+        return is_note, is_full & has_key & ~is_note
 
-    def n_filled(parts: list[Cells]) -> Array:
-        return np.sum([np.asarray(part.is_valid()) for part in parts], axis=0)
-
-    def are_notes(rows: Array) -> Array:
-        """Rows with a word for their time, or with prose that leaves most cells empty."""
-        parts = texts(rows)
-        prose = cells.matches(parts[0], r"\pL.*[ :]") & ~cells.matches(parts[0], stamps.DATED)
-        apart = np.isin(rows, kept[after_gap]) | (not cells.matches(texts(kept[:20])[0], " ").any())
-        notes = prose & apart & (2 * n_filled(parts) <= len(parts) + 1)
-        if time is None:
-            return notes
-        times = cells.as_text(time.take(rows))
-        is_word = cells.matches(times, r"^[^-+.,\d]") & ~cells.matches(times, f"{stamps.DATED}|{cells.NO_NUMBER}")
-        return is_word | (np.asarray(times.is_null()) & (notes | (n_filled(parts) == 1)))
-
-    for start in starts[are_notes(kept[starts])] if len(starts) else ():
-        rest = kept[start : start + MAX_HEAD_ROWS]
-        parts = texts(rest)
-        full = 2 * n_filled(parts) > len(parts) + 1
-        is_data = full & ~are_notes(rest) & np.asarray((parts[0] if time is None else time.take(rest)).is_valid())
-        above = zip(*(part[: is_data.argmax()].to_pylist() for part in parts), strict=True)
-        names = [{*filter(None, row)} for row in above if not any(NUMBER.fullmatch(cell or "") for cell in row)]
+    starts = np.union1d(after_gap, np.arange(len(kept))[-MAX_HEAD_ROWS:])
+    for start in filter(None, starts[notes_and_data(starts)[0]]):
+        rest = np.arange(start, min(start + MAX_HEAD_ROWS, len(kept)))
+        is_data = notes_and_data(rest)[1]
+        above = zip(*(_texts(column, kept[rest])[: is_data.argmax()].to_pylist() for column in columns), strict=True)
+        names = ({*filter(None, row)} for row in above if not any(map(is_value, filter(None, row))))
         if not is_data.any() or (start in after_gap and any(len(row) > 1 and not row <= {*headers} for row in names)):
             return int(start)
     return None

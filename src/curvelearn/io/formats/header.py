@@ -8,7 +8,7 @@ from itertools import islice, zip_longest
 import numpy as np
 import pandas as pd
 
-from curvelearn.io.parsing.cells import BadCell
+from curvelearn.io.parsing.cells import MISSING_WORDS, BadCell
 from curvelearn.io.parsing.header_times import header_grid, is_even, is_moment, is_monotone, timed_headers
 from curvelearn.io.settings import FileSettings, words
 
@@ -48,26 +48,38 @@ def find_header(source: str, head: list[list[str]], settings: FileSettings) -> t
     if not (rows := [head[i] for i in numbers]):
         raise ValueError(f"{source} is empty.")
     matches = [_n_named(row, rows[i + 1 : i + 6], settings) for i, row in enumerate(rows)]
-    named = max(range(len(rows)), key=lambda i: (matches[i], sum(map(bool, rows[i]))))
-    top = named if matches[named] else _likely_row(rows)
-    has_records = top and all(row[0].isdigit() and any(row[1:]) for row in rows[top - 1 : top + 1])  # of several types
-    if not matches[top] and (has_records or _is_data(rows[top:], settings)):
-        filled = (cell for row in rows[top : top + 3] for cell in row if cell and row[0][:1] != "#")
-        is_matrix = all(NUMBER.fullmatch(cell) or cell.lower() in ("na", "nan") for cell in filled)
-        if has_records or (sum(map(bool, rows[top])) > 1 and (settings.time or not is_matrix)):
+    widths = {i: sum(map(bool, rows[i])) for i in np.flatnonzero(np.equal(matches, max(1, *matches))).tolist()}
+    top = next(i for i in widths if 2 * widths[i] > max(widths.values())) if widths else _likely_row(rows)
+    if not matches[top]:
+        while top and _is_matrix_row(rows[top]) and rows[top][0] and _is_matrix_row(rows[top - 1]):
+            top -= 1  # a curve with gaps is no title
+        # Some formats have records of several types, each starting with the number of its type.
+        has_records = top and all(row[0].isdigit() and any(row[1:]) for row in rows[top - 1 : top + 1])
+        if has_records or _is_data(rows[top:], settings):
+            is_matrix = all(map(_is_matrix_row, rows[top : top + 3])) and not (settings.time or has_records)
+            if is_matrix or sum(map(bool, rows[top])) == 1:
+                return [str(j + 1) for j in range(max(map(len, rows[top:])))], numbers[top], True
             raise ValueError(
                 f"In {source} no table was found: row {numbers[top] + 1} holds data, and no header was found above "
                 f"it. Add a row that names each column. {OWN_READER}"
             )
-        return [str(j + 1) for j in range(max(map(len, rows[top:])))], numbers[top], True
     headers, last = _with_second_row(rows, top, settings)
     return headers, numbers[last] + 1, False
 
 
+def is_value(cell: str) -> bool:
+    return bool(NUMBER.fullmatch(cell)) or cell in MISSING_WORDS or is_moment(cell)
+
+
+def _is_matrix_row(row: list[str]) -> bool:
+    return sum(map(bool, row)) > 1 and all(NUMBER.fullmatch(cell) or cell in MISSING_WORDS for cell in row if cell)
+
+
 def _n_named(row: list[str], below: list[list[str]], settings: FileSettings) -> int:
     """How many of the columns that the user named a row holds. Times and responses must stand above digits."""
-    if not below or 3 * sum(map(bool, row)) < sum(map(bool, below[-1])):
-        return 0
+    filled = [*filter(None, row)]
+    if not below or 3 * len(filled) < sum(map(bool, below[-1])) or (len(filled) == 2 and is_value(filled[1])):
+        return 0  # metadata, such as Time,10:32
     labels, values = settings.header_words
     found = {words(cell.lstrip("#")): j for j, cell in enumerate(row[:MAX_TITLE_CELLS]) if not NUMBER.fullmatch(cell)}
     under = ("".join(cell for other in below for cell in other[j : j + 1]) for key, j in found.items() if key in values)
@@ -77,7 +89,9 @@ def _n_named(row: list[str], below: list[list[str]], settings: FileSettings) -> 
 def _likely_row(rows: list[list[str]]) -> int:
     """The first row that fills the columns in which the later rows have values."""
     filled = [{j for j, cell in enumerate(row) if cell} for row in rows]
-    later = filled[len(filled) // 2 :]
+    numeric = [own for own, row in zip(filled, rows, strict=True) if sum(map(is_value, row[:5])) > 1]
+    later = numeric if 2 * len(numeric) >= len(rows) else filled  # notes below a short table do not count
+    later = later[len(later) // 2 :]
     counts = np.bincount([column for columns in later for column in columns])
     usual = np.flatnonzero(2 * counts > len(later)).tolist()
     first, width = min(usual, default=0), max(map(len, later))  # the first, an index, often has no header
@@ -86,26 +100,27 @@ def _likely_row(rows: list[list[str]]) -> int:
         i for i, own in enumerate(filled) if (len(own) == width if rows[i][0][:1] == "#" else 2 * len(own) >= width)
     ]
     plain = [i for i in broad if rows[i][0][:1] != "#"] or broad
-    found = next((i for i in plain if filled[i] >= {*usual[1:]} and max(filled[i]) > first), plain[0])
+    whole = [i for i in plain if filled[i] >= {*usual[1:]} and max(filled[i]) > first] or plain
+    # A table of metadata may be wider than the table, and the header below it then shows by its id.
+    after_wider = (i for i in whole[1:] if filled[i - 1] - filled[i] and rows[i][min(filled[i])].lower() == "id")
+    found = next(after_wider, whole[0]) if filled[whole[0]] - {0, *usual} else whole[0]
     if width == 1:  # a title looks like a header
-        found = next((i for i in plain if _is_value("".join(rows[i]))), found)
+        found = next((i for i in plain if is_value("".join(rows[i]))), found)
     above = [i for i in broad if i < found and len(filled[i]) >= max(min(2, width), 0.6 * width)]
-    is_data = any(map(NUMBER.fullmatch if width > 1 else _is_value, rows[found])) and rows[found][0].lower() != "id"
+    is_data = any(map(NUMBER.fullmatch if width > 1 else is_value, rows[found])) and "id" not in map(
+        str.lower, rows[found]
+    )
     return above[-1] if above and is_data else found
-
-
-def _is_value(cell: str) -> bool:
-    return bool(NUMBER.fullmatch(cell)) or is_moment(cell)
 
 
 def _is_data(rows: list[list[str]], settings: FileSettings) -> bool:
     """Whether the first of some rows is data. If it starts with a number or a date, it is a header only as a grid."""
     row, *below = rows[:20]
     start = min(next(j for j, cell in enumerate(own) if cell) for own in (row, *below))
-    if not _is_value(row[start]) or "id" in map(str.lower, row):
+    if not is_value(row[start]) or "id" in map(str.lower, row):
         return False
-    if len(timed := timed_headers(row)) < 2:
-        return not below or sum(map(_is_value, row)) >= sum(map(_is_value, below[0]))
+    if len(timed := timed_headers(row)) < 2 or row[start] in MISSING_WORDS:
+        return not below or sum(map(is_value, row)) >= sum(map(is_value, below[0]))
     try:
         grid, unit = header_grid([row[j] for j in timed], settings.date_order, "," if "," in "".join(row) else ".")
     except BadCell:
@@ -135,7 +150,7 @@ def _with_second_row(rows: list[list[str]], top: int, settings: FileSettings) ->
     for last in range(max(top, 1), top + 2 if below else top + 1):
         upper, lower = rows[last - 1 : last + 1]
         is_header = last == top or not any(lower[first : first + 1])
-        is_header = is_header or (not any(map(_is_value, lower)) and any(map(_is_value, below[0])))
+        is_header = is_header or (not any(map(is_value, lower)) and any(map(is_value, below[0])))
         if is_header and any(upper[1:]) and not any(map(NUMBER.fullmatch, upper)):
             joined, group = [], ""
             for above, own in zip_longest(upper, lower, fillvalue=""):

@@ -15,7 +15,7 @@ from curvelearn.io import previews
 from curvelearn.io.formats.body import table_below
 from curvelearn.io.formats.header import MAX_HEAD_ROWS, NUMBER, OWN_READER, find_header, first_rows
 from curvelearn.io.parsing.cells import MISSING_WORDS, Cells
-from curvelearn.io.parsing.header_times import is_moment
+from curvelearn.io.parsing.stamps import DATED
 from curvelearn.io.settings import FileSettings
 from curvelearn.io.table import FileTable, check_size
 
@@ -54,7 +54,7 @@ def text_table(source: str, raw: bytes, name: str, settings: FileSettings) -> Fi
         # Arrow takes a quote after a space for text, and skips lines rather than rows.
         plain = f'{delimiter} "' not in sample and not any("\n" in "".join(row) for row in islice(records(), skip))
         columns = _even_columns(raw, encoding, delimiter, skip, len(headers)) if plain else None
-        if columns and b'"' in raw and _count_lines(raw) > skip + len(columns[0]):
+        if columns and _has_quotes(raw) and _count_lines(raw) > skip + len(columns[0]):
             _check_quotes(source, columns, skip + 1, delimiter)
         lengths: dict[int, int] = {}
         if not columns:
@@ -62,7 +62,8 @@ def text_table(source: str, raw: bytes, name: str, settings: FileSettings) -> Fi
     except (UnicodeError, LookupError) as error:
         raise ValueError(f"{source} cannot be read as {encoding} ({error}). Give another --encoding.") from None
     check_size(source, len(columns[0]), len(columns))
-    form = {"likely_mark": None if delimiter == ";" else ".", "headless": headless}
+    may_be_comma = delimiter == ";" or (delimiter != "," and re.search(r"\d,\d", sample))
+    form = {"likely_mark": None if may_be_comma else ".", "headless": headless}
     table = table_below(source, name, headers, columns, skip + 1, settings, **form)
     # Some programs drop empty cells at the end, but a lone short row is damage.
     uneven = np.intersect1d(table.rows, list(lengths)).tolist() if lengths else []
@@ -74,6 +75,10 @@ def text_table(source: str, raw: bytes, name: str, settings: FileSettings) -> Fi
     return table
 
 
+def _has_quotes(raw: bytes) -> bool:
+    return raw.rfind(b'"') > raw.find(b"\n")  # below the first line
+
+
 def _count_lines(raw: bytes) -> int:
     return raw.count(b"\n" if b"\n" in raw else b"\r") + (not raw.endswith((b"\n", b"\r")))
 
@@ -82,7 +87,7 @@ def _table_lines(lines: list[str]) -> str:
     """Some lines of the table itself, since the prose around it may have other separators."""
     lines = [line[: _DIALECT_SAMPLE // 4].rstrip("\r\n") + "\n" for line in lines if line.strip() and line[0] != "#"]
     lines = lines[:MAX_HEAD_ROWS]
-    is_data = [3 * len(re.findall(r"[^\W\d_]", line)) < len(line) for line in lines]
+    is_data = [3 * sum(map(str.isalpha, line[:200])) < len(line[:200]) for line in lines]
     runs = [list(run) for numeric, run in groupby(range(len(lines)), is_data.__getitem__) if numeric]
     run = max(runs, key=len, default=[])
     return "".join((lines[max(run[0] - 1, 0) : run[-1] + 1] if len(run) > 2 else lines)[:40])[:_DIALECT_SAMPLE]
@@ -91,7 +96,8 @@ def _table_lines(lines: list[str]) -> str:
 def _delimiter(source: str, sample: str) -> str:
     candidates = [delimiter for delimiter in DELIMITERS if delimiter in sample]
     last = sample.strip().rpartition("\n")[2]
-    spaced = any(map(NUMBER.fullmatch, last.split()[1:])) and not (set(last) & set(DELIMITERS) or is_moment(last))
+    is_date = re.fullmatch(DATED, last)  # such as 1 May 2024
+    spaced = any(map(NUMBER.fullmatch, last.split()[1:])) and not (set(last) & set(DELIMITERS) or is_date)
     if spaced and all(2 * sample.count(delimiter) < sample.count("\n") for delimiter in candidates):
         return " "
     if len(candidates) < 2:
@@ -110,12 +116,13 @@ def _even_columns(raw: bytes, encoding: str, delimiter: str, skip: int, width: i
     names = [str(j) for j in range(width)]
     encoding = "utf8" if encoding in ("ascii", "utf-8", "UTF-8-SIG") else encoding
     block_size = max(2**22, 2**11 * width)  # each block makes an array for each column, so it must hold many rows
-    quoted = raw.rfind(b'"') > raw.find(b"\n")  # below the first line
     try:
         return pyarrow.csv.read_csv(
             pa.BufferReader(_arrow_copy(raw) if len(raw) < block_size else raw),
             pyarrow.csv.ReadOptions(skip_rows=skip, column_names=names, encoding=encoding, block_size=block_size),
-            pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=quoted, ignore_empty_lines=False),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter, newlines_in_values=_has_quotes(raw), ignore_empty_lines=False
+            ),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
             ),

@@ -16,11 +16,19 @@ SECOND, MINUTE, HOUR, DAY = 1_000, 60_000, 3_600_000, 86_400_000  # moments are 
 DATE_AXIS = "days since 1970"  # the name of an axis whose times are written back as dates
 DAY_ZERO, DAY_ZERO_1904 = -25_569 * DAY, -24_107 * DAY  # where the two date systems of spreadsheets start
 
+MAX_OFFSETS = 3  # of one clock. With more, 08:00-09:00 may be an interval
+
 _CLOCK = re.compile(  # an interval stands for its start
     r"(?i)(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?\s*(?:([ap])\.?m\.?)?(?:\s*(?:[-–]|to)\s*\d\d?:\d\d.*)?"
 )
-_INTERVAL = r"(?i)(:\d\d\S*?(?: [ap]m)?)(\s+(-|to)\s+|\s*[–—/]\s*)\d.*$"
-_COMPACT = r"((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)"
+COMPACT = r"((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)"
+_RESPELLINGS = (
+    (r"(?i)(:\d\d\S*?(?: [ap]m)?)(\s+(-|to)\s+|\s*[–—/]\s*)\d.*$", r"\1"),  # an interval
+    (rf"^{COMPACT}[T:_ -]?((?:\d\d:?){{0,3}}(?:Z|[+-].*)?)$", r"\1-\2-\3 \4"),
+    (r"^(\d+[-/.]\d+[-/.]\d+)[T ](\d\d)(\d\d)", r"\1 \2:\3"),  # 0830
+    (r"( \d\d:\d\d)(\d\d)", r"\1:\2"),
+    (r"^(\d+[-/.]\d+[-/.]\d+)[T ](\d\d?)$", r"\1 \2:00"),
+)
 _STAMP = (
     r"(?i)^(?P<date>.*?)(?:[T\s,_]+(?P<clock>\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s*[ap]\.?m\.?)?)"
     r"\s*(?P<offset>Z|(?:UTC|GMT)?(?:[+-]\d\d?(?::?\d\d)?)?))?$"
@@ -28,7 +36,7 @@ _STAMP = (
 _YEAR_FIRST = r"(\d{4})[-/.年] ?(\d\d?|[a-zA-Z]{3,9})[-/.月] ?(\d\d?)[.日]?"
 _YEAR_LAST = r"(\d\d?)([-/.])(\d\d?)[-/.](\d{4}|\d\d)"
 _WITH_MONTH_NAME = r"([a-z]+,? )?(\d\d?[a-z.]*[- /][a-z]{3,9}\.?|[a-z]{3,9}\.? \d\d?[a-z]*),?[- /](\d{4}|\d\d)"
-DATED = rf"(?i)^(({_YEAR_FIRST}|{_YEAR_LAST}|{_WITH_MONTH_NAME})([T\s,_]|$)|{_COMPACT}[T:_ ]\d)"
+DATED = rf"(?i)^(({_YEAR_FIRST}|{_YEAR_LAST}|{_WITH_MONTH_NAME})([T\s,_]|$)|{COMPACT}[T:_ ]\d)"
 _FIXED_ZONE = re.compile(r"[+-]|(Etc/)?(UTC|GMT)$")  # such a zone says nothing of the local clock
 _LENGTHS = {"Y": 4, "D": 10, "m": 16, "s": 19, "ms": 23}  # of 2024-01-31 08:30:00.000, up to each unit
 _STEPS = {"D": DAY, "m": MINUTE, "s": SECOND, "ms": 1}
@@ -75,32 +83,44 @@ def clock_hours(text: str) -> float | None:
 def as_stamps(cells: Cells, date_order: str | None, day_zero: int = DAY_ZERO) -> Stamps:
     """Read a column in which every cell is a date or a time stamp."""
     if not pa.types.is_timestamp(cells.type):
+        if iso := _from_iso(cells):
+            return iso
         cells = as_text(cells)
     refuse(np.asarray(cells.is_null()), "should be a time stamp. Fill it in or remove the row.")
     if is_text(cells):
-        cells = _spelt_out(cells)
-        try:
-            cells[:1].cast(pa.timestamp("us"))  # Arrow goes on past a bad cell, and words an error for each
-            cells = cells.cast(pa.timestamp("us"))
-        except pa.ArrowInvalid:
-            numeric = matches(cells, r"^\d+([.,]\d+)?$").all()
-            return _from_numbers(cells, day_zero) if numeric else _from_text(cells, date_order)
+        if iso := _from_iso(cells := _spelt_out(cells)):
+            return iso
+        numeric = matches(cells, r"^\d+([.,]\d+)?$").all() if matches(cells[:1], r"^[\d.,]+$")[0] else False
+        return _from_numbers(cells, day_zero) if numeric else _from_text(cells, date_order)
     if cells.type.tz is None:
         return Stamps(_moments(cells))
     clock = _moments(pc.local_timestamp(cells))
     return Stamps(clock, clock - _moments(cells), None if _FIXED_ZONE.match(cells.type.tz) else cells.type.tz)
 
 
+def _from_iso(texts: Cells) -> Stamps | None:
+    """Stamps that all keep to ISO 8601, which Arrow reads quickly; otherwise None."""
+    if not is_text(texts) or texts.null_count:
+        return None
+    has_offsets = matches(texts[:1], r":.*[Z+-]")[0]
+    kind = pa.timestamp("us", "UTC" if has_offsets else None)
+    try:
+        texts[:1].cast(kind)  # Arrow goes on past a bad cell, and words an error for each
+        moments = _moments(texts.cast(kind))
+    except pa.ArrowInvalid:
+        return None
+    if not has_offsets:
+        return Stamps(moments)
+    codes, ends = factorized(pc.binary_slice(texts.cast(pa.large_binary()), -6))
+    offsets = np.array([_offset(end.decode()) for end in ends.to_pylist()], np.int64)
+    return Stamps(moments + offsets[codes], offsets[codes]) if len(set(offsets)) <= MAX_OFFSETS else None
+
+
 def _spelt_out(texts: Cells) -> Cells:
     """An interval as its start, and a compact stamp such as 20240131:0830 with the usual separators."""
-    if matches(texts[:1], _INTERVAL)[0]:
-        texts = pc.replace_substring_regex(texts, _INTERVAL, r"\1")
-    if found := re.match(rf"{_COMPACT}(?:[T:_ -]?((?:\d\d:?){{1,3}}))?(Z|[+-].*)?$", texts[0].as_py()):
-        n_parts = len((found[4] or "").replace(":", "")) // 2
-        pattern = rf"^{_COMPACT}" + r"[T:_ -]?(\d\d)" * n_parts + r"(Z|[+-].*|)$"
-        if matches(texts, pattern).all():
-            clock = ("", r" \4:00", r" \4:\5", r" \4:\5:\6")[n_parts]
-            return pc.replace_substring_regex(texts, pattern, rf"\1-\2-\3{clock}\{4 + n_parts}")
+    for pattern, spelling in _RESPELLINGS:
+        if matches(texts[:1], pattern)[0]:
+            texts = pc.utf8_rtrim_whitespace(pc.replace_substring_regex(texts, pattern, spelling))
     return texts
 
 
@@ -136,7 +156,7 @@ def _from_text(texts: Cells, date_order: str | None) -> Stamps:
     refuse(~(hours <= 24), _NOT_A_DATE)
     clock = days[date_of] + np.round(hours * HOUR).astype(np.int64)
     ahead = np.array([_offset(text) for text in offsets.to_pylist()])[offset_of]
-    ends_intervals = len(offsets) > 3 and np.mean(-ahead % DAY > hours * HOUR) > 0.8  # 08:00-09:00
+    ends_intervals = len(offsets) > MAX_OFFSETS and np.mean(-ahead % DAY > hours * HOUR) > 0.8
     if np.isnan(ahead).all() or ends_intervals:
         return Stamps(clock, date_order=shown, hour_ending=ends_at_24(hours))
     refuse(np.isnan(ahead), "has no UTC offset, though other stamps have one. Add it.")
