@@ -23,6 +23,7 @@ WIDE = "cl.read_files(files, 'y')"
 LONG = "cl.read_files(files, 'y', time='time')"
 LOG = "cl.read_files(files, 'y', time='stamp', period='day')"
 PANDAS = "tables = [pd.read_csv(file) for file in files]"
+PANDAS_LOG = "pd.to_datetime(pd.read_csv(files[0])['stamp'], utc=True)"
 
 
 def measure(statement, files):
@@ -55,15 +56,19 @@ def main(n_curves=1_000_000):
         stamps = pd.date_range("2000", periods=n_curves, freq="5min").to_numpy("datetime64[s]")
         x, y = np.random.default_rng(101).normal(size=(2, n_curves)).round(4)
         pyarrow.csv.write_csv(pa.table({"stamp": stamps, "x": x, "y": y}), folder / "log.csv")
+        zoned = pd.DatetimeIndex(stamps, tz="UTC").tz_convert("Europe/Berlin")
+        pd.DataFrame({"stamp": zoned, "x": x, "y": y}).to_csv(folder / "zoned.csv", index=False)
         ids, times = np.divmod(np.arange(n_curves), 50)
         pyarrow.csv.write_csv(pa.table({"id": ids, "time": times, "x": x, "y": y}), folder / "long.csv")
         for what, statement, files in (
             (f"{n_curves // 10:,} wide curves", WIDE, write_wide(folder, n_curves // 10, "csv", pyarrow.csv.CSVWriter)),
             (f"a long table of {n_curves:,} rows", LONG, [folder / "long.csv"]),
             (f"a log of {n_curves:,} rows", LOG, [folder / "log.csv"]),
+            ("the same with UTC offsets", LOG, [folder / "zoned.csv"]),
         ):
-            (seconds, peak), (theirs, _) = measure(statement, files), measure(PANDAS, files)
-            print(f"CSV, {what}: {seconds:.2f} s, peak {peak:.2f} GiB (pandas.read_csv alone: {theirs:.2f} s)")
+            theirs = measure(PANDAS_LOG if statement == LOG else PANDAS, files)[0]
+            seconds, peak = measure(statement, files)
+            print(f"CSV, {what}: {seconds:.2f} s, peak {peak:.2f} GiB (read_csv and any to_datetime: {theirs:.2f} s)")
 
 
 if __name__ == "__main__":

@@ -68,6 +68,14 @@ def test_notes_are_named_and_hide_no_row(write):
             cut(write("log.csv", TABLE.replace("\n2024-01-13 00", f"\n{stray}2024-01-13 00")))
 
 
+def test_a_note_does_not_end_a_table_that_has_many_gaps(write):
+    text = "time,heat,load,a,b,c,d\n" + rows(rest="{i},{i},,,,").replace(
+        "\n2024-01-13 00", "\n\nNew meter\n2024-01-13 00"
+    )
+    with pytest.raises(ValueError, match="row 27"):
+        cut(write("log.csv", text))
+
+
 def test_a_workbook_has_the_same_surroundings(write):
     cells = [line.split(",") for line in AROUND["wider metadata"].splitlines()] + [[], ["Source: the meter"]]
     pd.DataFrame(cells).to_excel("log.xlsx", header=False, index=False)
@@ -192,6 +200,15 @@ def test_a_list_of_dates_adds_a_column_and_no_days(save, write, form):
     later = "time,heat\n" + rows(times=HOURS + pd.Timedelta(days=9), rest="{i}")
     new = cases.read([holidays, save("new.csv", later)])
     assert (list(new.ids), list(new.X["holiday"])) == (["2024-01-21", "2024-01-22", "2024-01-23"], [1, 0, 0])
+
+
+def test_columns_called_value_and_next_year_s_list(write):
+    load, heat = (
+        write(f"{name}.csv", "time,value\n" + rows(rest=f"{{i}}.{k}")) for name, k in (("load", 5), ("heat", 25))
+    )
+    cases = cut([write("holiday.csv", LISTS["dates alone"]), heat, load])
+    assert_clean(cases)
+    assert list(cases.read([heat, write("holiday_2025.csv", "day\n2024-01-14\n")]).X["holiday"]) == [0, 0, 1]
 
 
 def test_a_weekly_price_is_no_list_of_dates(write):

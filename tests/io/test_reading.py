@@ -56,6 +56,7 @@ FORMS = {
     "sep line": "sep=;\n" + GERMAN,
     "empty rows": LOAD.replace("\nb", "\n\n,,,\n   \nb") + ",,,\n",
     "empty column": LOAD.replace("\n", ",\n"),
+    "empty column in all rows but one": LOAD.replace("\n", ",\n", 3),
     "empty first column": "".join(f",{line}\n" for line in LOAD.splitlines()),
     "empty inner column": "".join(line.replace(",", ",,", 1) + "\n" for line in LOAD.splitlines()),
     "empty column before unnamed ids": "".join(f",{line}\n" for line in LOAD.removeprefix("id").splitlines()),

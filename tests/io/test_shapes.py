@@ -69,6 +69,7 @@ def test_trials_may_differ_in_folder_length_order_and_decimal_mark(write):
     [
         "Markers\n100\n,,Hip,,Knee,\nFrame,Time,X,Z,X,Z\n,,mm,mm,mm,mm\n",
         "Rate,Frames\n100,5\nFrame,Time,Hip,,Knee,\n,,X,Z,X,Z\n\n",
+        "Plates\nFrame,Time,Fx,Fy,Fz\n1,0,5,6,7\n2,0.5,5,6,7\n\nMarkers\n,,Hip,,Knee,\nFrame,Time,X,Z,X,Z\n",
         ",,Hip,Hip,Knee,Knee\nFrame,Time,X,Z,X,Z\n",
     ],
 )
@@ -334,13 +335,13 @@ def test_damaged_and_newer_matlab_files_are_refused(write, content):
         cl.read_files(write("gait.mat", content), "knee")
 
 
-def test_an_empty_unnamed_column_of_a_typed_table(write):
-    frames = {
-        name: pd.DataFrame(own, columns=TIMES).rename_axis("id").reset_index()
-        for name, own in (("knee", KNEE), ("hip", HIP))
-    }
-    for position in (0, 1, 6):
-        blank = {name: frame.copy() for name, frame in frames.items()}
-        blank["knee"].insert(position, "", np.nan)
-        blank["hip"].insert(position, f"Unnamed: {position}", np.nan)
-        assert_gait(cl.read_files(blank, "knee"), range(6))
+@pytest.mark.parametrize(("header", "cell"), [("", None), ("", "NA"), ("Unnamed: 2", None)])
+@pytest.mark.parametrize("position", [0, 1, 6])
+def test_an_empty_unnamed_column_changes_nothing(write, header, cell, position):
+    frames = {}
+    for name, values in (("knee", KNEE), ("hip", HIP)):
+        frames[name] = pd.DataFrame(values, columns=TIMES).add_prefix("t").rename_axis("site").reset_index()
+        frames[name].insert(position, header, cell)
+        frames[name].to_csv(f"{name}.csv", index=False)
+    for files in (frames, ["knee.csv", "hip.csv"]):
+        assert_gait(cl.read_files(files, "knee", as_curve="t"), range(6))

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from curvelearn._typing import Array
+from curvelearn.io.matching import telling_words
 from curvelearn.io.parsing import cells
 from curvelearn.io.parsing.stamps import DAY, Stamps
 from curvelearn.io.settings import find
@@ -40,29 +41,25 @@ class Part:
 
         `trained` names such columns of training, since the few dates in a new file would not show what it is.
         """
-        table, flags = self.table, {}
-        columns = self.columns("id", table.settings.id)
+        table, columns = self.table, self.columns("id", self.table.settings.id)
         if not self.stamps.are_dates or table.positions(table.settings.response):
             return {}
-        for j in columns:
-            is_no = cells.is_blank(column := table.column(j)) | cells.matches(
-                cells.as_text(column), "(?i)^(no?|false)$"
-            )
-            if not find(table.headers[j], table.settings.ignore):
-                flags[table.headers[j]] = (
-                    np.nan_to_num(table.numbers(j)) if cells.holds_numbers(column) else 1.0 - is_no
-                )
-        flags = flags or {table.name: np.ones(len(table))}
-        if trained is not None:
-            renamed = dict.fromkeys(trained, np.ones(len(table))) if not columns and len(trained) == 1 else {}
-            return renamed or (flags if any(find(name, trained) for name in flags) else {})
+        if not columns:  # holidays_2025.csv holds `holidays`
+            known = [name for name in trained or () if telling_words(name) == telling_words(table.name)]
+            return dict.fromkeys([table.name] if trained is None else known[:1], np.ones(len(table)))
+        flags = {table.headers[j]: self._flag(j) for j in columns if trained is None or find(table.headers[j], trained)}
         gaps = np.diff(np.unique(self.clock // DAY))
         is_regular = len(gaps) > 1 and np.ptp(gaps) <= 3  # daily, weekly or monthly
         is_sparse = not is_regular and (len(gaps) < 2 or gaps.mean() > 2)
-        are_ones = all((values == 1).all() for values in flags.values()) and all(
-            map(cells.holds_numbers, table.load(columns))
-        )
-        return flags if are_ones or (is_sparse and any(np.isin(own, (0, 1)).all() for own in flags.values())) else {}
+        has_flag = any(np.isin(values, (0, 1)).all() for values in flags.values())
+        are_ones = all(map(cells.holds_numbers, table.load(columns))) and np.equal([*flags.values()], 1).all()
+        return flags if trained is not None or are_ones or (is_sparse and has_flag) else {}
+
+    def _flag(self, position: int) -> Array:
+        table, column = self.table, self.table.column(position)
+        if cells.holds_numbers(column) and not find(table.headers[position], table.settings.ignore):
+            return np.nan_to_num(table.numbers(position))
+        return 1.0 - (cells.is_blank(column) | cells.matches(cells.as_text(column), "(?i)^(no?|false)$"))
 
     def on_days(self, flags: Mapping[str, Array], series: Array, days: Array) -> Self:
         """A list's `flags` for some series and days: 0 unless it has them."""

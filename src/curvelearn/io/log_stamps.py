@@ -10,18 +10,7 @@ from curvelearn._typing import Array
 from curvelearn.data.checks import listing, warn
 from curvelearn.io.formats.header import OWN_READER
 from curvelearn.io.parsing import cells
-from curvelearn.io.parsing.stamps import (
-    COMPACT,
-    DAY,
-    HOUR,
-    MINUTE,
-    SECOND,
-    Stamps,
-    ends_at_24,
-    holds_clock_times,
-    holds_dates,
-    iso_texts,
-)
+from curvelearn.io.parsing.stamps import COMPACT, DAY, HOUR, MINUTE, SECOND, Stamps, ends_at_24, holds_dates, iso_texts
 from curvelearn.io.settings import words
 from curvelearn.io.table import FileTable
 
@@ -35,19 +24,19 @@ def time_columns(table: FileTable, is_main: bool) -> list[int]:
     names = table.settings.time
     if all(name.lower() in _UNITS for name in names):
         names = tuple(sorted(names, key=lambda name: _UNITS.index(name.lower())))
-    positions = table.positions(names)
-    if len(positions) == len(names) or (len(positions) == 3 and positions == table.positions(names[:3])):
+    if len(positions := table.positions(names)) == len(names):
         return positions
-    dated = table.positions(names[:1]) or [j for j in table.others() if _holds_dates(table.column(j))]
-    if len(dated) == 1 and (not is_main or positions or not table.headers[dated[0]]):
-        stamps, series = table.stamps(dated[0]), [table.ids(j)[0] for j in table.positions([table.settings.id or ""])]
-        if not (positions and stamps.are_dates) or pd.MultiIndex.from_arrays([stamps.clock, *series]).is_unique:
-            return dated
+    if positions and positions == table.positions(names[: len(positions)]):  # a daily table needs no time of day
+        series = [table.ids(j)[0] for j in table.positions([table.settings.id or "id"])]
+        if pd.MultiIndex.from_arrays([read_stamps(table, positions, ())[0].clock, *series]).is_unique:
+            return positions
+    dated = [] if positions else [j for j in table.others() if _holds_dates(table.column(j))]
+    if (dated[:1] == [0] and not table.headers[0]) or (len(dated) == 1 and not is_main):
+        return dated[:1]
+    lacking, hint = listing(name for name in names if table.position(name) is None), f" {OWN_READER}"
     raise ValueError(
-        f"{table.source} has no column {listing(name for name in names if table.position(name) is None)} of time "
-        f"stamps. It has {listing(table.headers, 20)}. Name the right one with --time."
-        + f" {OWN_READER}"
-        * (len(table.headers) == 1)
+        f"{table.source} has no column {lacking} of time stamps. It has {listing(table.headers, 20)}. Name the right "
+        f"one with --time.{hint if len(table.headers) == 1 else ''}"
     )
 
 
@@ -61,7 +50,8 @@ def read_stamps(table: FileTable, columns: list[int], numbering: Numbering) -> t
     if not columns:
         return _closing_midnights(stamps), numbering
     days, hours = stamps.clock // DAY * DAY, _hours(table, columns[0])
-    are_numbers, late = not (holds_clock_times(table.column(columns[0])) or (hours % 1).any()), np.quantile(hours, 0.9)
+    is_clock = cells.matches(cells.as_text(table.column(columns[0])[:1]), ":")[0]
+    are_numbers, late = not (is_clock or (hours % 1).any()), np.quantile(hours, 0.9)  # a stray 99 is no period
     if are_numbers and late >= 100 and (hours % 100 < 60).all():  # 0830
         hours, are_numbers = hours // 100 + hours % 100 / 60, False
     if are_numbers and not numbering and (late > 24 or hours.max() == 25):

@@ -40,42 +40,38 @@ class Log:
     def __init__(self, tables: Sequence[FileTable], settings: FileSettings, calendar: Calendar | None = None) -> None:
         assert settings.period is not None
         self.settings = settings
+        tables = [_with_value_named(table, alone=len(tables) == 1) for table in tables]
         if not calendar:  # the response's tables set the step
-            tables = sorted(tables, key=lambda table: not table.positions(settings.response))
+            tables.sort(key=lambda table: not table.positions(settings.response))
         names, parts, numbering = self._open(tables, calendar)
         flags = {part: part.flags(calendar.flags if calendar else None) for part in (parts if calendar else parts[1:])}
         leading = _leading([part for part in parts if not flags.get(part)] or parts, settings)
         main = [part for part in leading if part.table.positions(settings.response)] or leading[:1]
-        if calendar and 0 < main[0].step < calendar.step / 1.5:
+        if calendar is None:
+            calendar = replace(self._fit_calendar(main), numbering=numbering, flags=tuple(chain(*flags.values())))
+        elif 0 < main[0].step < calendar.step / 1.5:
             warn(
                 f"{main[0].table.source} has a row every {main[0].step / MINUTE:g} minutes, but training had one every "
                 f"{calendar.step / MINUTE:g}. The rows are averaged to match; add up counts yourself first."
             )
-        if calendar is None:
-            clock, ending = np.concatenate([part.clock for part in main]), main[0].stamps.hour_ending
-            fitted = Calendar.fit(settings.period, clock, main[0].step, self.zone.offsets, ending)
-        self.calendar: Calendar = calendar or replace(fitted, numbering=numbering, flags=tuple(chain(*flags.values())))
+        self.calendar = calendar
 
         def locate(part: Part) -> tuple[Array, Array]:
-            numbers, times = self.calendar.locate(self.calendar.aligned(part.clock, part.step, part.stamps.hour_ending))
+            """A number for each row's series and period, and its time."""
+            numbers, times = calendar.locate(calendar.aligned(part.clock, part.step, part.stamps.hour_ending))
             return numbers * len(names) + part.series, times
 
         located = {part: locate(part) for part in leading}
-        if calendar is None and not np.ptp(located[main[0]][1]):
-            raise ValueError(
-                f"{main[0].table.source} has only one time in each {settings.period}, which makes no curve. Choose a "
-                "longer --period, or name the column with the time of day too, as in --time date,hour."
-            )
         curves = np.sort(pd.unique(np.concatenate([keys for keys, _ in located.values()])))
         self.numbers, self.series = curves // len(names), names[curves % len(names)]
-        self.ids = iso_texts(self.calendar.starts(self.numbers), "Y" if settings.period == "year" else "D")
+        self.ids = iso_texts(calendar.starts(self.numbers), "Y" if settings.period == "year" else "D")
         if settings.id:
             self.ids = self.series + " " + self.ids
         self._parts: dict[FileTable, Part] = {}
         self._placed: dict[FileTable, Placement] = {}
         for part in parts:
             if flags.get(part):
-                rows, days = self.calendar.days(self.numbers)
+                rows, days = calendar.days(self.numbers)
                 part = part.on_days(flags[part], curves[rows] % len(names), days)
             elif part not in leading:
                 if not (inside := np.isin(locate(part)[0], curves)).any():
@@ -85,6 +81,17 @@ class Log:
             self._parts[part.table], self._placed[part.table] = part, Placement(np.searchsorted(curves, keys), times)
             self._check_repeats(part)
         self.tables = list(self._parts)
+
+    def _fit_calendar(self, main: list[Part]) -> Calendar:
+        period, first, clock = str(self.settings.period), main[0], np.concatenate([part.clock for part in main])
+        calendar = Calendar.fit(period, clock, first.step, self.zone.offsets, first.stamps.hour_ending)
+        samples = (clock[:100], clock)  # the first rows mostly settle it
+        if not any(np.ptp(calendar.locate(calendar.rounded(sample))[1]) for sample in samples):
+            raise ValueError(
+                f"{first.table.source} has only one time in each {period}, which makes no curve. Choose a longer "
+                "--period, or name the column with the time of day too, as in --time date,hour."
+            )
+        return calendar
 
     def _open(self, tables: Sequence[FileTable], calendar: Calendar | None) -> tuple[Array, list[Part], Numbering]:
         """The names of the series, the tables on the local clock, and how they number the periods of a day."""
@@ -128,18 +135,15 @@ class Log:
         for table, part in self._parts.items():
             earlier = list(parts)
             for j in part.columns(None if find("id", [self.settings.id or ""]) else "id"):
-                name = table.name if table.headers[j].lower() == "value" and len(self.tables) > 1 else table.headers[j]
-                if table.headers.count(table.headers[j]) > 1:
+                if table.headers.count(name := table.headers[j]) > 1:
                     raise ValueError(f"{table.source} has more than one column called {name!r}. Rename one.")
                 parts[SERIES if name.lower() == "id" else find(name, earlier) or name].append((table, j))
-        return [
-            ColumnVariable(name, self, columns, layout="log: a row for each stamp") for name, columns in parts.items()
-        ]
+        return [ColumnVariable(name, self, own, layout="log: a row for each stamp") for name, own in parts.items()]
 
     def rows_with(self, names: Sequence[str]) -> Array:
         """The positions of the periods that the tables with some columns have rows in."""
-        tables = [table for table in self.tables if table.positions(names) or find(table.name, names)]
-        return np.flatnonzero(np.bincount(np.concatenate([self._placed[table].id_codes for table in tables])))
+        codes = [placed.id_codes for table, placed in self._placed.items() if table.positions(names)]
+        return np.flatnonzero(np.bincount(np.concatenate(codes)))
 
     def place(self, table: FileTable) -> Placement:
         return self._placed[table]
@@ -194,9 +198,16 @@ class Log:
         return pd.MultiIndex.from_arrays([self.series, self.numbers - back])
 
 
+def _with_value_named(table: FileTable, alone: bool) -> FileTable:
+    """Among several files, a column `value` takes its file's name, unless it is wanted as `value`."""
+    wanted = (*table.settings.response, *table.settings.inputs)
+    if find("value", wanted) or (alone and not find(table.name, wanted)):
+        return table
+    return replace(table, headers=[table.name if header.lower() == "value" else header for header in table.headers])
+
+
 def _leading(parts: list[Part], settings: FileSettings) -> list[Part]:
     """The tables whose rows make the periods. A daily table beside finer inputs only adds columns."""
-    has_finer = any(not part.stamps.are_dates and part.columns(settings.id, *settings.response) for part in parts)
-    return [
-        part for part in parts if part.table.positions(settings.response) or not (has_finer and part.stamps.are_dates)
-    ]
+    if not any(not part.stamps.are_dates and part.columns(settings.id, *settings.response) for part in parts):
+        return parts
+    return [part for part in parts if not part.stamps.are_dates or part.table.positions(settings.response)]

@@ -16,6 +16,7 @@ from curvelearn.io.formats.packed import text_files
 from curvelearn.io.formats.text import text_table
 from curvelearn.io.formats.typed import frame_table, parquet_table
 from curvelearn.io.formats.workbook import workbook_tables
+from curvelearn.io.parsing import cells
 from curvelearn.io.settings import FileSettings
 from curvelearn.io.table import FileTable
 from curvelearn.io.variables import Variable
@@ -42,6 +43,10 @@ def open_files(files: Files, settings: FileSettings) -> list[FileTable | Variabl
 
 
 def _as_read(table: FileTable) -> Sequence[FileTable | Variable]:
+    """A table without the empty columns that have no name, or the variables of one that has no header."""
+    unnamed = (j for j, header in enumerate(table.headers) if not header or header.startswith("Unnamed: "))  # by pandas
+    if empty := [j for j in unnamed if cells.has_no_value(table.column(j))]:
+        table = table.select(table.others(empty))
     previews.note_table(table)
     return matrix_parts(table) if table.headless else [table]
 

@@ -1,6 +1,5 @@
 """Arrays with no header: NumPy and MATLAB files, and matrices in text."""
 
-import zipfile
 import zlib
 from dataclasses import replace
 from functools import partial
@@ -13,11 +12,13 @@ from curvelearn._typing import Array
 from curvelearn.data.checks import listing, warn
 from curvelearn.data.curves import Curves
 from curvelearn.data.surfaces import Surfaces
+from curvelearn.io.parsing import cells
 from curvelearn.io.parsing.header_times import is_even
 from curvelearn.io.settings import FileSettings, find
 from curvelearn.io.table import FileTable, check_bytes
 from curvelearn.io.variables import Variable, WideVariable
 
+_COMPRESSED = 15  # the type of such an element in a MATLAB file
 _TURNED = "Name any grid with --time, and add --transpose if each column is a curve."
 
 
@@ -27,16 +28,7 @@ def read_arrays(path: Path) -> dict[str, Array]:
         arrays = _matlab_arrays(path) if path.suffix.lower() == ".mat" else _numpy_arrays(path)
         if not arrays:
             raise ValueError("it holds none")
-    except (
-        ValueError,
-        TypeError,
-        IndexError,
-        OSError,
-        EOFError,
-        RuntimeError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
+    except Exception as error:  # damaged bytes raise errors of many kinds
         remedy = "Save it with numpy.savez, or in MATLAB with save -v7."
         raise ValueError(f"{path} cannot be read as arrays ({error}). {remedy}") from None
     return arrays
@@ -55,15 +47,12 @@ def _matlab_arrays(path: Path) -> dict[str, Array]:
     """The variables, and the fields of any structure. MATLAB keeps a vector as a matrix, and texts in cells."""
     from scipy.io import matlab
 
-    try:
-        if matlab.matfile_version(path)[0] == 1:  # each variable starts with its size, inside any compression
-            with path.open("rb") as file:
-                parts = [part.getvalue()[128:] for _, part in matlab.varmats_from_mat(file)]
-            starts = (zlib.decompressobj().decompress(part[8:], 8) if part[0] == 15 else part for part in parts)
-            check_bytes("it", sum(int.from_bytes(start[4:8], "little") for start in starts))
-        found = {key: value for key, value in matlab.loadmat(path).items() if isinstance(value, np.ndarray)}
-    except matlab.MatReadError as error:
-        raise ValueError(error) from None
+    if matlab.matfile_version(path)[0] == 1:  # each variable starts with its size, inside any compression
+        with path.open("rb") as file:
+            parts = [part.getvalue()[128:] for _, part in matlab.varmats_from_mat(file)]
+        starts = (zlib.decompressobj().decompress(part[8:], 8) if part[0] == _COMPRESSED else part for part in parts)
+        check_bytes("it", sum(int.from_bytes(start[4:8], "little") for start in starts))
+    found = {key: value for key, value in matlab.loadmat(path).items() if isinstance(value, np.ndarray)}
     for key in [key for key, value in found.items() if value.dtype.names and value.size == 1]:
         fields = found.pop(key)
         found |= {f"{key}.{name}" if name in found else name: fields[name].item() for name in fields.dtype.names or ()}
@@ -104,34 +93,20 @@ def array_parts(source: str, name: str, arrays: dict[str, Array], settings: File
 
     if len(arrays) == 1 and not find(next(iter(arrays)), (*settings.response, *settings.inputs)):
         arrays = {"values": next(iter(arrays.values()))}
-    labels, grid = (
-        taken(settings.id, "ids", "id"),
-        taken(*settings.time, "grid", *["time", "t"] * ("values" not in arrays)),
-    )
-    axes = (
-        [arrays.pop(key).ravel() for key in "uv"]
-        if {"u", "v"} <= arrays.keys() and arrays["u"].squeeze().ndim == 1
-        else None
-    )
-    arrays = {
-        key: np.moveaxis(own, -1, 0) if settings.transpose and own.ndim > 1 else own for key, own in arrays.items()
-    }
+    labels = taken(settings.id, "ids", "id")
+    grid = taken(*settings.time, "grid", *(() if "values" in arrays else ("time", "t")))
+    has_axes = all(key in arrays and arrays[key].squeeze().ndim == 1 for key in "uv")
+    axes = [arrays.pop(key).ravel() for key in "uv"] if has_axes else None
+    if settings.transpose:
+        arrays = {key: np.moveaxis(np.atleast_1d(values), -1, 0) for key, values in arrays.items()}
     # The rows are those of the response, or else of the largest array.
     main = next(filter(None, (find(own, arrays) for own in (*settings.response, "values"))), None)
     n = len(np.atleast_1d(arrays[main] if main else max(arrays.values(), key=np.size, default=0)))
-    ids = np.array(
-        [
-            f"{label:.15g}" if isinstance(label, float) else str(label).strip()
-            for label in (range(n) if labels is None else labels)
-        ],
-        object,
-    )
-    if len(ids) != n or len(set(ids)) < n:
-        raise ValueError(
-            f"The ids in {source} must be one distinct label for each of its {n} rows. Or see --transpose."
-        )
+    texts = cells.as_text(pa.array(range(n) if labels is None else labels))
+    if len(ids := texts.to_numpy(zero_copy_only=False)) != n or not cells.are_distinct(texts):
+        raise ValueError(f"The ids in {source} must be one distinct label for each of its {n} rows. {_TURNED}")
     parts: list[FileTable | Variable] = []
-    scalars = {"id": pa.array(ids)}
+    scalars = {"id": texts}
     for key, values in arrays.items():
         own = name if key == "values" else key
         wide = partial(WideVariable, own, source, lambda: ids, named_by_file=key == "values")

@@ -49,10 +49,10 @@ def table_below(
     if len(kept) < len(rows):
         unbroken = kept[-1] - kept[0] == len(kept) - 1
         columns = [part[kept[0] : kept[-1] + 1] if unbroken else part.take(kept) for part in columns]
-    named = [bool(header) and not form["headless"] for header in headers]
-    used = [j for j, column in enumerate(columns) if named[j] or not cells.is_blank(column).all()]
-    if form["headless"]:  # a gap in every curve still has its place on the grid
-        used = list(range(used[0], used[-1] + 1))
+    used = [j for j, column in enumerate(columns) if headers[j] or not cells.has_no_value(column)]
+    if form["headless"]:  # only the margins go, since a gap in every curve has its place on the grid
+        filled = [j for j in used if not cells.is_blank(columns[j]).all()]
+        used = used[filled[0] : filled[-1] + 1]
     for j in [j for j in used[1:] if not headers[j]]:
         if cells.holds_numbers(columns[j]):
             row = rows[kept[cells.is_blank(columns[j]).argmin()]]
@@ -104,7 +104,7 @@ def _end_of_table(columns: list[Cells], kept: Array, headers: list[str], time: C
     has_spaces = cells.matches(_texts(columns[0], kept[:20])[:-1], " ").any()
 
     def notes_and_data(positions: Array) -> tuple[Array, Array]:
-        """A note is prose that leaves most cells empty, or has words for its time. Data fill most cells."""
+        """A note is prose that leaves most cells empty, or has words for its time."""
         first, *others = parts = [_texts(column, kept[positions]) for column in columns]
         keys, is_apart = first if time is None else _texts(time, kept[positions]), np.isin(positions, after_gap)
         n_filled, has_key = np.sum([part.is_valid() for part in parts], axis=0), np.asarray(keys.is_valid())
@@ -114,7 +114,7 @@ def _end_of_table(columns: list[Cells], kept: Array, headers: list[str], time: C
         if time is not None:  # a full row whose time starts with a digit is only mistyped
             is_word = has_key & ~cells.matches(keys, _VALUE) & ~cells.matches(keys, cells.NO_NUMBER)
             is_note |= (is_word & ~(is_full & cells.matches(keys, r"^\d"))) | (~has_key & (n_filled == 1))
-        return is_note, is_full & has_key & ~is_note
+        return is_note, has_key & ~is_note & (is_full | (n_values > 0))
 
     starts = np.union1d(after_gap, np.arange(len(kept))[-MAX_HEAD_ROWS:])
     for start in filter(None, starts[notes_and_data(starts)[0]]):

@@ -47,10 +47,8 @@ def find_header(source: str, head: list[list[str]], settings: FileSettings) -> t
     numbers = [i for i, row in enumerate(head) if any(row)]
     if not (rows := [head[i] for i in numbers]):
         raise ValueError(f"{source} is empty.")
-    matches = [_n_named(row, rows[i + 1 : i + 6], settings) for i, row in enumerate(rows)]
-    widths = {i: sum(map(bool, rows[i])) for i in np.flatnonzero(np.equal(matches, max(1, *matches))).tolist()}
-    top = next(i for i in widths if 2 * widths[i] > max(widths.values())) if widths else _likely_row(rows)
-    if not matches[top]:
+    if (top := _named_row(rows, settings)) is None:
+        top = _likely_row(rows)
         while top and _is_matrix_row(rows[top]) and rows[top][0] and _is_matrix_row(rows[top - 1]):
             top -= 1  # a curve with gaps is no title
         # Some formats have records of several types, each starting with the number of its type.
@@ -73,6 +71,16 @@ def is_value(cell: str) -> bool:
 
 def _is_matrix_row(row: list[str]) -> bool:
     return sum(map(bool, row)) > 1 and all(NUMBER.fullmatch(cell) or cell in MISSING_WORDS for cell in row if cell)
+
+
+def _named_row(rows: list[list[str]], settings: FileSettings) -> int | None:
+    """The row that, with any second row, holds the most named columns. Of several, the first that is not narrow."""
+    counts = {}
+    for i, row in enumerate(rows):
+        if count := _n_named(row, below := rows[i + 1 : i + 6], settings):
+            counts[i] = max(count, _n_named(_with_second_row(rows, i, settings)[0], below, settings))
+    widths = {i: sum(map(bool, rows[i])) for i, count in counts.items() if count == max(counts.values())}
+    return next((i for i, width in widths.items() if 2 * width > max(widths.values())), None)
 
 
 def _n_named(row: list[str], below: list[list[str]], settings: FileSettings) -> int:

@@ -66,7 +66,9 @@ def text_table(source: str, raw: bytes, name: str, settings: FileSettings) -> Fi
     form = {"likely_mark": None if may_be_comma else ".", "headless": headless}
     table = table_below(source, name, headers, columns, skip + 1, settings, **form)
     # Some programs drop empty cells at the end, but a lone short row is damage.
-    uneven = np.intersect1d(table.rows, list(lengths)).tolist() if lengths else []
+    n_named = len(np.trim_zeros([bool(header) for header in headers], "b"))
+    faults = [row for row, length in lengths.items() if not n_named <= length <= len(headers)]
+    uneven = np.intersect1d(table.rows, faults).tolist() if faults else []
     if row := next((row for row in uneven if lengths[row] > len(headers) or len(uneven) == 1), None):
         raise ValueError(
             f"{source}, row {row} has {lengths[row]} cell{'s' * (lengths[row] > 1)}, but the header has "

@@ -91,6 +91,11 @@ def is_blank(cells: Cells) -> Array:
     return np.array(cells.is_null(nan_is_null=True))
 
 
+def has_no_value(cells: Cells) -> bool:
+    blank = is_blank(cells)
+    return bool((blank | np.asarray(pc.is_in(cells, pa.array(MISSING_WORDS))) if is_text(cells) else blank).all())
+
+
 def are_distinct(cells: Cells) -> bool:
     return bool(pc.count_distinct(cells).as_py() == len(cells))
 
