@@ -160,6 +160,9 @@ def test_rows_that_resemble_a_header_or_a_note_are_data(write):
     states = write("states.csv", "state,size,age,rank\nAL,1,1,1\nHI,2,,2\nID,3,3,\nIL,4,4,4\nNJ,5,5,5\nNew York,6,,\n")
     cases = cl.read_files([write("knee.csv", wide(KNEE, ids, ["state"])), states], "knee")
     assert (list(cases.ids), list(cases.X["size"])) == (ids, [1, 2, 3, 4, 5, 6])
+    ids = ["control", 1, 2, 3, 4, 5]
+    files = [write("knee.csv", wide(KNEE, ids)), write("doses.csv", lines(["id", "dose"], *zip(ids, ids, strict=True)))]
+    assert list(cl.read_files(files, "knee", categorical="dose").X["dose"]) == list(map(str, ids))
 
 
 def test_a_row_for_each_variable(save):

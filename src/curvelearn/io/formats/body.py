@@ -36,7 +36,7 @@ def table_below(
     first = next(j for j, column in enumerate(columns) if _texts(column, kept[:9]).null_count < len(kept[:9]))
     time = next((columns[headers.index(own)] for wanted in settings.time if (own := find(wanted, headers))), None)
     leading = columns[first : first + 20]  # enough to tell what a row is
-    while len(kept) > 1 and _is_units(leading, kept, leading[0] if time is None else time):
+    while len(kept) > 1 and _is_units(leading, kept, time):
         warn(f"{source}, row {rows[kept[0]]} is taken for a row of units, not for data.")
         kept = kept[1:]
     has_times = time is not None and cells.matches(_texts(time, kept[:1]), _VALUE)[0]
@@ -86,16 +86,17 @@ def _texts(column: Cells, rows: Array) -> Cells:
     return cells.as_text(column[rows[0] : rows[-1] + 1].take(rows - rows[0]))
 
 
-def _is_units(columns: list[Cells], kept: Array, key: Cells) -> bool:
-    """A first row of words above numbers, which lacks the id or the time that the `key` column has below."""
+def _is_units(columns: list[Cells], kept: Array, time: Cells | None) -> bool:
+    """A first row of words above numbers, which lacks the time, or else the id, that the rows below have."""
+    key = columns[0] if time is None else time
     own, *below = cells.matches(keys := _texts(key, kept[:6]), _VALUE)
     if own or (keys[0].is_valid and not below[-1]):
         return False
-    filled = [
-        (text, column) for column in columns if (text := _texts(column, kept[:1])[0].as_py()) and column is not key
-    ]
-    later = kept[min(3, len(kept) - 1)]
-    return not any(is_value(text) for text, _ in filled) and any(cells.holds_numbers(own[later:]) for _, own in filled)
+    filled = [(text, own) for own in columns if own is not key and (text := _texts(own, kept[:1])[0].as_py())]
+    above_numbers = [cells.holds_numbers(column[kept[min(3, len(kept) - 1)] :]) for _, column in filled]
+    if time is None and keys[0].is_valid and not (len(filled) > 1 and all(above_numbers)):
+        return False  # one id of another form, with its labels
+    return any(above_numbers) and not any(is_value(text) for text, _ in filled)
 
 
 def _end_of_table(columns: list[Cells], kept: Array, headers: list[str], time: Cells | None) -> int | None:
