@@ -10,9 +10,8 @@ VARIANTS = {
     "semicolons": lambda text: re.sub(r"(?<![\d.:])(\d+)\.(\d+)(?![\d.])", r"\1,\2", text.replace(",", ";")),
     "tabs and CRLF": lambda text: text.replace(",", "\t").replace("\n", "\r\n"),
     "capitals": lambda text: re.sub(r"\b(id|time|date|hour|knee|load|joint|t)\b", lambda word: word[0].upper(), text),
-    "empty rows": lambda text: text.replace("\n", "\n\n"),
+    "a title and empty rows": lambda text: "Exported for testing\n\n" + text.replace("\n", "\n\n"),
     "day first": lambda text: re.sub(r"(\d{4})-(\d\d)-(\d\d)", r"\3.\2.\1", text),
-    "title": lambda text: "Exported for testing\n\n" + text,
 }
 
 

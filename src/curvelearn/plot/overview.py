@@ -78,4 +78,4 @@ def _map(ax: Axes, sample: Curves, ids: Array, limits: tuple[float, float]) -> N
 
 def _mark(ax: Axes, x: pd.Series | Array, y: pd.Series) -> None:
     if len(y):
-        legend(ax, [(ax.plot(x, y, "x", color=RED)[0], "bad reading")])
+        legend(ax, [(ax.plot(x, y, "x", color=RED)[0], "bad reading (at the edge if off the scale)")])
