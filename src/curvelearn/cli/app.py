@@ -57,6 +57,26 @@ def fit(
         save(estimator, cases, out, report)
 
 
+@options.reads_files(options.ROLES | options.FORMAT)
+def inspect(
+    files: options.Files,
+    response: Annotated[list[str] | None, typer.Option(metavar="NAMES", help="The curve to predict, if known.")] = None,
+    plot: options.Plot = None,
+    outliers: options.Outliers = None,
+    by: Annotated[str | None, typer.Option(metavar="NAME", help="The column of sites, as for fit.")] = None,
+    for_fitting: options.ForFitting = None,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Show what fit would read from files, with no fit."""
+    options.check_picture_name(plot)
+    options.check_outputs([plot], files)
+    options.check_outliers(outliers)
+    from curvelearn.cli.inspect import inspect_files
+
+    inspect_files(files, reading | {"response": options.split(response or ()), "by": by}, outliers != "keep", plot)
+
+
 @options.reads_files(options.FORMAT)
 def predict(
     model_file: options.ModelFile,
@@ -140,8 +160,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, fit, predict, score, compare):
-    app.command()(plainly(command))
+for command in (demo, inspect, fit, predict, score, compare):
+    app.command(cls=options.Command)(plainly(command))
 
 
 def _show_version(asked: bool) -> None:
