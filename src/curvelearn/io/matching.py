@@ -32,7 +32,8 @@ def sole(candidates: list[Variable]) -> Variable:
     for other in others:
         if not (isinstance(first, ColumnVariable) and isinstance(other, ColumnVariable) and _agree(first, other)):
             raise ValueError(
-                f"{first.source} and {other.source} both have {first.name!r}. Keep it in one of them, or rename one."
+                f"{first.source} and {other.source} both have {first.name!r}. Keep it in one of them, or rename one. "
+                "To add rows, files need the same columns and different ids."
             )
     return max(candidates, key=lambda variable: len(variable.ids)) if others else first
 
@@ -107,7 +108,7 @@ def _refuse_transposed(first: Variable, second: Variable) -> None:
         if len(other.ids) >= len(transposed.headers) - 2 and set(other.ids) <= set(transposed.headers):
             raise ValueError(
                 f"The ids of {other.source} ({listing(other.ids, 3)}) are headers in {transposed.source}, so one of "
-                "them has a column for each curve. Transpose it, to have a row for each."
+                "them has a column for each curve. Add --transpose."
             )
 
 
@@ -123,14 +124,20 @@ def read_columns(
 
 
 def _positions(wanted: Array, ids: Array, settings: FileSettings) -> Array | None:
-    """Where each wanted id is among `ids`, or -1; None if they are the same. Dates match however they are spelt."""
+    """Where each wanted id is among `ids`, or -1; None if they are the same.
+
+    Dates match however they are spelt, and other ids in any letter case, unless that alone tells two apart.
+    """
     if wanted is ids or np.array_equal(wanted, ids):
         return None
     rows = pd.Index(ids, dtype=object).get_indexer(pd.Index(wanted, dtype=object))
     if (rows < 0).any():
-        own, theirs = as_dates(ids, settings), as_dates(wanted, settings)
-        if own is not None and theirs is not None and pd.Index(own).is_unique:
-            return pd.Index(own).get_indexer(pd.Index(theirs))
+        keys: list[Any] = [as_dates(part, settings) for part in (ids, wanted)]
+        if keys[0] is None or keys[1] is None:
+            keys = [pd.Index(part, dtype=object).str.casefold() for part in (ids, wanted)]
+        own, theirs = pd.Index(keys[0]), pd.Index(keys[1])
+        if own.is_unique and theirs.is_unique:
+            return own.get_indexer(theirs)
     return rows
 
 
