@@ -38,7 +38,7 @@ def test_nothing_observed_from_an_origin_on_changes_its_forecast(seed):
     first, second = (table[table["origin"] <= origin].drop(columns="actual") for table in tables)
     assert first["origin"].max() == origin
     pd.testing.assert_frame_equal(first, second, check_exact=True)
-    assert not tables[0]["prediction"][-10:].to_numpy() == pytest.approx(tables[1]["prediction"][-10:].to_numpy())
+    assert not np.allclose(*(table["prediction"][-10:] for table in tables))
 
 
 @pytest.mark.parametrize("hour", [0, 10])

@@ -44,7 +44,8 @@ class Origins(NamedTuple):
         if (first := first + (within > offset)) >= stop:
             raise ValueError(
                 f"There is nothing to forecast from {start}: the last reading of {reader.response!r} is at "
-                f"{timeline.text((panel.origin or 0) - 1)}{f', and the end is {end}' if end else ''}. Choose an earlier start."
+                f"{timeline.text((panel.origin or 0) - 1)}{f', and the end is {end}' if end else ''}. Choose an "
+                "earlier start."
             )
         return cls(range(first, stop), offset)
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from curvelearn._typing import Array
 from curvelearn.forecasting import pretrained
-from curvelearn.forecasting.examples import CONTEXT, Requests
+from curvelearn.forecasting.examples import CONTEXT, NEAR, Requests
 from curvelearn.forecasting.features import Featuriser
 from curvelearn.forecasting.members.lineup import CHRONOS
 from curvelearn.forecasting.members.protocols import Member
@@ -18,7 +18,7 @@ from curvelearn.forecasting.panel import Panel
 from curvelearn.forecasting.quantile_network import LEVELS, at_levels
 from curvelearn.forecasting.reading import LogReader
 from curvelearn.forecasting.screening import SiteScreens, joined
-from curvelearn.forecasting.stage import ANY_CUT, Scope, Stage, errors_of, no_errors
+from curvelearn.forecasting.stage import ANY_CUT, Scope, Stage, no_errors
 from curvelearn.forecasting.timeline import Timeline
 from curvelearn.runtime import progress
 from curvelearn.runtime.cores import one_blas_thread
@@ -36,19 +36,19 @@ class Plan(NamedTuple):
     seed: int
 
     def scopes(self, cuts: Collection[int]) -> list[Scope]:
-        """The latest readings matter most to the first two periods, so each time of issue has its own stages for them."""
-        near = range(1, min(self.horizon, 2) + 1)
+        """The latest readings matter most to the first two periods, so each cut has stages of its own for those."""
+        near = range(1, min(self.horizon, NEAR) + 1)
         scopes = [Scope(lead, lead, cut) for cut in sorted(cuts) if cut != ANY_CUT for lead in near]
         return (
             scopes
             + [Scope(1, near[-1], ANY_CUT)] * (ANY_CUT in cuts)
-            + [Scope(3, self.horizon, ANY_CUT)] * (self.horizon > 2)
+            + [Scope(NEAR + 1, self.horizon, ANY_CUT)] * (self.horizon > NEAR)
         )
 
 
 @dataclass(frozen=True, eq=False)
 class Engine:
-    """`errors` holds each stage's members' errors in the periods before the origin.
+    """`errors` holds each stage's record of the periods before the origin.
 
     nonnegative : whether the response has never been below zero
     trained : the origin at which it was fitted
@@ -83,17 +83,17 @@ class Engine:
                 progress.report("Fitting", len(stages), len(scopes))
                 if not (stage := Stage.fit(scope, plan.members, clean, timeline, featuriser, plan.seed)):
                     raise ValueError(
-                        f"Before {timeline.text(origin)}, {reader.response!r} never changes, or its readings lie too far "
-                        f"apart to learn from. Give a log with more {timeline.period}s in a row."
+                        f"Before {timeline.text(origin)}, {reader.response!r} never changes, or its readings lie too "
+                        f"far apart to learn from. Give a log with more {timeline.period}s in a row."
                     )
                 stages.append(stage)
             progress.report("Fitting", len(scopes), len(scopes))
-        errors = [no_errors(clean.sites, clean.end, clean.end, (clean.points, len(plan.members))) for _ in stages]
+        errors = [no_errors(clean.sites, clean.end, clean.end, (clean.points, len(plan.members) + 1)) for _ in stages]
         losses = no_errors(clean.sites, clean.end, clean.end, (1, len(pretrained.SHARES))) if plan.chronos else None
         nonnegative = not (clean.values[..., 0] < 0).any()
         engine = cls(timeline, plan.horizon, featuriser, stages, nonnegative, origin, memory, errors, losses)
         engine, later = engine.advanced(panel, origin, clean.sites)
-        return engine, joined([found, later])
+        return engine, joined([found, later]).drop_duplicates()
 
     def advanced(self, new: Panel, origin: int, sites: Array, just_to_issue: bool = False) -> tuple[Self, pd.DataFrame]:
         """The engine of some sites at another origin, having taken in new rows; and the bad readings among them."""
@@ -120,8 +120,7 @@ class Engine:
     def _tracked(self, stage: Stage, errors: Panel, stale: Array) -> Panel:
         errors, wanted = self._refreshed(errors, stale)
         for examples in self.featuriser.blocks(self.memory.clean, self.timeline, stage.scope.requests(errors, wanted)):
-            cells = examples.requests.rows, examples.requests.periods - errors.first
-            errors.values[cells] = errors_of(examples, stage.ensemble.predict(examples))
+            stage.track(examples, errors)
         return errors
 
     def _with_chronos_tried(self, stale: Array) -> Panel | None:
@@ -199,5 +198,6 @@ def check_history(reader: LogReader, panel: Panel, origin: int, horizon: int) ->
         raise ValueError(
             f"There is too little history: {reader.response!r} has {count} {period}{'s' * (count != 1)} before "
             f"{timeline.text(origin)}, and a horizon of {horizon} needs at least {least}. Give a longer log"
-            f"{', a shorter horizon' * (horizon > 1)}{', a shorter period' * (period != 'day')} or, in a backtest, a later start."
+            f"{', a shorter horizon' * (horizon > 1)}{', a shorter period' * (period != 'day')} or, in a backtest, a "
+            "later start."
         )

@@ -9,6 +9,7 @@ import numpy as np
 from curvelearn._typing import Array
 
 CONTEXT = 56  # the complete periods before an origin that a forecast looks at
+NEAR = 2  # the horizons that have stages of their own; the farther ones share one
 
 
 class Requests(NamedTuple):

@@ -33,8 +33,8 @@ class Memory:
     def of(
         cls, panel: Panel, origin: int, n_observed: int, screens: SiteScreens, grid: Array
     ) -> tuple[Self, pd.DataFrame]:
-        """All of a log up to the period of the origin, and its bad readings."""
-        raw = panel.window(panel.first, -(-origin // panel.points)).hide_from(origin, slice(n_observed))
+        """All of a log before the origin, and its bad readings."""
+        raw = panel.window(panel.first, -(-origin // panel.points)).hide_from(origin)
         if not (seen := raw.observed.any(axis=1)).all():
             raw = raw.window(raw.first, raw.end, raw.sites[seen])
         bad = replace(raw, values=np.full(raw.values.shape, np.nan, np.float16))

@@ -10,6 +10,7 @@ from curvelearn.forecasting import gaps
 from curvelearn.forecasting.engine import Engine
 from curvelearn.forecasting.examples import CONTEXT
 from curvelearn.forecasting.quantile_network import LEVELS
+from curvelearn.forecasting.spread import band_width
 
 MOST_POINTS = 40_000  # of the earlier forecasts that the correlation is learnt from
 
@@ -37,7 +38,7 @@ def _spectrum(engine: Engine) -> Array:
     actual = clean.looking_back(requests.rows, requests.periods, 1)[:, 0, :, 0].reshape(len(chosen), -1)[
         :, memory.cut :
     ]
-    widths = gaps.filled(quantiles[..., -2] - quantiles[..., 1]) * ~np.isnan(actual)
+    widths = gaps.filled(band_width(quantiles)) * ~np.isnan(actual)
     weights = gaps.filled(gaps.ratio(widths, widths.max(axis=1, keepdims=True)))
     scores = np.where(weights > 0, normal_scores(actual, quantiles), 0)
     products, counts = (

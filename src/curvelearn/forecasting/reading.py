@@ -20,6 +20,7 @@ from curvelearn.io import matching
 from curvelearn.io.formats import Files
 from curvelearn.io.layouts import open_variables
 from curvelearn.io.logs import SERIES, Log
+from curvelearn.io.previews import showing_first_rows
 from curvelearn.io.recipe import Recipe
 from curvelearn.io.roles import as_in_files, assign_roles
 from curvelearn.io.settings import FileSettings, find
@@ -47,6 +48,7 @@ class LogReader:
     numbered_sites: bool
 
     @classmethod
+    @showing_first_rows()
     def fit(
         cls, files: Files, settings: FileSettings, past: Sequence[str], holidays: HolidaysLike
     ) -> tuple[Self, Panel]:
@@ -82,6 +84,7 @@ class LogReader:
                 f"takes 2 to {MAX_POINTS:,}. Choose another period, or average the log to a coarser step."
             )
 
+    @showing_first_rows()
     def read(self, files: Files, **options: Any) -> tuple[Self, Panel, list[str]]:
         """New files as a panel, and the columns that they lack. The reader that comes back knows their clock."""
         settings, timeline = self.settings.updated(**options), self.timeline

@@ -19,7 +19,8 @@ def check_recent_history(engine: Engine, reader: LogReader) -> None:
     observed, sites = memory.clean.window(memory.period - CONTEXT, memory.period + 1).observed, memory.raw.sites
     if (lacking := ~observed.any(axis=1) & (positions(sites, engine.featuriser.sites) < 0)).any():
         where = f" at {listing(sites[lacking])}" * bool(reader.site)
-        problem = f"{reader.response!r} has no value{where} in the {CONTEXT} {timeline.period}s before {timeline.text(memory.origin)}"
+        span = f"the {CONTEXT} {timeline.period}s before {timeline.text(memory.origin)}"
+        problem = f"{reader.response!r} has no value{where} in {span}"
         if lacking.all():
             raise ValueError(f"{problem}, so there is nothing to forecast from. Add recent rows to the table.")
         warn(f"{problem}, so its forecasts there are empty. Add its recent rows, or leave it out.")
@@ -45,6 +46,6 @@ def check_known_inputs(panel: Panel, origin: int, horizon: int, known: Array, re
         where = f" at {listing(history.sites[lacking.any(axis=(1, 2))], 3)}" * bool(reader.site)
         raise ValueError(
             f"{listing(names)} is taken to be known in advance, but is missing{where} from {timeline.text(step)}. Add "
-            f"rows with its future values up to {timeline.text((period + horizon) * panel.points - 1)}, leaving {reader.response!r} empty. "
-            "If it is seen only afterwards, name it in past= (--past)."
+            f"rows with its future values up to {timeline.text((period + horizon) * panel.points - 1)}, leaving "
+            f"{reader.response!r} empty. If it is seen only afterwards, name it in past= (--past)."
         )

@@ -67,7 +67,7 @@ class Backtest:
         Parameters
         ----------
         by : "horizon", "time_of_day", "site", "origin", or a list of them, optional
-            The index of the table; by default it has one row. In weeks and years, "time_of_day" is the time within them.
+            The index of the table; by default it has one row. For weeks and years, "time_of_day" is the time in them.
         """
         ours, naive = self._losses(self.forecasts), self._losses(self.naive)
         losses = pd.DataFrame(ours | {f"naive_{name}": loss for name, loss in naive.items()})[self.scored]

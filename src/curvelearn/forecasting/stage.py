@@ -14,11 +14,11 @@ from scipy.optimize import nnls
 from curvelearn._typing import Array
 from curvelearn.data.rows import subsample
 from curvelearn.forecasting import gaps
-from curvelearn.forecasting.examples import CONTEXT, Examples, Requests
+from curvelearn.forecasting.examples import CONTEXT, NEAR, Examples, Requests
 from curvelearn.forecasting.features import Featuriser
 from curvelearn.forecasting.members.protocols import FittedMember, Member
 from curvelearn.forecasting.panel import Panel
-from curvelearn.forecasting.spread import ErrorQuantiles
+from curvelearn.forecasting.spread import ERROR_PERIODS, ErrorQuantiles, band_width
 from curvelearn.forecasting.timeline import Timeline
 
 FOLDS, RUN = 4, 5
@@ -26,18 +26,19 @@ MOST_POINTS, LEAST_EXAMPLES = 65_000, 40  # to train on
 HALF_LIFE = 500  # in periods, of an example's weight in training
 WEIGHTS_HALF_LIFE, PRIOR_PERIODS, SHRINKAGE = 20, 3.0, 0.05
 ANY_CUT = -1
+MEMBERS, WIDTH = slice(-1), -1  # among the variables of a record
 GOLDEN = (5**0.5 - 1) / 2
 
 
 class Scope(NamedTuple):
-    """The horizons from `nearest` to `farthest`, with `cut` points of the origin's period observed, or `ANY_CUT`."""
+    """Horizons from `nearest` to `farthest`, with `cut` points of the origin's period seen, or `ANY_CUT`."""
 
     nearest: int
     farthest: int
     cut: int
 
     def requests(self, panel: Panel, wanted: Array) -> Requests:
-        """One for each site and period in the mask `wanted`. Horizons and cuts take turns, out of step with the week."""
+        """One for each site and period in a mask. Horizons and cuts take turns, out of step with the week."""
         rows, columns = np.nonzero(wanted)
         periods = panel.first + columns
         leads = self.nearest + (periods * GOLDEN % 1 * (self.farthest + 1 - self.nearest)).astype(int)
@@ -58,7 +59,8 @@ class Ensemble:
     @classmethod
     def fit(cls, lineup: Mapping[str, Member], examples: Examples, rng: np.random.Generator) -> Self:
         periods, position = np.unique(examples.requests.periods, return_inverse=True)
-        run = int(np.clip(len(periods) // (4 * FOLDS), 1, RUN))
+        # Errors far ahead last for many periods, so a fit that saw the neighbours would have seen them too.
+        run = int(np.clip(len(periods) // (2 * FOLDS), 1, RUN * examples.requests.leads.max()))
         folds = np.arange(len(periods))[::-1] // run % FOLDS
         parts = [np.flatnonzero(folds[position] != fold) for fold in range(folds.max() + 1)]
         return cls({name: fit(examples, parts, rng) for name, fit in lineup.items()}, periods, folds)
@@ -122,13 +124,23 @@ class Stage:
             examples = learnable(wanted & latest & np.isin(np.arange(len(wanted)), sites)[:, None])
         predictions, requests = ensemble.predict(examples), examples.requests
         rows, row_of = np.unique(requests.rows, return_inverse=True)
-        errors = no_errors(panel.sites[rows], panel.first, panel.end, predictions.shape[1:])
-        errors.values[row_of, requests.periods - panel.first] = errors_of(examples, predictions)
-        products = _products(errors)
-        prior = products.mean(axis=0)
+        record = no_errors(panel.sites[rows], panel.first, panel.end, (panel.points, len(lineup) + 1))
+        record.values[row_of, requests.periods - panel.first, :, MEMBERS] = _errors(examples, predictions)
+        prior = _products(record).mean(axis=0)
         weights = _weights(prior)
-        recent = _recent(errors, weights, requests._replace(rows=row_of))
-        spread = ErrorQuantiles.fit(examples, predictions, predictions @ weights, recent, rng)
+        recent, _ = _recent(record, weights, requests._replace(rows=row_of))
+
+        def error_at(lead: int) -> float:
+            some = requests.only(subsample(np.arange(len(examples)), most // 4, np.random.default_rng(0)))
+            own = featuriser.examples(panel, timeline, some._replace(leads=np.full(len(some.rows), lead)))
+            return float(gaps.mean(np.abs(_errors(own, ensemble.predict(own)) @ weights) / own.scale, (0, 1)))
+
+        # One horizon a period says little of how errors grow. The same periods at both ends of the range do.
+        pooled, growth = scope.nearest > NEAR and scope.farthest > scope.nearest, 0.0
+        if pooled:
+            rise = np.log((error_at(scope.farthest) + 1e-9) / (error_at(scope.nearest) + 1e-9))
+            growth = float(np.fmax(rise / np.log(scope.farthest / scope.nearest), 0))
+        spread = ErrorQuantiles.fit(examples, predictions, predictions @ weights, recent, growth, rng)
         return cls(*scope, ensemble, prior, spread)
 
     @property
@@ -145,26 +157,39 @@ class Stage:
         """(n, points, levels) in the user's units."""
         predictions = self.ensemble.predict(examples)
         blend = predictions @ weights
-        spread = self.spread(examples, predictions, blend, _recent(errors, weights, examples.requests))
+        recent, widths = _recent(errors, weights, examples.requests)
+        spread = self.spread.calibrated(self.spread(examples, predictions, blend, recent), recent, widths)
         return gaps.filled(examples.constant[..., None], examples.in_units(blend[..., None] + spread))
+
+    def track(self, examples: Examples, errors: Panel) -> None:
+        """Enter some periods in a record that has those before them."""
+        cells = examples.requests.rows, examples.requests.periods - errors.first
+        predictions, weights = self.ensemble.predict(examples), _weights(self.prior)
+        errors.values[*cells, :, MEMBERS] = _errors(examples, predictions)
+        spread = self.spread(
+            examples, predictions, predictions @ weights, _recent(errors, weights, examples.requests)[0]
+        )
+        errors.values[*cells, :, WIDTH] = band_width(spread) * examples.scale
 
 
 def no_errors(sites: Array, first: int, end: int, shape: tuple[int, ...]) -> Panel:
-    """An empty panel of errors, whose variables are the members."""
+    """An empty record. That of a stage holds each member's error, and then the width of the band before calibration."""
     return Panel(sites, first, np.full((len(sites), end - first, *shape), np.nan, np.float32))
 
 
-def errors_of(examples: Examples, predictions: Array) -> Array:
+def _errors(examples: Examples, predictions: Array) -> Array:
     """(n, points, members) in the user's units."""
     target = np.where(np.isnan(examples.constant), examples.target, np.nan)
     return (target[..., None] - predictions) * examples.scale[..., None]
 
 
-def _recent(errors: Panel, weights: Array, requests: Requests) -> Array:
-    """(n, periods, points) the blend's errors in the complete periods before each origin."""
+def _recent(errors: Panel, weights: Array, requests: Requests) -> tuple[Array, Array]:
+    """Each (n, periods, points): the blend's errors and its band's widths, in the periods before each origin."""
     rows, row_of = np.unique(requests.rows, return_inverse=True)
-    blended = Panel(errors.sites[rows], errors.first, errors.values[rows] @ weights[:, None])
-    return blended.looking_back(row_of, requests.current - 1, CONTEXT)[..., 0]
+    own = errors.values[rows]
+    both = Panel(errors.sites[rows], errors.first, np.stack([own[..., MEMBERS] @ weights, own[..., WIDTH]], axis=3))
+    recent = both.looking_back(row_of, requests.current - 1, ERROR_PERIODS)
+    return recent[..., 0], recent[..., 1]
 
 
 def _products(errors: Panel) -> Array:
@@ -172,9 +197,9 @@ def _products(errors: Panel) -> Array:
 
     Each is divided by its point's absolute error, so that the weights aim at the median.
     """
-    sizes = np.abs(errors.values.mean(axis=3))
+    sizes = np.abs(errors.values[..., MEMBERS].mean(axis=3))
     units = gaps.filled(gaps.mean(sizes, (1, 2)))[:, None, None] + 1e-30
-    scaled = gaps.filled(errors.values / (units * np.sqrt(np.maximum(sizes / units, 0.5)))[..., None])
+    scaled = gaps.filled(errors.values[..., MEMBERS] / (units * np.sqrt(np.maximum(sizes / units, 0.5)))[..., None])
     rows = scaled.swapaxes(0, 1).reshape(scaled.shape[1], -1, scaled.shape[3])
     return rows.swapaxes(1, 2) @ rows / max(1, (~np.isnan(sizes)).sum(axis=(0, 2)).max(initial=0))
 

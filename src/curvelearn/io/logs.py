@@ -103,7 +103,7 @@ class Log:
         self.date_order = next((own.date_order for own in stamps.values() if own.date_order), settings.date_order)
         if not all(own.are_dates for own in stamps.values()):  # a date is the same day on any clock
             stamps |= {table: Stamps(own.clock) for table, own in stamps.items() if own.are_dates}
-        self.zone = Zone(stamps, settings.timezone, calendar.offsets if calendar else None)
+        self.zone = Zone.of(stamps, settings.timezone, calendar.offsets if calendar else None)
         ids = {table: table.ids(j) for table in stamps if (j := table.position(settings.id)) is not None}
         names = np.unique(np.concatenate([own for _, own in ids.values()] or [np.array([""], object)]))
         parts = []
@@ -127,7 +127,9 @@ class Log:
         # Without offsets, one hour's stamps come twice in each autumn of each series.
         autumns = (1 + np.ptp(instants) // (365 * DAY)) * (part.series.max() + 1) * (stamps.offsets is None)
         expected = min(autumns * HOUR // max(self.calendar.step, MINUTE), len(instants) // 10)
-        remedy = "Add --id {0} to make a series of each, or --variable {0} if each is another quantity"
+        remedy = (
+            "Add --id {0} to make a series of each (to forecast, --site {0}), or --variable {0} for other quantities"
+        )
         check_repeats(part.table, part.series, instants, part.columns(), remedy, expected)
 
     def variables(self) -> list[Variable]:

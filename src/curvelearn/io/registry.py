@@ -36,6 +36,7 @@ STORED = {
     "Recipe": "io.recipe.Recipe",
     "FileSettings": "io.settings.FileSettings",
     "Role": "io.variables.Role",
+    "Zone": "io.zones.Zone",
     "Blend": "models.ensemble.weights.Blend",
     "Continued": "models.ensemble.extrapolation.LinearExtrapolator",
     "Fading": "models.ensemble.drift.Fading",

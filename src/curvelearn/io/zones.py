@@ -1,5 +1,8 @@
 """Between the stamps of a log and the local clock, across both daylight-saving changes."""
 
+from dataclasses import dataclass, field
+from typing import Self
+
 import numpy as np
 import pandas as pd
 
@@ -9,43 +12,47 @@ from curvelearn.io.parsing.stamps import DAY, HOUR, MINUTE, Stamps, coarsest_uni
 from curvelearn.io.table import FileTable
 
 
+@dataclass(frozen=True, eq=False)
 class Zone:
-    """How far the local clock is ahead of UTC: by a time zone's rules, or else as the log's own stamps show.
+    """How far the local clock is ahead of UTC: by the rules of the zone `name`, or else as a log's stamps show.
 
-    `trained` holds the offsets that training saw, and is None in training. New stamps must be on the same clock,
-    or curves would shift.
+    offsets : the distinct ones of those stamps
+    since, ahead_since : the instants at which they changed, and the offset from each on
     """
 
-    def __init__(
-        self, tables: dict[FileTable, Stamps], name: str | None, trained: tuple[int, ...] | None = None
-    ) -> None:
+    name: str | None
+    offsets: tuple[int, ...] = ()
+    since: Array = field(default_factory=lambda: np.empty(0, int))
+    ahead_since: Array = field(default_factory=lambda: np.empty(0, int))
+
+    @classmethod
+    def of(cls, tables: dict[FileTable, Stamps], given: str | None, trained: tuple[int, ...] | None = None) -> Self:
+        """`trained` holds the offsets of training. New stamps must be on the same clock, or curves would shift."""
         parts = list(tables.values())
-        self.name = name or next((part.timezone for part in parts if part.timezone), None)
-        if not self.name:
+        name = given or next((part.timezone for part in parts if part.timezone), None)
+        if not name:
             _refuse_local_beside_utc(tables, trained)
-        elif trained and not self._has_offsets(trained, parts[0].clock[0]):
-            if name or trained != (0,):
+        elif trained and not cls(name)._has_offsets(trained, parts[0].clock[0]):
+            if given or trained != (0,):
                 raise ValueError(
                     f"The model's stamps had the UTC offset {listing(map(_offset_text, trained))}, which is not the "
-                    f"clock of {self.name}. Give stamps on the model's clock, or fit again with --timezone."
+                    f"clock of {name}. Give stamps on the model's clock, or fit again with --timezone."
                 )
-            self.name = "UTC"
+            name = "UTC"
         trained = trained or ()
         aware = [(part.clock - part.offsets, part.offsets) for part in parts if part.offsets is not None]
-        self.offsets: tuple[int, ...] = ()
-        if self.name or not aware:
-            return
+        if name or not aware:
+            return cls(name)
         instants, offsets = (np.concatenate(arrays) for arrays in zip(*aware, strict=True))
         order = np.argsort(instants, kind="stable")
         changes = order[np.flatnonzero(np.diff(offsets[order], prepend=DAY))]
-        self._since, self._ahead = instants[changes], offsets[changes]
-        self.offsets = tuple(np.unique(offsets).tolist())
-        seen = {*self.offsets, *trained}
-        if trained == (0,) and 0 not in self.offsets:
-            self.name = "UTC"
+        own = tuple(np.unique(offsets[changes]).tolist())
+        seen = {*own, *trained}
+        if trained == (0,) and 0 not in own:
+            name = "UTC"
         elif (
             max(seen) - min(seen) > HOUR
-            or (trained and 0 not in trained and self.offsets == (0,))
+            or (trained and 0 not in trained and own == (0,))
             or len(changes) > 2 + 4 * np.ptp(instants) / (365 * DAY)
         ):
             raise ValueError(
@@ -53,6 +60,7 @@ class Zone:
                 f"{listing(map(_offset_text, sorted(seen)))}, so the local clock is unknown. Name it with "
                 "--timezone, such as Europe/Berlin."
             )
+        return cls(name, own, instants[changes], offsets[changes])
 
     def _has_offsets(self, offsets: tuple[int, ...], moment: int) -> bool:
         """Whether the named zone has these offsets at some time in the years before a moment."""
@@ -61,7 +69,7 @@ class Zone:
     def ahead(self, instants: Array) -> Array:
         """The UTC offset at each instant."""
         if self.name is None:
-            return self._ahead[np.maximum(np.searchsorted(self._since, instants, side="right") - 1, 0)]
+            return self.ahead_since[np.maximum(np.searchsorted(self.since, instants, side="right") - 1, 0)]
         utc = pd.DatetimeIndex(instants.astype("datetime64[ms]"), tz="UTC")
         return utc.tz_convert(self.name).tz_localize(None).to_numpy("datetime64[ms]").astype(np.int64) - instants
 

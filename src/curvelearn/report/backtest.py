@@ -50,10 +50,10 @@ def write_backtest_report(result: Backtest, path: PathLike) -> Path:
 
 
 def _lead(result: Backtest, overall: pd.Series) -> str:
+    error, naive = float(overall["mae"]), float(overall["naive_mae"])
     text = (
-        f"Over {counted(len(result.weights), 'origin')}, the forecasts were off by {number(overall['mae'], 3)} on "
-        f"average. That is {versus(overall['mae'], overall['naive_mae'])} the error of repeating the value of "
-        f"{result.naive_rule}."
+        f"Over {counted(len(result.weights), 'origin')}, the forecasts were off by {number(error, 3)} on average. "
+        f"That is {versus(error, naive)} the error of repeating the value of {result.naive_rule}."
     )
     if result.band:
         text += f" The {result.band_level:.0%} band held {overall['coverage']:.0%} of the readings."
