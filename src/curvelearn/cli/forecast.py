@@ -163,7 +163,8 @@ def write_frame(table: pd.DataFrame, out: str | Path) -> None:
     columns: dict[str, Any] = {}
     for name, column in table.items():
         if pd.api.types.is_datetime64_any_dtype(column):
-            codes, moments = pd.factorize(column)
+            codes, distinct = pd.factorize(column)
+            moments = pd.DatetimeIndex(distinct)
             unit = "milliseconds" if (moments.second + moments.microsecond).any() else "minutes"
             columns[str(name)] = pa.array([moment.isoformat(timespec=unit) for moment in moments]).take(codes)
         else:

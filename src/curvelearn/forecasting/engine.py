@@ -70,7 +70,8 @@ class Engine:
         cls, plan: Plan, reader: LogReader, panel: Panel, origin: int, cuts: Collection[int]
     ) -> tuple[Self, pd.DataFrame]:
         """Learn from what was observed before `origin`, for origins with these `cuts`. Also gives the bad readings."""
-        timeline, scopes, stages = reader.timeline, plan.scopes(cuts), []
+        timeline, scopes = reader.timeline, plan.scopes(cuts)
+        stages: list[Stage] = []
         check_history(reader, panel, origin, plan.horizon)
         if plan.chronos:
             pretrained.pipeline()  # if it cannot be had, say so before the work

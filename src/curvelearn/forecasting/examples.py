@@ -70,7 +70,7 @@ class Examples:
     def __getitem__(self, chosen: Array) -> Self:
         arrays = [getattr(self, field.name)[chosen] for field in fields(self)[1:-1]]
         features = {name: column[chosen] for name, column in self.features.items()}
-        return type(self)(self.requests.only(chosen), *arrays, features)  # type: ignore[call-arg, arg-type]
+        return type(self)(self.requests.only(chosen), *arrays, features)  # type: ignore[call-arg]
 
     @cached_property
     def table(self) -> Array:

@@ -55,7 +55,7 @@ class Featuriser:
             values = panel.values[..., variable][observed]
             centre = gaps.mean(values, (0, 1))
             moments.append((centre, np.sqrt(gaps.mean((values - centre) ** 2, (0, 1)))))
-        means, stds = np.reshape(moments, (-1, 2)).T
+        means, stds = np.array(moments).reshape(-1, 2).T
         varies = stds > 1e-12 * np.abs(means)
         inputs, sites = 1 + np.flatnonzero(varies), observed.any(axis=1)
         response = panel.values[sites, ..., 0]
@@ -153,7 +153,9 @@ class _Origins:
         profile = gaps.interpolated(self._usual(values, 7), 1)
         anomalies = self._anomalies(values)
         features = self._profiles(values, profile) | self._surprises(self._latest(anomalies))
-        features |= {"level": (level - site_level) / site_scale, "scale": np.log(scale / site_scale)}
+        features["scale"] = np.log(scale / site_scale)
+        if self.featuriser.seasons:  # in a shorter log, the level would serve as a line in time
+            features["level"] = (level - site_level) / site_scale
         features |= {"lead": np.log(self.requests.leads[:, None]), "distance": np.log(np.maximum(self.distance, 1))}
         features |= calendar_features(self.timeline, self.requests.periods, self.featuriser.seasons)
         features |= self._past_inputs() | self._known_inputs(filled(anomalies))
@@ -203,6 +205,7 @@ class _Origins:
         guesses |= {f"lag {lag + 1}": filled(latest[:, lag], guesses["last few"]) for lag in range(3)}
         guesses |= {"before": np.roll(profile, 1, axis=1), "after": np.roll(profile, -1, axis=1)}
         guesses |= {"smooth": smoothed(filled(profile), 1 / 5), "last value": self._last(guesses["lag 1"], 0)}
+        guesses["persistence"] = profile + self._last(latest[:, 0] - profile, 0)
         return {name: guess - profile for name, guess in guesses.items()} | {
             "profile": profile,
             "last highest": np.fmax.reduce(latest[:, 0], axis=1, keepdims=True),

@@ -58,9 +58,9 @@ class Forecaster(BaseEstimator):
     horizon : int
         How many periods to forecast. At midnight, 1 is the day now beginning; at 10:00 it is the rest of today.
     model : optional
-        The members to blend: "auto" for the usual ones, which are "profile", "boosting", "lasso", "concurrent",
-        "network" and "kernel"; any other model of the package, or its name; or a list. "chronos" adds the pretrained
-        Chronos-2, which needs the extra of that name, and is downloaded on first use.
+        The members to blend: "auto" for the usual ones, which are "profile", "persistence", "boosting", "lasso",
+        "concurrent", "network" and "kernel"; any other model of the package, or its name; or a list. "chronos" adds
+        the pretrained Chronos-2, which needs the extra of that name, and is downloaded on first use.
     outliers : "auto" or "keep"
         "auto" treats bad readings as gaps, and lists those of training in `outliers_`.
     random_state : int, optional

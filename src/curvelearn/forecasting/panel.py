@@ -32,7 +32,7 @@ class Panel:
     @property
     def observed(self) -> Array:
         """(sites, periods) whether the first variable has any value."""
-        return ~np.isnan(self.values[..., 0]).all(axis=2)
+        return np.asarray(~np.isnan(self.values[..., 0]).all(axis=2))
 
     @property
     def origin(self) -> int | None:

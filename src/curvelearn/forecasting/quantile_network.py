@@ -16,7 +16,7 @@ LEVELS = np.array([0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95
 MEDIAN = len(LEVELS) // 2
 WIDTHS_IN_STEPS_OF = 64  # few widths mean few compilations
 # Sums the gaps between neighbouring quantiles outwards from the median.
-_OUTWARDS = np.float32(np.arange(len(LEVELS)) > np.arange(len(LEVELS) - 1)[:, None])
+_OUTWARDS = np.triu(np.ones((len(LEVELS) - 1, len(LEVELS)), np.float32), 1)
 _OUTWARDS -= _OUTWARDS[:, [MEDIAN]]
 
 

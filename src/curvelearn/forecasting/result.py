@@ -85,7 +85,7 @@ class Backtest:
                 actual, table[list(self.levels)].to_numpy(), np.array([*self.levels.values()])
             )
         if self.band:
-            losses["coverage"] = table["actual"].between(*(table[name] for name in self.band)).to_numpy(float)
+            losses["coverage"] = table["actual"].between(table[self.band[0]], table[self.band[1]]).to_numpy(float)
         return losses
 
     def _key(self, name: str) -> pd.Series:

@@ -15,12 +15,14 @@ from curvelearn.forecasting.standardiser import Standardiser
 from curvelearn.models.neural.training.job import Arrays
 
 TRAINING = Training(units=64, steps=800, batch_size=256, rate=0.005, decay=3.0)
+FULL_PERIODS = 300  # with fewer it trains for less long, as it would learn their errors by heart
 HALF_LIVES = (30, 7, 1)  # in periods, of the means of recent errors
 SITUATION = re.compile(
     r"(last )?variation( of late)?|roughness|day off|holiday on a weekday|holidays near|year end|scale|last missing"
     r"|time|known \d+( anomaly)?"
 )
-WIDENING, FEW_PERIODS = 1.04, 4.0  # held-out errors are smaller than those of the future, above all in a short log
+# Held-out errors are smaller than those of the future, above all in a short log.
+WIDENING, SHORT_WIDENING, FEW_PERIODS = 1.02, 0.2, 100
 # Together they are the periods that a stage's record holds.
 CALIBRATION_PERIODS = 14
 ERROR_PERIODS = CONTEXT - CALIBRATION_PERIODS
@@ -54,8 +56,10 @@ class ErrorQuantiles:
         table, size = _features(examples, members, blend, recent, unit, growth)
         standardiser = Standardiser.fit(table)
         flat = standardiser(table).reshape(size.size, -1), (errors / size).ravel(), (weights * size).ravel()
-        replicas = train_quantiles(*flat, [np.flatnonzero(weights)] * 2, TRAINING, rng)
-        fitted = cls(unit, growth, standardiser, replicas, WIDENING + FEW_PERIODS / (len(examples) + 2 * FEW_PERIODS))
+        how = TRAINING._replace(steps=round(TRAINING.steps * min(1, len(examples) / FULL_PERIODS)))
+        replicas = train_quantiles(*flat, [np.flatnonzero(weights)] * 2, how, rng)
+        widening = WIDENING + SHORT_WIDENING * FEW_PERIODS / (FEW_PERIODS + len(examples))
+        fitted = cls(unit, growth, standardiser, replicas, widening)
         misses = _misses(np.where(weights > 0, errors, np.nan), band_width(fitted(examples, members, blend, recent)))
         return replace(fitted, usual_miss=float(gaps.mean(misses, 0)))
 

@@ -104,7 +104,7 @@ class Stage:
 
         def learnable(wanted: Array) -> Examples:
             examples = featuriser.examples(panel, timeline, scope.requests(panel, wanted))
-            return examples[examples.point_weights.any(axis=1)]
+            return examples[np.flatnonzero(examples.point_weights.any(axis=1))]
 
         # Each period's chance of being drawn is its weight, unless there are few enough to take them all.
         recency = gaps.recency(wanted.shape[1], HALF_LIFE)[::-1]

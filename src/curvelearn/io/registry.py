@@ -15,6 +15,7 @@ STORED = {
     "CurveMember": "forecasting.members.curves.CurveMember",
     "ConcurrentMember": "forecasting.members.linear.Concurrent",
     "LassoMember": "forecasting.members.linear.Lasso",
+    "PersistenceMember": "forecasting.members.linear.Persistence",
     "ProfileMember": "forecasting.members.linear.Profile",
     "PointNetwork": "forecasting.members.network.PointNetwork",
     "Memory": "forecasting.memory.Memory",

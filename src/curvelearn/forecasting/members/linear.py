@@ -32,6 +32,14 @@ class Profile:
         return np.zeros(examples.target.shape)
 
 
+@dataclass(frozen=True)
+class Persistence(Profile):
+    """The profile, moved to pass through the last reading. For a series that wanders, nothing does better."""
+
+    def predict(self, examples: Examples, folds: Sequence[int]) -> Array:
+        return examples.features["persistence"]
+
+
 @dataclass(frozen=True, eq=False)
 class Lasso:
     """For each time, a sparse regression on whole earlier periods and whole curves of the inputs."""

@@ -7,7 +7,7 @@ from typing import TypeAlias
 from curvelearn.data.checks import check_choice
 from curvelearn.forecasting.members.boosting import BoostedTrees
 from curvelearn.forecasting.members.curves import CurveMember
-from curvelearn.forecasting.members.linear import Concurrent, Lasso, Profile
+from curvelearn.forecasting.members.linear import Concurrent, Lasso, Persistence, Profile
 from curvelearn.forecasting.members.network import PointNetwork
 from curvelearn.forecasting.members.protocols import Member
 from curvelearn.models.base import CurveModel
@@ -18,6 +18,7 @@ ModelsLike: TypeAlias = str | CurveModel | Sequence[str | CurveModel] | None
 CHRONOS = "chronos"
 DEFAULT: dict[str, Member] = {
     "profile": Profile.fit,
+    "persistence": Persistence.fit,
     "boosting": BoostedTrees.fit,
     "lasso": Lasso.fit,
     "concurrent": Concurrent.fit,
@@ -29,7 +30,7 @@ DEFAULT: dict[str, Member] = {
 def lineup(model: ModelsLike) -> tuple[dict[str, Member], bool]:
     """The members that are trained, by name, and whether Chronos joins them."""
     members: dict[str, Member] = {}
-    items = list(model) if isinstance(model, list | tuple) else [] if model is None else [model]
+    items: list[Any] = list(model) if isinstance(model, list | tuple) else [] if model is None else [model]
     items = [item.lower() if isinstance(item, str) else item for item in items]
     for item in [item for item in items if item != CHRONOS] or ["auto"]:
         if isinstance(item, CurveModel):
