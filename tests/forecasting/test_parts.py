@@ -3,7 +3,6 @@
 import sys
 from types import SimpleNamespace
 
-import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,18 +12,10 @@ from sklearn.linear_model import Lasso
 import curvelearn as cl
 from benchmarks.forecasting.simulations import make_load
 from curvelearn.forecasting import gaps, pretrained
-from curvelearn.forecasting.members import boosting, linear
+from curvelearn.forecasting.members import linear
 from curvelearn.forecasting.quantile_network import LEVELS, Training, at_levels, predict_quantiles, train_quantiles
 
 RNG = np.random.default_rng(0)
-
-
-def test_trees_as_arrays_predict_what_lightgbm_does():
-    table = RNG.normal(size=(3000, 5)).astype(np.float32)
-    booster = lightgbm.train(boosting.SETTINGS, lightgbm.Dataset(table, 2 + table[:, 0] * table[:, 1]), boosting.TREES)
-    trees = boosting.BoostedTrees(*(part[None] for part in boosting._as_arrays(booster.dump_model()["tree_info"])))
-    examples = SimpleNamespace(table=table.reshape(300, 10, 5), target=np.zeros((300, 10)))
-    assert trees.predict(examples, [0]).ravel() == pytest.approx(booster.predict(table), abs=1e-4)
 
 
 def test_one_round_of_the_lasso_is_scikit_learns(monkeypatch):

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from curvelearn.data.checks import check_choice
-from curvelearn.forecasting.members.boosting import BoostedTrees
+from curvelearn.forecasting.members.boosting import Boosting
 from curvelearn.forecasting.members.curves import CurveMember
 from curvelearn.forecasting.members.linear import Concurrent, Lasso, Persistence, Profile
 from curvelearn.forecasting.members.network import PointNetwork
@@ -19,7 +19,7 @@ CHRONOS = "chronos"
 DEFAULT: dict[str, Member] = {
     "profile": Profile.fit,
     "persistence": Persistence.fit,
-    "boosting": BoostedTrees.fit,
+    "boosting": Boosting.fit,
     "lasso": Lasso.fit,
     "concurrent": Concurrent.fit,
     "network": PointNetwork.fit,
