@@ -43,7 +43,7 @@ class Holidays:
         items = [] if table is None else list(table) if pd.api.types.is_list_like(table) else [table]
         if items and isinstance(items[0], str | os.PathLike) and not str(items[0]).strip()[:1].isdigit():
             return cls(_place("-".join(str(item) for item in items if item)))
-        texts = pd.DataFrame({"date": [str(item) for item in items]})
+        texts = pd.DataFrame({"date": [part for item in items for part in str(item).split(",")]})
         return cls(days=_listed_days(texts, settings)) if items else cls()
 
     def holds(self, days: Array) -> Array:
@@ -65,11 +65,8 @@ def _listed_days(source: PathLike | pd.DataFrame, settings: FileSettings) -> Arr
     dialect = FileSettings(date_order=settings.date_order, encoding=settings.encoding)
     table = open_files(source, dialect)[0]
     if isinstance(table, FileTable):
-        for position, header in enumerate(table.headers):
+        for position in range(len(table.headers)):
             if holds_dates(table.column(position)):
-                first = pd.to_datetime([header], errors="coerce", dayfirst=settings.date_order == "dmy").dropna()
-                if len(first) and header[:1].isdigit():
-                    raise ValueError(f"The holidays in {table.source} have no header. Add a first line, such as date.")
                 return np.unique(table.stamps(position).clock // DAY)
     raise ValueError(
         f"The holidays in {table.source} are not dates. Give dates such as 2024-12-25, or a place such as AU-VIC."

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.optimize import nnls
 
 from curvelearn._typing import Array
 from curvelearn.data.rows import subsample
@@ -20,6 +19,7 @@ from curvelearn.forecasting.members.protocols import FittedMember, Member
 from curvelearn.forecasting.panel import Panel
 from curvelearn.forecasting.spread import ERROR_PERIODS, ErrorQuantiles, band_width
 from curvelearn.forecasting.timeline import Timeline
+from curvelearn.models.ensemble.weights import simplex_least_squares
 
 FOLDS, RUN = 4, 5
 MOST_POINTS, LEAST_EXAMPLES = 65_000, 40  # to train on
@@ -208,6 +208,4 @@ def _weights(products: Array) -> Array:
     """Non-negative weights that sum to one and minimise the error, shrunk towards equal ones."""
     size = len(products)
     gram = products.astype(float) / (products.diagonal().min() + 1e-30) + SHRINKAGE * (np.eye(size) - 1 / size)
-    root = np.linalg.cholesky(gram + np.diag(1e-5 * gram.diagonal() + 1e-9)).T
-    weights = nnls(np.vstack([root, np.ones(size)]), np.append(np.zeros(size), 1.0))[0]
-    return (weights / weights.sum()).astype(np.float32)
+    return simplex_least_squares(gram).astype(np.float32)

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
+from scipy.optimize import nnls
 
 import curvelearn as cl
 from curvelearn.evaluation.scores import rmse
 from curvelearn.models.ensemble.trees import TreesRegressor
-from curvelearn.models.ensemble.weights import blend_weights, worth_finishing
+from curvelearn.models.ensemble.weights import blend_weights, simplex_least_squares, worth_finishing
 
 T = np.linspace(0, 1, 12)
 pytestmark = pytest.mark.filterwarnings("ignore::curvelearn.OutsideRangeWarning")
@@ -20,8 +21,17 @@ def weights_of(model):
 
 def test_weights_are_inverse_variances_for_independent_errors():
     errors = [sd * np.random.default_rng(k).normal(size=(3000, 5)) for k, sd in enumerate([1, 2, 100])]
-    weights = blend_weights(np.einsum("aij,bij->iab", errors, errors), np.arange(3000), np.random.default_rng(0))
-    np.testing.assert_allclose(weights, [0.8, 0.2, 0], atol=0.02)
+    products = np.einsum("aij,bij->iab", errors, errors)[:, None]
+    weights = blend_weights(products, np.arange(3000), np.random.default_rng(0))
+    np.testing.assert_allclose(weights[:, 0], [0.8, 0.2, 0], atol=0.02)
+
+
+def test_weights_on_the_simplex_are_those_of_scipy():
+    errors = np.random.default_rng(0).normal(size=(200, 12, 8)) * np.logspace(-2, 1, 8)
+    errors += 3 * errors[..., 4:5]
+    expected = np.array([nnls(np.vstack([own, np.ones(8)]), np.append(np.zeros(12), 1))[0] for own in errors])
+    found = simplex_least_squares(errors.swapaxes(1, 2) @ errors)
+    np.testing.assert_allclose(found, expected / expected.sum(axis=1, keepdims=True), atol=2e-3)
 
 
 def test_a_member_is_dropped_only_if_it_adds_nothing():

@@ -12,7 +12,7 @@ from curvelearn.evaluation.out_of_fold import OutOfFold
 from curvelearn.models.base import predict_in_blocks
 from curvelearn.models.ensemble.extrapolation import LinearExtrapolator, TrainingRange, range_borne_out
 from curvelearn.models.ensemble.smoothing import Smoothed, choose_smoother
-from curvelearn.models.ensemble.weights import Blend, blend_weights, worth_finishing
+from curvelearn.models.ensemble.weights import Blend, blend_weights, knot_functions, worth_finishing
 from curvelearn.models.protocols import Member, Predictor, Trained
 from curvelearn.preprocessing.encoders import Features, InputEncoder
 from curvelearn.preprocessing.folds import Folds
@@ -61,7 +61,9 @@ class Stack:
         numbers = np.repeat(np.arange(len(folds)), list(map(len, means)))
         self.mean_curve = OutOfFold.of(self.data[self.tested], numbers, self._joined(means, folds))
         self.trial = slice(len(means[0]) if folds.nested else None)
-        self._products = np.zeros((len(self.tested), 0, 0))  # of the finished members' errors, in each row
+        self._knots = knot_functions(self.data.values.shape[1], not self.data.response.support.is_surface)
+        # Of the finished members' errors, in each row and near each knot.
+        self._products = np.zeros((len(self.tested), len(self._knots), 0, 0))
 
     @property
     def finished(self) -> list[FittedMember]:
@@ -78,14 +80,14 @@ class Stack:
         self.members.append(FittedMember(entry.name, trained, record))
         if trained is not None:
             weighted = record.cell_weights * record.errors
-            products = [np.vecdot(weighted, other.record.errors) for other in self.finished]
-            self._products = np.pad(self._products, ((0, 0), (0, 1), (0, 1)))  # a last row and column for this one
-            self._products[:, -1] = self._products[:, :, -1] = np.transpose(products)
+            products = np.stack([weighted * other.record.errors @ self._knots.T for other in self.finished], axis=2)
+            self._products = np.pad(self._products, ((0, 0), (0, 0), (0, 1), (0, 1)))  # a row and a column for this one
+            self._products[:, :, -1] = self._products[..., -1] = products
         return record[self.trial]
 
     def _race(self, entry: Entry) -> tuple[Trained | None, Array]:
         first, predictions = self._train(entry, slice(RACED_FOLDS))
-        so_far = self.blended(self.weights())[: len(predictions)]
+        so_far = self.blended([self.weights()] * len(self.folds))[: len(predictions)]
         if not worth_finishing(so_far.errors, so_far.values - predictions, so_far.cell_weights):
             return None, predictions
         rest, later = self._train(entry, slice(RACED_FOLDS, None))
@@ -116,30 +118,29 @@ class Stack:
         return np.concatenate(predictions)
 
     def weights(self, rows: Array | slice = slice(None)) -> Array:
-        """The weights of the finished members, learnt from some of the tested rows."""
+        """(members, points) the weights of the finished members, learnt from some of the tested rows."""
         products, groups = self._products[rows], self.mean_curve.groups[rows]
         if self.data.time_ordered:  # errors that follow each other are alike, so whole stretches count as one
             recency = (np.arange(len(groups)) + 0.5) / len(groups)  # later folds are more like the final model
-            products, groups = products * recency[:, None, None], (recency * TIME_STRETCHES).astype(int)
-        return blend_weights(products, groups, self.data.rng(5))
+            products, groups = products * recency[:, None, None, None], (recency * TIME_STRETCHES).astype(int)
+        return blend_weights(products, groups, self.data.rng(5)) @ self._knots
 
     def fold_weights(self) -> list[Array]:
         """For each fold, the weights from the tested rows that it trained on; from its own, if there are none."""
         known = [np.isin(self.tested, split.train) for split in self.folds.splits]
         return [self.weights(rows if rows.any() else self.mean_curve.folds == k) for k, rows in enumerate(known)]
 
-    def blended(self, weights: Array) -> OutOfFold:
-        """The record of a blend with one weight for each finished member, or with a row of those for each row."""
-        parts = zip(np.atleast_2d(weights).T, self.finished, strict=True)
-        return self.mean_curve.with_predictions(
-            reduce(np.add, (own[:, None] * m.record.predictions for own, m in parts))
-        )
+    def blended(self, by_fold: list[Array]) -> OutOfFold:
+        """The record of a blend with weights for each fold."""
+        pairs = zip(np.swapaxes(by_fold, 0, 1), self.finished, strict=True)
+        parts = (weights[self.mean_curve.folds] * member.record.predictions for weights, member in pairs)
+        return self.mean_curve.with_predictions(reduce(np.add, parts))
 
     def blend(self, weights: Array, fold: int | None = None) -> Blend:
         """The blend of the members that have any weight: for new rows, or as one fold trained them."""
-        pairs = zip(self.finished, weights, strict=True)
-        kept = [member.trained for member, weight in pairs if weight and member.trained]
-        return Blend([part.predictor if fold is None else part.by_fold[fold] for part in kept], weights[weights > 0])
+        used = np.flatnonzero(weights.any(axis=1))
+        kept = [trained for position in used if (trained := self.finished[position].trained)]
+        return Blend([part.predictor if fold is None else part.by_fold[fold] for part in kept], weights[used])
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,7 +161,7 @@ class FittedBlend:
         folds, weights, fold_weights = stack.folds, stack.weights(), stack.fold_weights()
         blends = [LinearExtrapolator(stack.blend(own, k), stack.ranges[k]) for k, own in enumerate(fold_weights)]
         training_range = range_borne_out(folds, blends)
-        rough = stack.blended(np.array(fold_weights)[stack.mean_curve.folds])
+        rough = stack.blended(fold_weights)
         smoother = choose_smoother(rough) if smooths else None
         predictor = Smoothed.of(LinearExtrapolator(stack.blend(weights), training_range), smoother, stack.data)
         if folds.nested:
