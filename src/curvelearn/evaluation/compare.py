@@ -20,7 +20,7 @@ from curvelearn.models.ensemble.outside import seeded
 from curvelearn.models.registry import MODELS, make_model
 from curvelearn.preprocessing.dataset import as_weights
 from curvelearn.preprocessing.outliers.table import OutlierWarning
-from curvelearn.preprocessing.splitters import PassedGroups, SplitterLike
+from curvelearn.preprocessing.splitters import GroupsLike, PassedGroups, SplitterLike
 from curvelearn.runtime import progress
 from curvelearn.runtime.parallel import map_tasks
 
@@ -34,7 +34,7 @@ def compare(
     y: ResponseLike,
     models: ModelsLike = ("auto", "linear"),
     *,
-    groups: ColumnLike | None = None,
+    groups: GroupsLike | None = None,
     sample_weight: ColumnLike | None = None,
     time_ordered: bool = False,
     folds: int = 5,

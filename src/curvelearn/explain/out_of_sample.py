@@ -21,13 +21,14 @@ from curvelearn.models.base import CurveModel
 from curvelearn.models.ensemble.regressor import CurveRegressor, UnsavedSetting
 from curvelearn.preprocessing.dataset import NAMED_GROUPS, Dataset
 from curvelearn.preprocessing.outliers.screening import RESPONSE
+from curvelearn.preprocessing.splitters import GroupsLike
 
 
 def assess(
     model: CurveModel,
     X: InputsLike,
     y: ResponseLike,
-    groups: ColumnLike | None = None,
+    groups: GroupsLike | None = None,
     *,
     sample_weight: ColumnLike | None = None,
     unseen: bool = False,
@@ -74,7 +75,7 @@ def importance(
     model: CurveModel,
     X: InputsLike,
     y: ResponseLike,
-    groups: ColumnLike | None = None,
+    groups: GroupsLike | None = None,
     *,
     sample_weight: ColumnLike | None = None,
     unseen: bool = False,
@@ -92,7 +93,7 @@ def stretch_importance(
     X: InputsLike,
     y: ResponseLike,
     name: str,
-    groups: ColumnLike | None = None,
+    groups: GroupsLike | None = None,
     *,
     sample_weight: ColumnLike | None = None,
     unseen: bool = False,
@@ -136,7 +137,9 @@ def _validated_again(model: CurveModel, passed: PassedRows, **settings: str) -> 
             raise ValueError("The model was fitted with groups, and has to be validated again. Pass the same groups.")
         again, record = clone(model), model.out_of_fold_
     else:
-        again, record = _Alone([clone(model)], outliers=model.outliers, time_ordered=model.time_ordered), None
+        own, record = {"family": "gaussian"} | model.get_params(deep=False), None
+        shared = ("outliers", "time_ordered", "family", "exposure", "trials")
+        again = _Alone([clone(model)], **{name: own[name] for name in shared if name in own})
     again.set_params(random_state=record.seed if record else model.random_state or 0, **settings)
     with holding_warnings():  # the first fit gave them
         return again.fit(*passed.as_given, groups=passed.groups, sample_weight=passed.sample_weight)

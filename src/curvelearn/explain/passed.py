@@ -15,7 +15,7 @@ from curvelearn.models.base import CurveModel
 from curvelearn.preprocessing.dataset import as_weights
 from curvelearn.preprocessing.encoders import CategoryEncoder, InputEncoder
 from curvelearn.preprocessing.response import ResponseEncoder
-from curvelearn.preprocessing.splitters import PassedGroups
+from curvelearn.preprocessing.splitters import GroupsLike, PassedGroups
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +25,12 @@ class PassedRows:
     inputs: Inputs
     actual: FunctionalData
     as_given: tuple[Inputs, FunctionalData]
-    groups: ColumnLike | None
+    groups: GroupsLike | None
     sample_weight: ColumnLike | None
 
     @classmethod
     def of(
-        cls, model: CurveModel, X: InputsLike, y: ResponseLike, groups: ColumnLike | None, weights: ColumnLike | None
+        cls, model: CurveModel, X: InputsLike, y: ResponseLike, groups: GroupsLike | None, weights: ColumnLike | None
     ) -> Self:
         inputs, actual = model.encoder_.match(X, type(model).__name__), model._as_actual(y)
         model.response_.check(actual, inputs, "y")

@@ -3,11 +3,10 @@
 A model implements `_fit`, which turns a `Dataset` into a `Predictor`: plain arrays with a NumPy forward pass.
 """
 
-import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self, TypeVar, cast, dataclass_transform
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import numpy as np
 import pandas as pd
@@ -24,6 +23,7 @@ from curvelearn.data.types import ColumnLike, CurvesLike, InputsLike, PathLike, 
 from curvelearn.evaluation.scores import r_squared
 from curvelearn.io import model_files
 from curvelearn.models.protocols import Predictor, Trained
+from curvelearn.models.responses import per_response
 from curvelearn.preprocessing.dataset import Dataset, as_weights
 from curvelearn.preprocessing.encoders import Features, InputEncoder
 from curvelearn.preprocessing.folds import Folds
@@ -31,14 +31,13 @@ from curvelearn.preprocessing.horizon import Horizon
 from curvelearn.preprocessing.outliers.screening import RESPONSE, Screening
 from curvelearn.preprocessing.outliers.table import Outliers, OutlierWarning, outlier_table, warn_of_outliers
 from curvelearn.preprocessing.response import UNBOUNDED, ResponseEncoder, Target
-from curvelearn.preprocessing.splitters import Split
+from curvelearn.preprocessing.splitters import GroupsLike, Split
 from curvelearn.runtime.cores import one_blas_thread, thread_map
 
 SMALL_ROWS = 5_000
 FLAG_BEYOND = 0.05  # of the training range; less is the ordinary scatter of new rows
 
 _Class = TypeVar("_Class", bound=type)
-_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 class OutsideRangeWarning(UserWarning):
@@ -60,38 +59,6 @@ def predict_in_blocks(predictor: Predictor, features: Features, size: int) -> Ar
     """`predictor.predict`, a few thousand rows at a time so that its temporary arrays stay small."""
     parts = [predictor.predict(features[rows]) for rows in row_blocks(len(features), max(8 * size, 1024))]
     return parts[0] if len(parts) == 1 else np.concatenate([np.empty((0, size), np.float32), *parts])
-
-
-def per_response(method: _Method) -> _Method:
-    """Require a fitted model; with several responses, call the method of each and return a dict.
-
-    An argument that is a dict is then split by response, except the first, which is X.
-    """
-
-    @functools.wraps(method)
-    def dispatch(self: "CurveModel", *args: Any, **kwargs: Any) -> Any:
-        self._check_fitted()
-        if self.responses_ is None:
-            return method(self, *args, **kwargs)
-        names = list(self.responses_)
-        results = {}
-        for name, model in self.responses_.items():
-            own_args = [_share(value, name, names) if position else value for position, value in enumerate(args)]
-            own_kwargs = {key: value if key == "X" else _share(value, name, names) for key, value in kwargs.items()}
-            results[name] = method(model, *own_args, **own_kwargs)
-        return results
-
-    return cast(_Method, dispatch)
-
-
-def _share(argument: Any, name: str, names: list[str]) -> Any:
-    if isinstance(argument, Sample) and len(names) > 1:
-        raise ValueError(f"The model has the responses {listing(names)}. Pass curves in a dict by those names.")
-    if not isinstance(argument, Mapping):
-        return argument
-    if unknown := [key for key in argument if key not in names]:
-        raise ValueError(f"The model has no response {listing(unknown)}. It has {listing(names)}.")
-    return argument.get(name)
 
 
 @estimator
@@ -118,6 +85,8 @@ class CurveModel(RegressorMixin, BaseEstimator):
     takes_surfaces: ClassVar[bool] = False
     scales_sites: ClassVar[bool] = False  # not for a model that reports effects in the response's own units
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+    __metadata_request__predict: ClassVar[dict[str, bool]] = {"groups": False}
+    __metadata_request__score: ClassVar[dict[str, bool]] = {"groups": False}
     outliers: str = "auto"
     time_ordered: bool = False
     random_state: Seed = None
@@ -159,7 +128,7 @@ class CurveModel(RegressorMixin, BaseEstimator):
         X: InputsLike,
         y: ResponseLike,
         *,
-        groups: ColumnLike | None = None,
+        groups: GroupsLike | None = None,
         sample_weight: ColumnLike | None = None,
     ) -> Self:
         """Fit the model.
@@ -169,7 +138,8 @@ class CurveModel(RegressorMixin, BaseEstimator):
         X : Curves, Surfaces, DataFrame, dict of columns, or (n, p) array of scalars
         y : Curves, Surfaces, (n, m) array, or a dict of them for several responses
         groups : (n,) labels, optional
-            Rows with one label, such as a subject's visits, stay in one fold of every validation.
+            Each row's subject. Its rows share a random curve, and stay in one fold of every validation. For visits
+            within subjects, a table or dict of two columns: the subject, and then the visit.
         sample_weight : (n,) numbers, optional
         """
         inputs = as_inputs(X)
@@ -194,16 +164,30 @@ class CurveModel(RegressorMixin, BaseEstimator):
 
     def _learn(self, inputs: Inputs, y: FunctionalData, groups: Any, sample_weight: Any) -> Self:
         with one_blas_thread() if len(y) <= SMALL_ROWS else nullcontext():
-            data = self._prepare(inputs, y, groups, sample_weight)
-            return self._adopt(self._fit(data))
+            return self._learn_from(self._prepare(inputs, y, groups, sample_weight))
+
+    def _learn_from(self, data: Dataset) -> Self:
+        return self._adopt(self._fit(data))
+
+    def _scales_sites(self, y: FunctionalData) -> bool:
+        return self.scales_sites
+
+    def _trusted_inputs(self) -> tuple[str, ...]:
+        """Those that are never screened for bad readings."""
+        return ()
 
     def _prepare(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Dataset:
         inputs, response = as_inputs(X), as_response(y)
         check_choice("time_ordered", self.time_ordered, (False, True))
         check_choice("outliers", self.outliers, ("auto", "keep"))
         self._check(inputs, response)
-        settings = bool(self.time_ordered), as_seed(self.random_state), self.outliers == "auto", self.scales_sites
-        data = Dataset.build(inputs, response, groups, sample_weight, *settings)
+        settings = (
+            bool(self.time_ordered),
+            as_seed(self.random_state),
+            self.outliers == "auto",
+            self._scales_sites(response),
+        )
+        data = Dataset.build(inputs, response, groups, sample_weight, *settings, self._trusted_inputs())
         self.response_, self.screening_, self.response_range_ = data.response, data.source.screening, data.source.bounds
         self.horizon_ = Horizon.fit(data) if data.encoder.growing else None
         self._name_inputs(data.encoder)
@@ -291,6 +275,10 @@ class CurveModel(RegressorMixin, BaseEstimator):
             raise ValueError(f"The inputs of row {row} are too large to predict from. Check their units.")
         return np.clip(values, *self.response_range_, out=values)
 
+    def _predictions(self, features: Features, groups: GroupsLike | None) -> Array:
+        """As `_predict`, with whatever the model knows of the rows' subjects."""
+        return self._predict(features)
+
     def _faded(self, features: Features) -> Features:
         return self.horizon_.faded(features) if self.horizon_ else features
 
@@ -317,7 +305,7 @@ class CurveModel(RegressorMixin, BaseEstimator):
         return target.wrap(np.clip(target.sample(values), *self.response_range_))
 
     @per_response
-    def predict(self, X: InputsLike, at: CurvesLike | None = None) -> Any:
+    def predict(self, X: InputsLike, at: CurvesLike | None = None, *, groups: GroupsLike | None = None) -> Any:
         """Predicted Curves or Surfaces; a dict of them if there are several responses.
 
         Parameters
@@ -326,27 +314,37 @@ class CurveModel(RegressorMixin, BaseEstimator):
         at : times, or Curves, optional
             A grid within the domain, or Curves whose observed times say where to predict each row.
             By default, the response's grid.
+        groups : (n,) labels, optional
+            Each row's subject. One that `fit` or `update` has seen gets its own curve, and any other the population's.
         """
         inputs, features, _ = self._encode_and_flag(X)
-        return self._at(self.response_.target(at, inputs), self._predict(features))
+        return self._at(self.response_.target(at, inputs), self._predictions(features, groups))
 
-    def score(self, X: InputsLike, y: ResponseLike, sample_weight: ColumnLike | None = None) -> float:
+    def score(
+        self,
+        X: InputsLike,
+        y: ResponseLike,
+        sample_weight: ColumnLike | None = None,
+        *,
+        groups: GroupsLike | None = None,
+    ) -> float:
         """R² over all the observed points of `y`, pooled; with several responses, the mean of theirs.
 
-        Bad readings of `y` are left out, and a warning counts them.
+        Bad readings of `y` are left out, and a warning counts them. `groups` is as in `predict`.
         """
         self._check_fitted()
         if self.responses_ is not None:
             if not isinstance(y, Mapping) or y.keys() != self.responses_.keys():
                 raise ValueError(f"y must be a dict of the responses {listing(self.responses_)}.")
-            return float(np.mean([model.score(X, y[name], sample_weight) for name, model in self.responses_.items()]))
-        actual, predicted = self._scored(X, self._as_actual(y))
+            models = self.responses_.items()
+            return float(np.mean([model.score(X, y[name], sample_weight, groups=groups) for name, model in models]))
+        actual, predicted = self._scored(X, self._as_actual(y), groups)
         return r_squared(actual, predicted, as_weights(sample_weight, len(actual)))
 
-    def _scored(self, X: Any, actual: FunctionalData) -> tuple[FunctionalData, FunctionalData]:
+    def _scored(self, X: Any, actual: FunctionalData, groups: Any = None) -> tuple[FunctionalData, FunctionalData]:
         """The response without its bad readings, and the predictions at the points that are left."""
         inputs, features, _ = self._encode_and_flag(X)
-        values = self._predict(features)
+        values = self._predictions(features, groups)
         predicted = self._at(self.response_.target(actual, inputs, "y"), values)
         kept = self._screened(actual, predicted, inputs, "left out of the score")
         return kept, predicted if kept is actual else self._at(self.response_.target(kept, inputs), values)

@@ -26,7 +26,7 @@ def _outgoing(model: Any, layer: int, neuron: int, member: int) -> tuple[int, Ax
 
 
 def _title(model: Any, layer: int, neuron: int) -> str:
-    count = len(model.predictor_.bases)
+    count = len(model._linear_predictor.bases)
     return "Output neuron" if layer % count == count - 1 else f"Layer {layer % count}, neuron {neuron}"
 
 

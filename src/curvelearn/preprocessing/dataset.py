@@ -13,13 +13,14 @@ from curvelearn.data.inputs import FunctionalData, Inputs, check_paired
 from curvelearn.data.notices import holding_warnings
 from curvelearn.data.rows import row_blocks, subsample
 from curvelearn.data.types import ColumnLike
+from curvelearn.functional.families import Rates
 from curvelearn.functional.fpca import principal_components
 from curvelearn.preprocessing.encoders import Features, InputEncoder
 from curvelearn.preprocessing.outliers.screening import RESPONSE, Screening
 from curvelearn.preprocessing.repeats import MAX_NEAR_ROWS, find_repeats, projected
 from curvelearn.preprocessing.response import ResponseEncoder, response_bounds
 from curvelearn.preprocessing.site_scales import input_scales
-from curvelearn.preprocessing.splitters import GroupFolds, PassedGroups, Split
+from curvelearn.preprocessing.splitters import GroupFolds, GroupLabels, GroupsLike, PassedGroups, Split
 
 MIN_ROWS = 4
 CONSTANT_ROWS = 10  # that must agree at a point, for the response to be taken as constant there
@@ -56,6 +57,7 @@ class Dataset:
     groups : (n,) group numbers, in order of first appearance
     rows : (n,) the position of each row in what the user passed
     source : how the rows were made from what the user passed
+    rates : the response itself, if `response` and `values` are on the link scale of a family
     """
 
     encoder: InputEncoder
@@ -69,20 +71,22 @@ class Dataset:
     time_ordered: bool
     seed: int
     source: Source
+    rates: Rates | None = None
 
     @classmethod
     def build(
         cls,
         inputs: Inputs,
         y: FunctionalData,
-        groups: ColumnLike | None,
+        groups: GroupsLike | None,
         sample_weight: ColumnLike | None,
         time_ordered: bool,
         seed: int,
         screens: bool = True,
         scales_sites: bool = False,
+        trusted: tuple[str, ...] = (),
     ) -> Self:
-        """Check, screen and encode the rows, and merge those that repeat others."""
+        """Check, screen and encode the rows, and merge those that repeat others. `trusted` inputs are not screened."""
         check_paired(inputs, y, "response")
         passed, weights = PassedGroups.of(groups, len(y)), as_weights(sample_weight, len(y))
         codes = passed.codes
@@ -97,6 +101,7 @@ class Dataset:
         if screens:
             labels = y.labels if y.ids is not None or inputs.ids is None else inputs.ids
             screening = Screening.fit(_taken(inputs, rows), _taken(y, rows), rows, labels[rows], time_ordered)
+            screening = screening.sparing(trusted)
             inputs, y = screening.without_found(inputs, y)
         if RESPONSE in screening.found:
             rows = _enough(rows[y.n_observed[rows] > 0], len(y))
@@ -177,6 +182,7 @@ class Dataset:
             weights=self.weights[rows] / self.weights[rows].mean(),
             groups=self.groups[rows],
             rows=self.rows[rows],
+            rates=self.rates and self.rates.take(rows),
         )
 
     @property
@@ -184,8 +190,29 @@ class Dataset:
         return any(fpca.support.is_surface for fpca in (self.response.fpca, *self.encoder.functions.values()))
 
     @property
+    def n_groups(self) -> int:
+        return len(np.unique(self.groups))
+
+    @property
     def has_groups(self) -> bool:
-        return len(np.unique(self.groups)) < len(self)
+        return self.n_groups < len(self)
+
+    @property
+    def has_subjects(self) -> bool:
+        """Whether the user named groups that new rows may belong to. In time order, a group ends before the next."""
+        return self.source.grouping == NAMED_GROUPS and self.has_groups and not self.time_ordered
+
+    def varies_within_groups(self, table: Array) -> Array:
+        """For each column of an (n, k) table of standardised features, whether some group has two values of it."""
+        _, firsts, groups = np.unique(self.groups, return_index=True, return_inverse=True)
+        return np.abs(table - table[firsts][groups]).max(axis=0) > 1e-6
+
+    @cached_property
+    def labels(self) -> GroupLabels:
+        """The groups that the user named."""
+        passed = self.source.groups
+        assert passed.columns is not None
+        return GroupLabels.of(passed.columns, len(passed.codes)).take(self.rows)
 
     @property
     def is_exchangeable(self) -> bool:
@@ -242,6 +269,14 @@ class Dataset:
         """The weighted mean squared error of standardised predictions for `rows`, over the observed points."""
         weights = self.cell_weights[rows]
         return float((weights * (predicted - self.values[rows]) ** 2).sum() / weights.sum())
+
+    def loss(self, predicted: Array, rows: Array) -> float:
+        """As `squared_error`; on the link scale, minus the family's log likelihood."""
+        if self.rates is None:
+            return self.squared_error(predicted, rows)
+        family, rates, sizes, _ = self.rates.take(rows)
+        losses = family.loss(np, rates, self.response.decode(predicted), 1 / (sizes * (family.dispersion or 1.0)))
+        return float(np.average(losses, weights=self.cell_weights[rows]))
 
 
 def _enough(rows: Array, n_passed: int) -> Array:

@@ -1,7 +1,7 @@
 """The one place that decides which rows train and which are tested. Groups, repeats included, stay whole."""
 
 import copy
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple, Protocol, Self, TypeAlias
@@ -11,7 +11,11 @@ import pandas as pd
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import check_count
+from curvelearn.data.inputs import as_categories
+from curvelearn.data.tables import as_pandas
 from curvelearn.data.types import ColumnLike
+
+GroupsLike: TypeAlias = ColumnLike | Mapping[str, ColumnLike] | pd.DataFrame
 
 MAX_SPLITS = 100
 
@@ -73,21 +77,62 @@ def group_splits(groups: Array, count: int, time_ordered: bool) -> list[Split]:
     return list(GroupFolds(count, time_ordered).split(groups, groups=groups))
 
 
+class GroupLabels(NamedTuple):
+    """Each row's subject as text, so that 3, 3.0 and "3" are one; and its visit within the subject, if there are any.
+
+    A label that is missing is empty.
+    """
+
+    subjects: Array
+    visits: Array | None = None
+    names: tuple[str, ...] = ("subject",)
+
+    @classmethod
+    def of(cls, groups: GroupsLike, n_rows: int) -> Self:
+        columns = group_columns(groups, n_rows)
+        texts = [pd.Series(as_categories(labels)).fillna("").to_numpy(str) for labels in columns.values()]
+        return cls(texts[0], texts[1] if len(texts) > 1 else None, tuple(columns))
+
+    def take(self, rows: Array) -> "GroupLabels":
+        return GroupLabels(self.subjects[rows], None if self.visits is None else self.visits[rows], self.names)
+
+
+def group_columns(groups: GroupsLike, n_rows: int) -> dict[str, Array]:
+    """One column of labels by its name; or, for nested groups, the outer one and then the inner."""
+    table = as_pandas(groups)
+    several = isinstance(table, Mapping | pd.DataFrame)
+    columns = dict(table.items()) if several else {getattr(table, "name", None) or "subject": table}
+    if not 1 <= len(columns) <= 2:
+        raise ValueError(
+            f"groups has {len(columns)} columns. Give one, or for nested groups two: the subject, and then the visit."
+        )
+    labels = {str(name): np.asarray(column, object) for name, column in columns.items()}
+    for column in labels.values():
+        if column.shape != (n_rows,):
+            raise ValueError(f"groups must have one label for each of the {n_rows} rows; its shape is {column.shape}.")
+    return labels
+
+
 class PassedGroups(NamedTuple):
-    """The user's `labels`, if any, and their `codes` in order of first appearance. With none, each row is its own."""
+    """The user's `labels`, if any, and their `codes` in order of first appearance. With none, each row is its own.
+
+    Of nested groups those are the outer ones, and `columns` has both levels.
+    """
 
     labels: Array | None
     codes: Array
+    columns: dict[str, Array] | None = None
 
     @classmethod
-    def of(cls, groups: ColumnLike | None, n_rows: int) -> Self:
+    def of(cls, groups: GroupsLike | None, n_rows: int) -> Self:
         if groups is None:
             return cls(None, np.arange(n_rows))
-        if (labels := np.asarray(groups, object)).shape != (n_rows,):
-            raise ValueError(f"groups must have one label for each of the {n_rows} rows; its shape is {labels.shape}.")
-        if ((codes := pd.factorize(labels)[0]) < 0).any():
-            raise ValueError(f"groups is missing in row {(codes < 0).argmax()}. Give every row a group.")
-        return cls(pd.Series(labels).infer_objects().to_numpy(), codes)
+        columns = group_columns(groups, n_rows)
+        for labels in columns.values():
+            if (missing := pd.isna(labels)).any():
+                raise ValueError(f"groups is missing in row {missing.argmax()}. Give every row a group.")
+        labels = next(iter(columns.values()))
+        return cls(pd.Series(labels).infer_objects().to_numpy(), pd.factorize(labels)[0], columns)
 
 
 def as_splitter(cv: SplitterLike, time_ordered: bool, seed: int) -> Splitter | Iterable[tuple[Array, Array]]:

@@ -22,7 +22,7 @@ from curvelearn.io import model_files
 from curvelearn.models.base import CurveModel
 from curvelearn.models.registry import make_model
 from curvelearn.preprocessing.dataset import as_weights
-from curvelearn.preprocessing.splitters import PassedGroups
+from curvelearn.preprocessing.splitters import GroupsLike, PassedGroups
 from curvelearn.runtime import progress
 from curvelearn.runtime.cluster import NoWorkerLeft, Scheduler, WorkerDied
 from curvelearn.runtime.parallel import Finished, run_tasks
@@ -38,13 +38,13 @@ class _FitArguments:
 
     inputs: Inputs
     y: Any
-    groups: Array | None
+    groups: dict[str, Array] | None
     weights: Array
 
     def __getitem__(self, rows: Array) -> Self:
         y = for_each_response(self.y, lambda response: response[rows])
-        # Groups are numbered afresh, so that other sites' rows cannot change this site's fingerprint.
-        return type(self)(self.inputs[rows], y, None if self.groups is None else self.groups[rows], self.weights[rows])
+        groups = self.groups and {name: labels[rows] for name, labels in self.groups.items()}
+        return type(self)(self.inputs[rows], y, groups, self.weights[rows])
 
 
 def fit_by(
@@ -54,7 +54,7 @@ def fit_by(
     *,
     by: Sites,
     store: PathLike,
-    groups: ColumnLike | None = None,
+    groups: GroupsLike | None = None,
     sample_weight: ColumnLike | None = None,
     n_jobs: int | None = None,
     scheduler: Scheduler | None = None,
@@ -142,7 +142,9 @@ def _checked(model: CurveModel, inputs: Inputs, y: Any, groups: Any, sample_weig
     for response in y.values() if isinstance(y, Mapping) else [y]:
         check_paired(inputs, response, "response")
         model._check(inputs, response)
-    return _FitArguments(inputs, y, PassedGroups.of(groups, len(inputs)).labels, as_weights(sample_weight, len(inputs)))
+    return _FitArguments(
+        inputs, y, PassedGroups.of(groups, len(inputs)).columns, as_weights(sample_weight, len(inputs))
+    )
 
 
 def check_folder(folder: Path) -> None:

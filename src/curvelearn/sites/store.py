@@ -25,6 +25,7 @@ from curvelearn.evaluation.scores import r_squared
 from curvelearn.io import model_files
 from curvelearn.models.base import CurveModel, as_seed
 from curvelearn.preprocessing.dataset import as_weights
+from curvelearn.preprocessing.splitters import group_columns
 from curvelearn.sites.rows import Sites, for_each_response, gather, site_names, split_by_site
 
 INDEX = "sites.index"
@@ -230,6 +231,7 @@ class SiteStore:
 
     def _call(self, method: str, X: InputsLike, by: Sites | None, options: dict[str, Any]) -> Any:
         inputs, sites = self._split(X, by)
+        groups = None if (passed := options.pop("groups", None)) is None else group_columns(passed, len(inputs))
         options = {name: for_each_response(value, _sliceable) for name, value in options.items()}
         for name, value in options.items():
             for part in value.values() if isinstance(value, Mapping) else [value]:
@@ -243,6 +245,8 @@ class SiteStore:
                 name: for_each_response(value, lambda part: _take(part, rows) if _by_row(part) else part)
                 for name, value in options.items()
             }
+            if groups:
+                own["groups"] = {name: labels[rows] for name, labels in groups.items()}
             return getattr(model, method)(inputs[rows], **own)
 
         return self._for_each_site(sites, call)

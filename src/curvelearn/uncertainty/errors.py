@@ -11,6 +11,7 @@ from curvelearn.evaluation.out_of_fold import OutOfFold
 from curvelearn.functional.fpca import principal_components
 from curvelearn.preprocessing.dataset import Dataset
 from curvelearn.preprocessing.encoders import Features
+from curvelearn.uncertainty.calibration import Calibration
 from curvelearn.uncertainty.residuals import ConditionalResiduals, ResidualSample
 from curvelearn.uncertainty.spread import Spread
 
@@ -84,14 +85,23 @@ class ResidualModel:
     varies: Array
 
     @classmethod
-    def fit(cls, data: Dataset, record: OutOfFold, missing: Array, varies: Array) -> tuple[Self, Array]:
+    def fit(
+        cls,
+        data: Dataset,
+        record: OutOfFold,
+        missing: Array,
+        varies: Array,
+        is_binary: bool = False,
+        known: Array | None = None,
+    ) -> tuple[Self, Array]:
         """Fit to the record of the rows in `data`. Also returns each row's spread, fitted without its fold.
 
         `missing` is the variance that missing inputs add. The model is of the errors that complete rows would have.
+        If the rows' subjects were `known`, that is their (n, 1) `SubjectEffects.inflation`.
         """
         seen, predicted = record.cell_weights > 0, record.predictions
         counted = seen & varies if varies.any() else seen
-        widening = _widening(record.errors, missing, seen)
+        widening = _widening(record.errors, missing, seen) * (1.0 if known is None else known)
         errors, covariates = record.errors / widening, _all_covariates(data.features, predicted)
 
         def fitted(rows: Array) -> SpreadOfRows:
@@ -110,9 +120,11 @@ class ResidualModel:
         directions /= np.sqrt(table.var(axis=0).sum()) or 1.0
         standardised = np.where(seen, errors / spreads, np.nan)
         margin = DRIFT_MARGIN if data.time_ordered else 1.0
-        n_units = len(np.unique(data.groups))
+        subjects = data.groups if data.has_subjects and known is None else None
+        n_units = data.n_groups if known is None else len(data)
+        calibration = Calibration.of(standardised, counted, n_units, subjects, is_binary)
         residuals = ResidualSample.of(
-            standardised, spreads, table @ directions, counted, data.response.support, n_units, data.rng(7)
+            standardised, spreads, table @ directions, counted, data.response.support, calibration, data.rng(7)
         )
         model = cls(fitted(np.ones(len(data), bool)), trust, margin, directions, residuals, varies)
         return model, margin * spreads * widening * varies

@@ -13,7 +13,7 @@ from curvelearn.uncertainty.calibration import Calibration
 from curvelearn.uncertainty.update import Update
 
 MAX_CURVES, MAX_CELLS = 1_500, 10**6
-SPARSE_DRAWS = 1_000
+SPARSE_DRAWS, RANKED_DRAWS = 1_000, 500
 JITTER = 0.3  # the share, in spread, of a sampled error that is fresh rather than taken from the sample
 
 
@@ -29,12 +29,11 @@ class ConditionalResiduals:
     scale: Array  # (m,)
     errors: Array  # (curves, m)
     counted: Array  # where those errors were really observed
-    n_units: int
-    known: Calibration | None = None
+    before: Calibration  # with nothing given
 
     @cached_property
     def calibration(self) -> Calibration:
-        return self.known or Calibration.of(self.errors, self.counted, self.n_units)
+        return self.before if self.update is None and self.unseen.all() else self.before.on(self.errors, self.counted)
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """A smoothed bootstrap: a real error curve, plus a little Gaussian noise of the same covariance and size."""
@@ -42,6 +41,12 @@ class ConditionalResiduals:
         sizes = np.sqrt(np.mean(chosen**2, axis=1, keepdims=True) / (np.mean(self.errors**2) or 1.0))
         fresh = rng.standard_normal((count, len(self._root))) @ self._root
         return np.sqrt(1 - JITTER**2) * chosen + JITTER * sizes * fresh
+
+    def levels(self, drawn: Array, rng: np.random.Generator) -> Array:
+        """For some `draw`s, the share of all draws that lie below each value. So each point's are uniform."""
+        pool = np.vstack([drawn, self.draw(max(RANKED_DRAWS - len(drawn), 0), rng)])
+        ranks = (pool + 1e-9 * rng.random(pool.shape)).argsort(axis=0).argsort(axis=0)  # ties fall at random
+        return (ranks[: len(drawn)] + rng.random(drawn.shape)) / len(pool) * (1 - 1e-6)
 
     @cached_property
     def _root(self) -> Array:
@@ -71,10 +76,9 @@ class ResidualSample:
         contexts: Array,
         counted: Array,
         support: Grid,
-        n_units: int,
+        calibration: Calibration,
         rng: np.random.Generator,
     ) -> Self:
-        calibration = Calibration.of(errors, counted, n_units)
         kept = rng.permutation(len(errors))[: min(MAX_CURVES, max(50, MAX_CELLS // support.size))]
         errors, noise = errors[kept], 0.0
         if np.isnan(errors).any():
@@ -99,7 +103,7 @@ class ResidualSample:
 
     def conditional(self, given: Array, exact: Array) -> ConditionalResiduals:
         """What remains uncertain once values are seen near the points in the mask `given`, and on those in `exact`."""
-        n_units, rng = self.calibration.n_units, np.random.default_rng(0)
+        rng = np.random.default_rng(0)
 
         def measured(curves: Array) -> Array:
             return curves + np.sqrt(self.noise) * rng.standard_normal(curves.shape) if self.noise else curves
@@ -107,7 +111,7 @@ class ResidualSample:
         errors, unseen = self.errors.astype(float), np.ones_like(given) if self.noise else ~exact
         update, scale, left = None, unseen.astype(float), np.zeros_like(errors)
         if not given.any():
-            return ConditionalResiduals(None, unseen, scale, measured(errors), self.counted, n_units, self.calibration)
+            return ConditionalResiduals(None, unseen, scale, measured(errors), self.counted, self.calibration)
         if unseen.any():
             spreads = self.spreads[:, unseen].astype(float)
             seen, weights = measured(errors[:, given]), spreads.mean() / spreads.mean(axis=1)
@@ -119,4 +123,4 @@ class ResidualSample:
             )
             scale[unseen] = np.sqrt(np.mean((misses / spreads) ** 2, axis=0) + self.noise)
             left[:, unseen] = measured(misses / spreads) / (scale[unseen] + 1e-300)
-        return ConditionalResiduals(update, unseen, scale, left, self.counted & unseen, n_units)
+        return ConditionalResiduals(update, unseen, scale, left, self.counted & unseen, self.calibration)

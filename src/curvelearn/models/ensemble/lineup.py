@@ -1,5 +1,7 @@
 """Which members the blend tries, in which order, for each level of effort."""
 
+from typing import Any
+
 from sklearn.base import clone
 
 from curvelearn.models.ensemble.stacking import Entry, Stack
@@ -26,29 +28,36 @@ def default_splitter(data: Dataset) -> GroupFolds | None:
     return GroupFolds(1, data.time_ordered, [data.seed, 2], test_share=min(0.15, MAX_HELD_OUT / len(data)))
 
 
-def add_default_members(stack: Stack, effort: str) -> None:
-    """Cheap members come first, and what they show decides which dearer ones are worth trying."""
+def add_default_members(stack: Stack, effort: str, family: dict[str, Any], by_least_squares: bool) -> None:
+    """Cheap members come first, and what they show decides which dearer ones are worth trying.
+
+    Those that can take the settings of the `family` do; or, `by_least_squares`, only one more member does.
+    """
+    settings = {} if by_least_squares else family
     data, high = stack.data, effort == "high"
     kernel = KernelRegressor(learning_rows=800, evaluations=50, max_centres=3000) if high else KernelRegressor()
     repeats = 3 if high else 2 if len(stack.folds) == 1 else 1
-    gated = GatedNetworkRegressor(repeats=repeats)
+    gated = GatedNetworkRegressor(repeats=repeats, **settings)
     local = clone(gated).set_params(layers=1, gated=False, local=True, learning_rate=0.015, weight_decay=0.1)
     tries_local = effort != "low" and len(data) >= MIN_NETWORK_ROWS and not data.response.support.is_surface
     with compiling_ahead(data) as compile_ahead:
         if tries_local:
             compile_ahead(local)
-        linear = stack.add(Entry("linear", make_model("linear"), most_rows=ENOUGH_ROWS))
+        linear = stack.add(Entry("linear", make_model("linear", **settings), most_rows=ENOUGH_ROWS))
         plain = stack.add(Entry("kernel", kernel, most_rows=ENOUGH_ROWS))
+        if by_least_squares:
+            name = "linear" if effort == "low" or data.has_surfaces else "additive"
+            stack.add(Entry(f"{name}, log link", make_model(name, **family), most_rows=ENOUGH_ROWS // 5))
         if effort == "low":
             return
         tries_gated = len(data) >= MIN_NETWORK_ROWS and (high or plain.loss < CLEARLY_NONLINEAR * linear.loss)
         if tries_gated:
             compile_ahead(gated)
         if not data.has_surfaces:
-            stack.add(Entry("additive", make_model("additive"), most_rows=ENOUGH_ROWS // 5))
+            stack.add(Entry("additive", make_model("additive", **settings), most_rows=ENOUGH_ROWS // 5))
         stack.add(Entry("trees", TreesRegressor(trees=80 if high else 24), raced=True, most_rows=20_000))
         if data.has_surfaces:
-            stack.add(Entry("ffbnn", make_model("ffbnn")))
+            stack.add(Entry("ffbnn", make_model("ffbnn", **settings)))
         if tries_local:
             most_rows = max(2_000, LOCAL_CELLS // (64 * max(1, len(data.encoder.functions) // 8)))
             stack.add(Entry("local network", local, raced=True, most_rows=most_rows))
@@ -56,4 +65,4 @@ def add_default_members(stack: Stack, effort: str) -> None:
             stack.add(Entry("gated network", gated, raced=True))
     if high and not data.has_surfaces:
         for name in ("quadratic", "ffbnn" if data.encoder.functions else "nnbr"):
-            stack.add(Entry(name, make_model(name), most_rows=50_000))
+            stack.add(Entry(name, make_model(name, **settings), most_rows=50_000))

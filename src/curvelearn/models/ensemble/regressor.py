@@ -11,23 +11,28 @@ from sklearn.base import BaseEstimator, clone, is_regressor
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import as_times, check_choice, check_count, check_number
+from curvelearn.data.curves import Curves
 from curvelearn.data.inputs import FunctionalData, Inputs, as_response
 from curvelearn.data.types import CurvesLike, InputsLike, Seed
 from curvelearn.evaluation.out_of_fold import OutOfFold
+from curvelearn.functional.families import GAUSSIAN, LINKS, Family
 from curvelearn.models.base import FLAG_BEYOND, CurveModel, as_seed, estimator, per_response
 from curvelearn.models.ensemble.drift import fit_fading
 from curvelearn.models.ensemble.extrapolation import TrainingRange
+from curvelearn.models.ensemble.known_subjects import KnownSubjects
 from curvelearn.models.ensemble.lineup import EFFORTS, add_default_members, default_splitter
 from curvelearn.models.ensemble.outside import OutsideMember
 from curvelearn.models.ensemble.stacking import Entry, FittedBlend, FoldModel, Stack
 from curvelearn.models.ensemble.summary import Validation, member_table, summary_text
+from curvelearn.models.generalised import GeneralisedModel
+from curvelearn.models.likelihood import Likelihood
 from curvelearn.models.protocols import Member, Predictor
 from curvelearn.models.registry import make_model
 from curvelearn.preprocessing.dataset import Dataset
 from curvelearn.preprocessing.encoders import CategoryEncoder, Features
 from curvelearn.preprocessing.folds import Folds
 from curvelearn.preprocessing.response import response_bounds
-from curvelearn.preprocessing.splitters import SplitterLike
+from curvelearn.preprocessing.splitters import GroupsLike, SplitterLike
 from curvelearn.uncertainty.errors import ResidualModel
 from curvelearn.uncertainty.missing import Donors, Imputations, missing_variances
 from curvelearn.uncertainty.predictive import Band, PredictiveDistribution
@@ -51,7 +56,7 @@ class UnsavedSetting:
 
 
 @estimator
-class CurveRegressor(CurveModel):
+class CurveRegressor(GeneralisedModel):
     """A blend of a Gaussian process, networks, trees and a linear model, weighted by held-out error.
 
     The same held-out errors calibrate its bands, quantiles and samples, and say how to update a
@@ -71,6 +76,8 @@ class CurveRegressor(CurveModel):
     response_range : "auto", None or (low, high)
         Predictions, bands and samples stay within it; either end may be None. "auto" is [0, 1] for a response
         that stays there, and zero or more for one that is never negative.
+    family : "auto", or as in `GeneralisedModel`, like `exposure` and `trials`
+        "auto" recognises zeros and ones, and counts. Their means stay above zero, and their draws are whole numbers.
     outliers, time_ordered, random_state : as for every `CurveModel`
 
     Attributes
@@ -82,6 +89,8 @@ class CurveRegressor(CurveModel):
 
     takes_surfaces = scales_sites = True
     models: MemberLike | Sequence[MemberLike] | None = field(default=None, kw_only=False)
+    families = ("auto", *LINKS)
+    family: str = "auto"
     effort: str = "normal"
     cv: SplitterLike = None
     response_range: str | tuple[float | None, float | None] | None = "auto"
@@ -89,23 +98,56 @@ class CurveRegressor(CurveModel):
     # A model from a file of an earlier format has none of its own.
     donors_: Donors | None = field(default=None, init=False)
     out_of_fold_: OutOfFold | None = field(default=None, init=False)
+    known_subjects_: KnownSubjects | None = field(default=None, init=False)
 
     def _named_members(self) -> list[Any]:
         return [] if self.models is None else [*self.models] if isinstance(self.models, list | tuple) else [self.models]
 
-    def _entries(self) -> list[Entry]:
-        """The members that the user named; none if the choice is left to the blend."""
+    def _entries(self, family: Family | None = None) -> list[Entry]:
+        """The members that the user named, of which those given by a short name take the `family`; perhaps none."""
         wanted = self._named_members()
         if self.models is not None and not wanted:
             raise ValueError("models is empty. Name at least one model, or leave it as None.")
         entries = [Entry(item if isinstance(item, str) else type(item).__name__, _as_member(item)) for item in wanted]
+        for item, entry in zip(wanted, entries, strict=True):
+            if family and isinstance(item, str) and isinstance(entry.model, GeneralisedModel):
+                entry.model.set_params(**self._settings_for(family))
         if any(isinstance(entry.model, CurveRegressor) for entry in entries):
             if len(wanted) == 1 and isinstance(wanted[0], str):
                 return []
             raise ValueError("A blend cannot be a member of a blend. Leave models as None for the default.")
         return entries
 
+    def _settings_for(self, family: Family) -> dict[str, Any]:
+        return {"family": family.name, "exposure": self.exposure, "trials": self.trials}
+
+    @property
+    def _named_family(self) -> Family:
+        if self.family != "auto":
+            return Family(self.family)
+        return Family("binomial" if self.trials is not None else "gaussian" if self.exposure is None else "poisson")
+
+    def _family_of(self, y: FunctionalData) -> Family:
+        if self.family != "auto" or self._size is not None:
+            return self._named_family
+        return Family.recognised(y.points.values if isinstance(y, Curves) and y.irregular else y.values)
+
+    def _scales_sites(self, y: FunctionalData) -> bool:
+        return super()._scales_sites(y) and self._family_of(y).name != "binomial"
+
+    def _likelihood(self, data: Dataset) -> Likelihood:
+        """Members that ignore the family may predict a zero. The margin is then about what n rows of zeros leave."""
+        family = self._family_of(data.source.response)
+        if family.name == "binomial" and data.response.site_scale:  # bad readings hid that it was one
+            family = GAUSSIAN
+        return Likelihood.of(data, family, self._size, 1 / (len(data) + 1))
+
+    def _check_values(self, inputs: Inputs, y: FunctionalData) -> None:
+        if self.likelihood_.family.name == "binomial" or self.family != "auto":
+            super()._check_values(inputs, y)
+
     def _check(self, inputs: Inputs, y: FunctionalData) -> None:
+        super()._check(inputs, y)
         check_choice("effort", self.effort, EFFORTS)
         for setting in (self.cv, *self._named_members()):
             if isinstance(setting, UnsavedSetting):
@@ -134,11 +176,14 @@ class CurveRegressor(CurveModel):
         return data
 
     def _blend(self, folds: Folds) -> FittedBlend:
-        stack, entries = Stack(folds), self._entries()
+        # Counts that were only recognised may as well be large and symmetric, so least squares goes on serving them.
+        family = self.likelihood_.family
+        by_least_squares = family.name == "poisson" and self._named_family.is_gaussian
+        stack, entries = Stack(folds), self._entries(None if by_least_squares else family)
         for entry in entries:
             stack.add(entry)
         if not entries:
-            add_default_members(stack, self.effort)
+            add_default_members(stack, self.effort, self._settings_for(family), by_least_squares)
         return FittedBlend.of(stack, smooths=len(entries) != 1)
 
     def _fit(self, data: Dataset) -> Predictor:
@@ -147,20 +192,32 @@ class CurveRegressor(CurveModel):
             blend = self._blend(folds)
         else:
             blend, self.horizon_ = fit_fading(folds, self.horizon_, self._blend)
-        record = blend.record.clipped(self.response_range_)
+        record = blend.record.clipped(self._mean_range)
         self.members_, self.validation_ = member_table(blend), Validation.of(record, blend.stack, self.cv)
         self.training_range_, self.donors_ = blend.training_range, Donors.of(data)
         # The folds' predictors are not saved: they would make the file several times as large.
         self._fold_models_ = [
-            FoldModel(predictor, fold.data.encoder, fold.data.response, data.encoder, self.response_range_)
+            FoldModel(predictor, fold.data.encoder, fold.data.response, data.encoder, self._mean_range)
             for predictor, fold in zip(blend.by_fold, folds, strict=True)
         ]
         tested = data[blend.stack.tested]
         missing = missing_variances(data, folds.splits, self._fold_models_) / record.units**2
-        self.errors_, spreads = ResidualModel.fit(tested, record, missing, data.varies)
+        self.errors_, spreads = ResidualModel.fit(tested, record, missing, data.varies, self._is_binary)
+        if data.has_subjects:
+            self.subjects_ = self._subject_effects(tested, record.in_units(record.predictions), (0.0, 0.0))
+            self.known_subjects_ = KnownSubjects.fit(self, tested, record, missing, data.varies)
         record = replace(record, spreads=spreads, checksums=tested.features.checksums(), seed=data.seed)
         self.out_of_fold_ = record.in_single_precision()
         return blend.predictor
+
+    @property
+    def _is_binary(self) -> bool:
+        return self.likelihood_.family.name == "binomial" and self.trials in (None, 1)
+
+    def _learn_subjects(self, data: Dataset) -> None:
+        """The variances come from held-out errors, but a subject's curve is what the final blend leaves unexplained."""
+        effects = self._fitted_subjects().forgetting()
+        self.subjects_ = self._knowing(effects, data, self._predict(data.features))
 
     def _faded(self, features: Features) -> Features:
         return features  # the predictor turns to a blend without the inputs that only grow
@@ -175,25 +232,39 @@ class CurveRegressor(CurveModel):
                 excess[name] = UNSEEN_CATEGORY_EXCESS * ((encoder.positions(labels) < 0) & pd.notna(labels))
         return excess | super()._excess(inputs, features)
 
-    def _distribution(self, X: Any, at: Any, given: Any) -> PredictiveDistribution:
+    def _distribution(self, X: Any, at: Any, given: Any, groups: Any = None) -> PredictiveDistribution:
         inputs, features, excess = self._encode_and_flag(X)
-        response, target, predicted = self.response_, self.response_.target(at, inputs), self._predict(features)
+        response, target = self.response_, self.response_.target(at, inputs)
+        predicted, known, variances = self._predict_groups(features, groups)
         if given is not None:
             given = self._as_actual(given, "given")
             expected = self._at(response.target(given, inputs, "given"), predicted)
             given = self._screened(given, expected, inputs, "left out of what is given")
         factors = self._site_factors(features)
         units = response.fpca.std * factors
-        spreads = units * self.errors_.spreads(features, response.standardise(predicted / factors))
+        standardised, errors = response.standardise(predicted / factors), [(self.errors_, np.arange(len(inputs)))]
+        spreads = units * self.errors_.spreads(features, standardised)
+        if self.known_subjects_ and variances is not None:
+            own = self.known_subjects_.errors
+            inflation = self._fitted_subjects().inflation(variances)
+            spreads[known] = units[known] * inflation * own.spreads(features[known], standardised[known])
+            errors = [(self.errors_, np.delete(np.arange(len(inputs)), known)), (own, known)]
         spreads *= 1 + WIDENING * np.maximum(excess - FLAG_BEYOND / 2, 0)[:, None]
         imputations = self.donors_ and Imputations.of(self.encoder_, self.donors_, self._predict, inputs, features)
-        rows = predicted, spreads, units, self.errors_.contexts(features)
-        return PredictiveDistribution(
-            self.errors_, response, self.response_range_, target, *rows, imputations or None, given
-        )
+        family = self.likelihood_.family
+        trials = self.likelihood_.exposure(features) if family.name == "binomial" else None
+        rows = predicted, spreads, units, self.errors_.contexts(features), imputations or None, given, trials
+        return PredictiveDistribution(errors, response, family, self.response_range_, self._mean_range, target, *rows)
 
     @per_response
-    def predict(self, X: InputsLike, at: CurvesLike | None = None, given: CurvesLike | None = None) -> Any:
+    def predict(
+        self,
+        X: InputsLike,
+        at: CurvesLike | None = None,
+        given: CurvesLike | None = None,
+        *,
+        groups: GroupsLike | None = None,
+    ) -> Any:
         """Predicted Curves or Surfaces; a dict of them if there are several responses.
 
         Parameters
@@ -204,8 +275,12 @@ class CurveRegressor(CurveModel):
             By default, the response's grid.
         given : Curves, optional
             The part of each row's response that has been seen so far, which updates the rest.
+        groups : (n,) labels, optional
+            Each row's subject. One that `fit` or `update` has seen gets its own curve, and any other the population's.
         """
-        return super().predict(X, at) if given is None else self._distribution(X, at, given).mean()
+        return (
+            super().predict(X, at, groups=groups) if given is None else self._distribution(X, at, given, groups).mean()
+        )
 
     @per_response
     def predict_band(
@@ -215,15 +290,19 @@ class CurveRegressor(CurveModel):
         simultaneous: bool = False,
         at: CurvesLike | None = None,
         given: CurvesLike | None = None,
+        *,
+        groups: GroupsLike | None = None,
     ) -> Any:
         """A conformal band, with `lower` and `upper` curves.
 
-        It holds the share `level` of new points or, if `simultaneous`, of whole new curves. `at` and
-        `given` are as in `predict`. With too few training curves for the level, it raises ValueError.
+        It holds the share `level` of new points or, if `simultaneous`, of whole new curves. `at`, `given` and `groups`
+        are as in `predict`. With too few training curves for the level, it raises ValueError.
         """
         level = check_number("level", level, 0, 1, strict=True)
         self.errors_.residuals.calibration.check(level, f"a {100 * level:g}% band")
-        return Band(*self._distribution(X, at, given).quantiles(lambda errors: errors.band(level, simultaneous), 2))
+        return Band(
+            *self._distribution(X, at, given, groups).limits(lambda errors: errors.band(level, simultaneous), 2)
+        )
 
     @per_response
     def predict_quantiles(
@@ -232,17 +311,16 @@ class CurveRegressor(CurveModel):
         quantiles: ArrayLike = (0.05, 0.5, 0.95),
         at: CurvesLike | None = None,
         given: CurvesLike | None = None,
+        *,
+        groups: GroupsLike | None = None,
     ) -> Any:
-        """A dict from each quantile to its curves. `at` and `given` are as in `predict`."""
+        """A dict from each quantile to its curves. `at`, `given` and `groups` are as in `predict`."""
         wanted = [
             check_number("Each quantile", q, 0, 1, strict=True) for q in as_times(quantiles, "quantiles").tolist()
         ]
         for quantile in wanted:
             self.errors_.residuals.calibration.check(abs(2 * quantile - 1), f"the {quantile:g} quantile")
-        curves = self._distribution(X, at, given).quantiles(
-            lambda errors: list(map(errors.quantile, wanted)), len(wanted)
-        )
-        return dict(zip(wanted, curves, strict=True))
+        return dict(zip(wanted, self._distribution(X, at, given, groups).quantiles(wanted), strict=True))
 
     @per_response
     def sample(
@@ -252,13 +330,15 @@ class CurveRegressor(CurveModel):
         at: CurvesLike | None = None,
         given: CurvesLike | None = None,
         random_state: Seed = None,
+        *,
+        groups: GroupsLike | None = None,
     ) -> Any:
         """A list of `n_samples` draws, each with one plausible curve for every row of X.
 
         `np.asarray` of it is (n_samples, rows, points), so its `.max(axis=2)` gives each row's possible
-        peaks. `at` and `given` are as in `predict`. Without a `random_state`, the model's is used.
+        peaks. `at`, `given` and `groups` are as in `predict`. Without a `random_state`, the model's is used.
         """
-        distribution = self._distribution(X, at, given)
+        distribution = self._distribution(X, at, given, groups)
         check_count("n_samples", n_samples, 1, MAX_SAMPLED_VALUES // max(distribution.predicted.size, 1))
         seed = as_seed(self.random_state if random_state is None else random_state)
         return distribution.draws(n_samples, np.random.default_rng(seed))

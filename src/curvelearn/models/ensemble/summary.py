@@ -69,8 +69,17 @@ def summary_text(model: "CurveRegressor") -> str:
 
 
 def notes_on_rows(model: "CurveRegressor") -> list[str]:
-    """What was done about repeated rows, sites of different size and inputs that only grow."""
+    """What was done about the family, subjects, repeated rows, sites of different size and inputs that only grow."""
     notes = []
+    if not (family := model.likelihood_.family).is_gaussian:
+        notes.append(
+            f"Family: {family.name.replace('_', ' ')}{', recognised from the values' * (model.family == 'auto')}"
+        )
+    if known := model.known_subjects_:
+        notes.append(
+            f"Subjects: held-out RMSE {known.rmse:.4g} for another curve of a known one, against "
+            f"{known.population_rmse:.4g} for a new one"
+        )
     if count := model.validation_.n_copies:
         notes.append(f"Repeated rows: {count:,} merged with the rows that they repeat, which take their weight")
     if scale := model.response_.site_scale:

@@ -10,10 +10,11 @@ from curvelearn.data.checks import check_count
 from curvelearn.data.inputs import FunctionalData, Inputs
 from curvelearn.data.rows import subsample
 from curvelearn.functional.fpca import FPCA
-from curvelearn.models.base import CurveModel, estimator
+from curvelearn.models.base import estimator
 from curvelearn.models.gaussian.covariance import Covariance
 from curvelearn.models.gaussian.learning import learn_covariance, left_out_share, shorter_length_scales
 from curvelearn.models.gaussian.spectrum import ExactSpectrum, KernelRows, LowRankSpectrum
+from curvelearn.models.mixed.model import MixedModel
 from curvelearn.models.protocols import Trained
 from curvelearn.preprocessing.asinh import AsinhTransform
 from curvelearn.preprocessing.dataset import Dataset
@@ -59,7 +60,7 @@ class KernelPredictor:
 
 
 @estimator
-class KernelRegressor(CurveModel):
+class KernelRegressor(MixedModel):
     """A Gaussian process on the inputs' principal component scores and scalars.
 
     Marginal likelihood sets the relevance of each input and of each score, the mix of a smooth, a rough

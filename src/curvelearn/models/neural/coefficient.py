@@ -92,14 +92,14 @@ class CoefficientNetwork(DenseNetwork):
         intercept, mixing = _last_layer(space, roughness)
         width = rounded_width(len(mixing))
         wide = padded(mixing, width, axis=0)
-        if on_coefficients:
+        if on_coefficients and data.rates is None:  # counts have no coefficients of their own on the link scale
             job = _coefficient_job(Job(network, table, np.empty(0)), data, space, intercept, wide)
         else:
             fixed = {}
             if roughness is not None:
                 fixed = {"roughness": wide @ roughness @ wide.T, "tilt": 2 * wide @ roughness @ intercept}
             shift = (space.mean - intercept @ space.functions).astype(data.values.dtype)
-            job = response_job(network, table, fixed, replace(data, values=data.values + shift), wide @ space.functions)
+            job = response_job(network, table, fixed, _shifted(data, shift), wide @ space.functions)
 
         def finish(replicas: list[Arrays]) -> CoefficientPredictor:
             trained = DensePredictor(network, inputs, replicas, len(mixing))
@@ -122,7 +122,7 @@ class CoefficientNetwork(DenseNetwork):
         for size in smaller_sizes(largest):
             space = expansion(fpca, kind, size)
             predicted = held_out @ space.coefficients(largest.functions) @ space.functions - space.mean
-            self.size_errors_[size] = data.squared_error(predicted, rows)
+            self.size_errors_[size] = data.loss(predicted, rows)
         best = expansion(fpca, kind, min(self.size_errors_, key=self.size_errors_.__getitem__))
         self.settings_ = self.settings_ | {"size": best.size}
         return Trained(trained.predictor.projected(best), [p.projected(best) for p in trained.by_fold if keep_folds])
@@ -130,12 +130,14 @@ class CoefficientNetwork(DenseNetwork):
     @per_response
     def predict_coefficients(self, X: InputsLike) -> Array:
         """(n, K) basis coefficients or component scores of the predictions, in the response's units."""
-        return self.response_.fpca.std * self.predictor_.coefficients(self._encode(X)[1])
+        return self._linear_scale.fpca.std * self._linear_predictor.coefficients(
+            self.likelihood_.exposure.hidden(self._encode(X)[1])
+        )
 
     @per_response
     def output_functions(self) -> FunctionalData:
         """The K functions that the coefficients multiply. With scores, a prediction also has the mean response."""
-        return self.response_.support.wrap(self.predictor_.functions)
+        return self.response_.support.wrap(self._linear_predictor.functions)
 
 
 def _last_layer(space: Expansion, roughness: Array | None) -> tuple[Array, Array]:
@@ -151,6 +153,12 @@ def _last_layer(space: Expansion, roughness: Array | None) -> tuple[Array, Array
     loadings = fpca.loadings @ analysis
     _, stds, axes = np.linalg.svd(np.vstack([loadings, LEAST_STD * identity]) @ smoother, full_matrices=False)
     return space.mean @ analysis @ smoother @ frame, output_scales(stds)[:, None] * with_settled_signs(axes @ frame)
+
+
+def _shifted(data: Dataset, shift: Array) -> Dataset:
+    """The same response, standardised about a mean that is lower by (m,) `shift`."""
+    fpca = replace(data.response.fpca, mean=data.response.fpca.mean - data.response.fpca.std * shift)
+    return replace(data, response=replace(data.response, fpca=fpca), values=data.values + shift)
 
 
 def _coefficient_job(job: Job, data: Dataset, space: Expansion, intercept: Array, mixing: Array) -> Job:

@@ -164,13 +164,13 @@ class ContinuousNetwork(NetworkModel):
         values = bases.intercept(u) @ weights[f"b{layer}"].reshape(bases.neurons, -1)[neuron]
         if layer == 0:  # the network sees centred inputs
             means = [
-                (fpca.mean / fpca.std) @ self.predictor_.projections[name]
+                (fpca.mean / fpca.std) @ self._linear_predictor.projections[name]
                 for name, fpca in self.encoder_.functions.items()
             ]
             centre = np.concatenate(means)
             values -= bases.outgoing(u) @ (centre @ _of_neuron(weights["w0"], bases, neuron)[: len(centre)])
-        if bases is self.predictor_.bases[-1]:
-            fpca = self.response_.fpca
+        if bases is self._linear_predictor.bases[-1]:
+            fpca = self._linear_scale.fpca
             values = axis.interpolate(fpca.mean, as_times(s, "s")) + fpca.std * values
         return values
 
@@ -188,7 +188,7 @@ class ContinuousNetwork(NetworkModel):
         if layer == 0 and source in curves:
             source = list(curves).index(str(source))
         source = check_count("source, unless an input curve's name,", source, 0, len(bases.incoming) - 1)
-        scale = self.response_.fpca.std if bases is self.predictor_.bases[-1] else 1.0
+        scale = self._linear_scale.fpca.std if bases is self._linear_predictor.bases[-1] else 1.0
         source_axis = unit_axis(2)
         if layer == 0:
             fpca = list(curves.values())[source]
@@ -200,12 +200,12 @@ class ContinuousNetwork(NetworkModel):
         return scale * bases.outgoing(_positions(axis, s, "s")) @ (incoming @ block).T
 
     def _layer(self, layer: int, neuron: int, member: int) -> tuple[int, LayerBases, Arrays, Axis]:
-        if isinstance(self.predictor_, SurfacePredictor):
+        if isinstance(self._linear_predictor, SurfacePredictor):
             raise ValueError(
                 "b(s) and w(s, t) can be evaluated only for a network on curves, and this one was fitted on "
                 "Surfaces. To see what it learnt, compare its predictions for changed inputs."
             )
-        layers, replicas = self.predictor_.bases, self.predictor_.replicas
+        layers, replicas = self._linear_predictor.bases, self._linear_predictor.replicas
         layer = check_count("layer", layer, -len(layers), len(layers) - 1) % len(layers)
         check_count("neuron", neuron, 0, layers[layer].neurons - 1)
         axis = self.response_.support.axis if layer == len(layers) - 1 else unit_axis(2)

@@ -10,7 +10,7 @@ from curvelearn._typing import Array
 from curvelearn.functional.bases import standard_basis
 from curvelearn.functional.grid import Axis, matching_times
 from curvelearn.models.neural.layers import random_matrix
-from curvelearn.models.neural.tables import padded, rounded_width, shares_compiled_code
+from curvelearn.models.neural.tables import padded, rounded_width, shares_compiled_code, with_deviance
 from curvelearn.models.neural.training.job import Arrays, Job, Network
 from curvelearn.preprocessing.dataset import Dataset
 from curvelearn.preprocessing.encoders import Features
@@ -84,14 +84,18 @@ class LocalLayout:
         """Each curve becomes k consecutive rows of the table, of which row j holds its points j, j + k, j + 2k, ..."""
         hats, parts = self.decoder(smooth=False).T, self.length // POINTS_PER_ROW
         weight = data.cell_weights @ hats
-        target = (data.values * data.cell_weights) @ hats / np.where(weight > 0, weight, np.inf)
-        by_point = {"local": inputs["local"], "points": inputs["points"], "target": target}
-        by_point["weight"] = weight * (parts / weight.sum(axis=1).mean())
-        table = {"x": inputs["x"].repeat(parts, axis=0)}
-        for name, column in by_point.items():
-            interleaved = column.reshape(len(data), POINTS_PER_ROW, parts, *column.shape[2:]).swapaxes(1, 2)
-            table[name] = interleaved.reshape(-1, POINTS_PER_ROW, *column.shape[2:])
-        return Job(network, table, np.ones(POINTS_PER_ROW), fixed=fixed)
+
+        def interleaved(column: Array) -> Array:
+            by_part = column.reshape(len(data), POINTS_PER_ROW, parts, *column.shape[2:]).swapaxes(1, 2)
+            return by_part.reshape(-1, POINTS_PER_ROW, *column.shape[2:])
+
+        def laid_out(values: Array) -> Array:
+            return interleaved((values * data.cell_weights) @ hats / np.where(weight > 0, weight, np.inf))
+
+        table = {name: interleaved(inputs[name]) for name in ("local", "points")}
+        table |= {"x": inputs["x"].repeat(parts, axis=0), "target": laid_out(data.values)}
+        table["weight"] = interleaved(weight * (parts / weight.sum(axis=1).mean()))
+        return with_deviance(Job(network, table, np.ones(POINTS_PER_ROW), fixed=fixed), data, laid_out)
 
     def start(self, rng: np.random.Generator, context_size: int) -> Arrays:
         by_input = padded(random_matrix(rng, self.n_features, UNITS), self.width, axis=0)

@@ -12,7 +12,8 @@ from curvelearn._typing import Array
 from curvelearn.data.checks import check_choice, check_count, check_number
 from curvelearn.data.inputs import FunctionalData, Inputs
 from curvelearn.data.types import CurvesLike, InputsLike
-from curvelearn.models.base import CurveModel, estimator
+from curvelearn.models.base import estimator
+from curvelearn.models.generalised import GeneralisedModel
 from curvelearn.models.neural.layers import ACTIVATIONS
 from curvelearn.models.neural.tables import shares_compiled_code
 from curvelearn.models.neural.training.job import Arrays, Job, Outcome, Plan, Replica, chosen_device
@@ -49,7 +50,7 @@ class Candidate:
 
 
 @estimator
-class NetworkModel(CurveModel):
+class NetworkModel(GeneralisedModel):
     """A model trained by the compiled loop. A subclass supplies `_candidates`.
 
     Attributes
@@ -85,19 +86,19 @@ class NetworkModel(CurveModel):
                 check_count(name, getattr(self, name), 1, most)
 
     def _fit(self, data: Dataset) -> Predictor:
-        return _run([self._plan(data, data.splits(self.folds))])[0].predictor
+        return _run([self._linked_plan(data, data.splits(self.folds))])[0].predictor
 
     def _fit_splits(self, data: Dataset, splits: list[Split]) -> Trained:
-        return _run([self._plan(data, splits, keep_folds=True)])[0]
+        return _run([self._linked_plan(data, splits, keep_folds=True)])[0]
 
     def _fit_nested(self, folds: Folds) -> Trained:
         last = self._unfitted()
         if self.stopping == "ensemble":  # the folds have other encoders, so as many networks train on all the rows
             last.set_params(stopping=None, repeats=self.repeats * min(len(folds), self.folds))
-        plans = [last._plan(folds.data, folds.data.splits(self.folds))]
+        plans = [last._linked_plan(folds.data, folds.data.splits(self.folds))]
         for data, *split in folds:
             alone = self._unfitted().set_params(stopping="ensemble")
-            plans.append(alone._plan(replace(data, time_ordered=False), [Split(*split)], keep_folds=True))
+            plans.append(alone._linked_plan(replace(data, time_ordered=False), [Split(*split)], keep_folds=True))
         whole, *by_fold = _run(plans)
         return Trained(whole.predictor, [trained.by_fold[0] for trained in by_fold])
 
@@ -105,6 +106,11 @@ class NetworkModel(CurveModel):
         """Steps and batch size. Both grow with the data, so that a large sample is seen a few times."""
         batch = self.batch_size or (32 if n_rows <= 2000 else 64 if n_rows <= 20_000 else 256)
         return self.steps or int(self.default_steps * max(1.0, n_rows / (30 * batch)) ** 0.7), batch
+
+    def _linked_plan(self, data: Dataset, splits: list[Split], keep_folds: bool = False) -> Plan[Trained]:
+        """`_plan` on the link scale, where the networks train on the family's deviance."""
+        scale = self._link_scale(data, with_components=True)
+        return scale.trained((yield from self._plan(scale.data, splits, keep_folds)))
 
     def _plan(self, data: Dataset, splits: list[Split], keep_folds: bool = False) -> Plan[Trained]:
         """Choose a candidate, train it on each split, and then train the networks that `stopping` asks for."""
@@ -175,7 +181,7 @@ def fit_together(model: _Network, problems: Iterable[tuple[InputsLike, CurvesLik
     """Fit a copy of a network to each (X, y), all in one batch. On a GPU, hundreds take the time of one."""
     with one_blas_thread():
         pairs = [(copy := model._unfitted(), copy._prepare(X, y)) for X, y in problems]
-        results = _run([copy._plan(data, data.splits(copy.folds)) for copy, data in pairs])
+        results = _run([copy._linked_plan(data, data.splits(copy.folds)) for copy, data in pairs])
     return [copy._adopt(result.predictor) for (copy, _), result in zip(pairs, results, strict=True)]
 
 
@@ -190,7 +196,12 @@ def compiling_ahead(data: Dataset) -> Iterator[Callable[[NetworkModel], object]]
         from curvelearn.models.neural.training.runner import run_jobs
 
         if shares_compiled_code(data):
-            job = model._job(model._candidates(data)[0], data, [Split(np.arange(len(data)), NO_ROWS)], stop=1)
+            job = model._job(
+                model._candidates(model._link_scale(data, True).data)[0],
+                data,
+                [Split(np.arange(len(data)), NO_ROWS)],
+                stop=1,
+            )
             run_jobs([job], device=device)
 
     thread, device = ThreadPoolExecutor(1), chosen_device()

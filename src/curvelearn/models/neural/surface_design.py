@@ -16,7 +16,14 @@ from curvelearn.models.neural.continuous_design import Shape
 from curvelearn.models.neural.layers import random_matrix
 from curvelearn.models.neural.model import Candidate
 from curvelearn.models.neural.shared_layers import NEAR_GAIN, SharedLayers
-from curvelearn.models.neural.tables import CURVE_STD, input_row, response_job, rounded_width, scaled_components
+from curvelearn.models.neural.tables import (
+    CURVE_STD,
+    input_row,
+    response_job,
+    rounded_width,
+    scaled_components,
+    with_deviance,
+)
 from curvelearn.models.neural.training.job import Arrays, Job, mean_output
 from curvelearn.preprocessing.dataset import Dataset
 from curvelearn.preprocessing.encoders import Features
@@ -131,7 +138,8 @@ def _surface_job(network: SharedLayers, inputs: Arrays, fixed: Arrays, data: Dat
     if data.counts is not None:
         seen = frame.averaged(data.counts)
         target, weight = target / np.where(seen, seen, 1), weight * seen / seen.mean()
-    return Job(network, inputs | {"target": target, "weight": weight}, frame.coarse.weights, fixed=fixed)
+    job = Job(network, inputs | {"target": target, "weight": weight}, frame.coarse.weights, fixed=fixed)
+    return with_deviance(job, data, lambda values: frame.averaged(values * data.counts) / np.where(seen, seen, 1))
 
 
 def _starting_weights(

@@ -1,10 +1,14 @@
 """Features and responses laid out as the tables that the training loop reads."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from math import ceil
 
 import numpy as np
 
 from curvelearn._typing import Array
+from curvelearn.functional.families import Family
 from curvelearn.functional.fpca import FPCA
 from curvelearn.models.neural.training.job import Arrays, Job, Network
 from curvelearn.preprocessing.dataset import Dataset
@@ -67,7 +71,25 @@ def pointwise_job(network: Network, inputs: Arrays, fixed: Arrays, data: Dataset
     if data.counts is not None:
         weight = padded(data.cell_weights / data.cell_weights.mean(), size)
     table = inputs | {"target": padded(data.values, size), "weight": weight}
-    return Job(network, table, padded(grid.weights, size), fixed=fixed)
+    return with_deviance(Job(network, table, padded(grid.weights, size), fixed=fixed), data, partial(padded, size=size))
+
+
+def with_deviance(job: Job, data: Dataset, laid_out: Callable[[Array], Array]) -> Job:
+    """The job with the loss of the data's family, if they have one, scaled so that the mean curve scores one.
+
+    `laid_out` takes (n, m) values to the job's rows and columns, as it took the response to the `target`.
+    """
+    if data.rates is None:
+        return job
+    (family, rates, sizes, _), scale, seen = data.rates, data.response.fpca, job.table["weight"] > 0
+    columns = rates, scale.mean, 1 / (sizes * (family.dispersion or 1.0))
+    target, offset, shape = (laid_out(np.broadcast_to(column, rates.shape)) for column in columns)
+    shape = np.where(seen, shape, 1.0)
+    least = family.loss(np, target, family.link(family.inside(target.astype(float), 1e-9)), shape)
+    deviances = job.table["weight"] * (family.loss(np, target, offset, shape) - least) @ job.column_weights
+    weight = job.table["weight"] / max(deviances.mean(), 1e-9)
+    table = job.table | {"target": target, "offset": offset, "shape": shape, "least": least, "weight": weight}
+    return replace(job, table=table, fixed=job.fixed | {"link_std": np.array(scale.std)}, family=Family(family.name))
 
 
 def response_job(network: Network, inputs: Arrays, fixed: Arrays, data: Dataset, decoder: Array) -> Job:

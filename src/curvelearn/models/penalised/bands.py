@@ -14,10 +14,17 @@ from curvelearn._typing import Array
 from curvelearn.data.inputs import FunctionalData
 from curvelearn.data.rows import row_blocks
 from curvelearn.models.penalised.groups import with_freer_groups
-from curvelearn.models.penalised.model import Regression
+from curvelearn.models.penalised.regression import Regression
 from curvelearn.models.penalised.smoothing import MAX_FUNCTIONS
 from curvelearn.models.penalised.solver import LOOSE, Design, Prior, Solver
-from curvelearn.models.penalised.terms import ConcurrentTerm, IntegralTerm, ScalarTerm, column_slices, smooth_functions
+from curvelearn.models.penalised.terms import (
+    ConcurrentTerm,
+    IntegralTerm,
+    InteractionTerm,
+    ScalarTerm,
+    column_slices,
+    smooth_functions,
+)
 from curvelearn.preprocessing.dataset import Dataset
 
 MAX_PARTS, MAX_BLOCKS_IN_TIME = 40, 16
@@ -53,7 +60,7 @@ class Jackknife:
 
 def jackknife(regression: Regression) -> Jackknife | None:
     """None if the model has too many coefficients to keep their shifts."""
-    parts, basis = _parts(regression.data), regression.prior.basis
+    parts, basis = independent_parts(regression.data), regression.prior.basis
     most_functions = MAX_STORED // (len(parts) * max(len(regression.prior.columns), 1))
     if basis.shape[1] > most_functions:
         return None
@@ -88,7 +95,7 @@ def _lightly_penalised(regression: Regression) -> tuple[Design, Prior]:
     design, prior = with_freer_groups(regression.design, regression.prior, UNDERSMOOTHING)
     variances = prior.columns * prior.components.max() * UNDERSMOOTHING
     for term, own in zip(regression.terms, column_slices(regression.terms), strict=True):
-        if isinstance(term, ScalarTerm):
+        if isinstance(term, ScalarTerm | InteractionTerm):
             variances[own] = FREE / design.row_weights.sum()
         elif isinstance(term, IntegralTerm):
             variances[own] *= max(1.0, NEARLY_FREE / (variances[own] @ design.sizes[own] or np.inf))
@@ -113,10 +120,10 @@ def _misses_detail(solver: Solver) -> bool:
     return bool(np.any(np.square(scores) > ndtri(DETAIL_LEVEL / 2 / max(np.size(scores), 1)) ** 2 * variances))
 
 
-def _parts(data: Dataset) -> list[Array]:
+def independent_parts(data: Dataset, most: int = MAX_PARTS) -> list[Array]:
     """Nearly independent sets of rows: whole groups assigned at random, or blocks of time."""
     labels, groups = np.unique(data.groups, return_inverse=True)
-    count = min(len(labels), MAX_BLOCKS_IN_TIME if data.time_ordered else MAX_PARTS)
+    count = min(len(labels), MAX_BLOCKS_IN_TIME if data.time_ordered else most)
     places = np.arange(len(labels)) if data.time_ordered else np.random.default_rng(0).permutation(len(labels))
     part_of = (places * count // len(labels))[groups]
     return [np.flatnonzero(part_of == part) for part in range(count)]

@@ -11,15 +11,28 @@ from curvelearn._typing import Array
 from curvelearn.data.checks import listing
 from curvelearn.data.inputs import FunctionalData, as_categories
 from curvelearn.functional.grid import Grid, effect_surface, shown_points
-from curvelearn.models.penalised.model import TermsPredictor
-from curvelearn.models.penalised.terms import ConcurrentTerm, HistoricalTerm, IntegralTerm, ScalarTerm, column_slices
+from curvelearn.models.penalised.regression import TermsPredictor
+from curvelearn.models.penalised.terms import (
+    ConcurrentTerm,
+    HistoricalTerm,
+    IntegralTerm,
+    InteractionTerm,
+    ScalarTerm,
+    column_slices,
+)
 from curvelearn.preprocessing.encoders import CategoryEncoder, InputEncoder
 from curvelearn.preprocessing.response import ResponseEncoder
 
-LinearTerm: TypeAlias = ScalarTerm | IntegralTerm | ConcurrentTerm | HistoricalTerm
+LinearTerm: TypeAlias = ScalarTerm | InteractionTerm | IntegralTerm | ConcurrentTerm | HistoricalTerm
 Between: TypeAlias = Sequence[Hashable] | None  # two levels of a category
 
-KINDS = {ScalarTerm: "scalar", IntegralTerm: "integral", ConcurrentTerm: "concurrent", HistoricalTerm: "historical"}
+KINDS = {
+    ScalarTerm: "scalar",
+    InteractionTerm: "interaction",
+    IntegralTerm: "integral",
+    ConcurrentTerm: "concurrent",
+    HistoricalTerm: "historical",
+}
 
 
 @dataclass(frozen=True)
@@ -54,17 +67,13 @@ def coefficient_map(
     between: Between,
 ) -> CoefficientMap:
     """The map for a term whose coefficients are the solver's `rows`."""
-    column_encoder: Any = encoder.encoders[term.name]
-    if between is not None and not isinstance(column_encoder, CategoryEncoder):
-        raise ValueError(f"between compares two levels of a category, but {term.name!r} is not a category.")
     is_local, grid = isinstance(term, ConcurrentTerm | HistoricalTerm), response.support
     right = response.fpca.std * (predictor.outer if is_local else predictor.basis)
-    if isinstance(term, ScalarTerm | ConcurrentTerm):
-        if isinstance(column_encoder, CategoryEncoder):
-            left, ids = _contrasts(column_encoder, term.name, between)
-        else:
-            left, ids = np.eye(1, rows.stop - rows.start) / (column_encoder.std or np.inf), [term.name]
+    if isinstance(term, ScalarTerm | InteractionTerm | ConcurrentTerm):
+        left, ids = contrasts(term, encoder, between)
         return CoefficientMap(is_local, rows, left, right, partial(Grid(grid.axes, term.name).wrap, ids=ids))
+    check_between(term.name, encoder, between)
+    column_encoder = encoder.functions[term.name]
     volume = np.prod([axis.length for axis in column_encoder.support.axes])
     left = term.projection / (column_encoder.support.weights[:, None] * column_encoder.std * volume)
     if column_encoder.support.is_surface or grid.is_surface:
@@ -82,7 +91,37 @@ def _stack(source: Grid, response: Grid, name: str, values: Array) -> Functional
     return Grid(response.axes, name).wrap(values, source.axis.points)
 
 
-def _contrasts(column_encoder: CategoryEncoder, name: str, between: Between) -> tuple[Array, list[str]]:
+def check_between(name: str, encoder: InputEncoder, between: Between) -> None:
+    if between is not None and not isinstance(encoder.encoders.get(name), CategoryEncoder):
+        raise ValueError(f"between compares two levels of a category, but {name!r} is not a category.")
+
+
+def contrasts(
+    term: ScalarTerm | InteractionTerm | ConcurrentTerm, encoder: InputEncoder, between: Between, pairs: bool = False
+) -> tuple[Array, list[str]]:
+    """What turns a term's coefficients into effects in the user's units, (effects, columns), and their labels.
+
+    With `pairs`, and always in an interaction, a category of two levels gives the second less the first.
+    """
+    if isinstance(term, InteractionTerm):
+        sides = term.first, term.second
+        compared = next((side for side in sides if _has_levels(encoder.scalars[side.name], between)), term.first)
+        (first, a), (second, b) = (contrasts(own, encoder, between if own is compared else None, True) for own in sides)
+        return np.kron(first, second), [f"{one} : {other}" for one in a for other in b]
+    check_between(term.name, encoder, between)
+    own: Any = encoder.encoders[term.name]
+    if not isinstance(own, CategoryEncoder):
+        return np.eye(1, len(term.slopes) if isinstance(term, ScalarTerm) else 1) / (own.std or np.inf), [term.name]
+    return _levels(own, term.name, own.levels[::-1] if pairs and between is None and len(own.levels) == 2 else between)
+
+
+def _has_levels(column_encoder: object, between: Between) -> bool:
+    if not isinstance(column_encoder, CategoryEncoder) or not isinstance(between, tuple | list):
+        return False
+    return bool((column_encoder.positions(as_categories(np.array(between, dtype=object))) >= 0).all())
+
+
+def _levels(column_encoder: CategoryEncoder, name: str, between: Between) -> tuple[Array, list[str]]:
     """Each level against the average row, or one level against another."""
     if not column_encoder.levels:
         return np.zeros((1, 1)), [name]

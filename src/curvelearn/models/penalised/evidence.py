@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 LOG_RATIOS = np.arange(-4.0, 26.0, 0.35)  # of the summed prior signal to the noise
 SEARCHED_COMPONENTS = 12
 POOLING = 4.0  # how strongly each component's ratio is pulled towards their common value
+KNEES, POWERS = np.array([1.0, 3.0, 9.0]), np.array([1.0, 2.0, 3.0, 4.5, 6.0, 9.0])
 MAX_STEPS = 25
 
 
@@ -120,6 +121,18 @@ class Evidence:
         common = LOG_RATIOS @ _posterior(likelihood @ self.importance[:, None])[1]
         pooling = -POOLING * np.log1p((LOG_RATIOS - common) ** 2 / 8)
         return np.exp(LOG_RATIOS @ _posterior(likelihood + pooling[:, None])[1])
+
+    def falling_ratios(self, variances: Array) -> Array:
+        """(K,) the ratios b for components from smooth to rough, whose signal falls as a power of their order.
+
+        It is their posterior mean on the log scale, over the power, the order at which the fall begins, and the level.
+        """
+        likelihood, *_, squares = self._profile(variances)
+        count, noise = likelihood.shape[1], np.log(squares[likelihood.argmax(axis=0), range(likelihood.shape[1])])
+        falls = np.log(np.hypot(1, np.arange(count) / KNEES[:, None])) * POWERS[:, None, None]
+        lines = (LOG_RATIOS[:, None, None] - falls.reshape(-1, count) + noise[0] - noise).reshape(-1, count)
+        totals = sum(np.interp(line, LOG_RATIOS, own) for line, own in zip(lines.T, likelihood.T, strict=True))
+        return np.exp(np.maximum(_posterior(np.asarray(totals)[:, None])[1][:, 0] @ lines, -20))
 
     def chi_squares(self, variances: Array, ratios: Array, blocks: list[Array]) -> list[tuple[float, int]]:
         """For each block of columns, the chi-squared statistic of its partial residuals and its degrees of freedom."""

@@ -13,13 +13,14 @@ from curvelearn.data.types import InputsLike
 from curvelearn.functional.fpca import FPCA
 from curvelearn.models.base import estimator, per_response
 from curvelearn.models.penalised.evidence import VarianceCovariate, VarianceCovariates
-from curvelearn.models.penalised.model import PenalisedModel, Regression, TermsPredictor
+from curvelearn.models.penalised.model import PenalisedModel
 from curvelearn.models.penalised.pursuit import LINK_DECAY, LINK_DEGREES, IndexRows, Link, pursue, standardised
 from curvelearn.models.penalised.quadratic import ProductTerm
+from curvelearn.models.penalised.regression import Regression, TermsPredictor
 from curvelearn.models.penalised.smoothing import project, working_values
 from curvelearn.models.penalised.summaries import Summaries
 from curvelearn.models.penalised.terms import linear_terms
-from curvelearn.models.protocols import Trained
+from curvelearn.models.protocols import Predictor, Trained
 from curvelearn.preprocessing.dataset import MIN_ROWS, Dataset
 from curvelearn.preprocessing.encoders import CategoryEncoder, Features
 from curvelearn.preprocessing.splitters import Split, group_splits
@@ -73,17 +74,19 @@ class IndexRegressor(PenalisedModel):
         if not (isinstance(self.n_indices, str) and self.n_indices == "auto"):
             check_count("n_indices, unless 'auto',", self.n_indices, 1, max(LINK_DEGREES))
 
-    def _fit(self, data: Dataset) -> TermsPredictor:
-        return self._fit_splits(data, []).predictor  # type: ignore[return-value]
+    def _fit(self, data: Dataset) -> Predictor:
+        return self._fit_splits(data, []).predictor
 
     def _fit_splits(self, data: Dataset, splits: list[Split]) -> Trained:
         """Each split finds its own directions. Only their number and their shrinkage are shared."""
+        scale = self._link_scale(data)
+        data = scale.data
         wanted = None if isinstance(self.n_indices, str) else self.n_indices
         count, shrinkage = _validate(subsample(data, MAX_SEARCH_ROWS), wanted)
         whole, *by_fold = (
             self._fitted(part, count, shrinkage) for part in (data, *(data[split.train] for split in splits))
         )
-        return Trained(whole, [*by_fold])
+        return scale.trained(Trained(whole, [*by_fold]))
 
     def _fitted(self, data: Dataset, count: int, shrinkage: float) -> TermsPredictor:
         sample, terms = subsample(data, MAX_SEARCH_ROWS), []
@@ -93,7 +96,7 @@ class IndexRegressor(PenalisedModel):
             directions = pursue(rows, starts[:, :count]).directions
             directions = directions * np.where(summaries.stds @ directions < 0, -1, 1)
             terms.append(IndexTerm(summaries, directions, Link.fit(summaries(data.features) @ directions)))
-        regression = Regression(data, [*terms], [], self.smoothing)
+        regression = self._regression(data, ([*terms], []))
         predictor = regression.predictor()
         average = regression.design.centre @ predictor.weights @ predictor.basis.T
         return replace(
@@ -104,7 +107,9 @@ class IndexRegressor(PenalisedModel):
     def indices(self, X: InputsLike) -> Any:
         """The (n, P) indices of some inputs. In training each has mean zero and variance one."""
         features = self._encode(X)[1]
-        return np.hstack([np.empty((len(features), 0)), *(term.indices(features) for term in self.predictor_.terms)])
+        return np.hstack(
+            [np.empty((len(features), 0)), *(term.indices(features) for term in self._linear_predictor.terms)]
+        )
 
     @per_response
     def directions(self) -> Any:
@@ -114,7 +119,7 @@ class IndexRegressor(PenalisedModel):
         shifts by level. With several indices, only the space that they span is determined.
         """
         found: dict[str, Any] = {}
-        for term in self.predictor_.terms:
+        for term in self._linear_predictor.terms:
             for name, encoder in self.encoder_.encoders.items():
                 own = np.array(term.summaries.owners, dtype=object) == name
                 weights, positions = term.directions[own].T, term.summaries.positions[own]

@@ -1,30 +1,35 @@
 """The penalised linear model: function-on-function, function-on-scalar, concurrent and historical terms."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import check_choice, check_number, listing
+from curvelearn.data.checks import check_choice, check_count, check_number, listing
 from curvelearn.data.inputs import FunctionalData, Inputs
 from curvelearn.models.base import estimator, per_response
 from curvelearn.models.penalised.bands import CoefficientBand, Jackknife, half_width, jackknife
-from curvelearn.models.penalised.coefficients import Between, CoefficientMap, coefficient_map, locate
+from curvelearn.models.penalised.coefficients import Between, CoefficientMap, LinearTerm, coefficient_map, locate
+from curvelearn.models.penalised.effects_table import Effects, Summary
+from curvelearn.models.penalised.hypotheses import RESAMPLES, EffectTest, TestedRows, UntestableError, as_pair
 from curvelearn.models.penalised.model import (
     PenalisedModel,
     TermsLike,
-    TermsPredictor,
+    as_names,
     check_names,
+    check_scalars,
     check_terms,
     curves_with,
     kinds_for,
     setting_for,
 )
+from curvelearn.models.penalised.regression import Regression
 from curvelearn.models.penalised.terms import (
     ConcurrentTerm,
     HistoricalTerm,
+    InteractionTerm,
     LocalTerm,
     Term,
     integral_terms,
@@ -52,11 +57,14 @@ class LinearRegressor(PenalisedModel):
         are matched by relative position.
     window : float, or dict of floats by input, optional
         How far back a historical term looks, in the input's unit of time.
+    interactions : str or list of str, optional
+        Products of two numbers or categories, each written as "dose:sex".
     smoothing : float
         Multiplies the chosen penalties.
     bands : bool
-        Prepare for `coefficient_band`. False makes the fit quicker and its file smaller. With `time_ordered`, the
-        bands allow for serial correlation.
+        Prepare for `coefficient_band`, `test` and `summary`, for which the model keeps its training rows. False makes
+        the fit quicker and its file smaller. With `time_ordered`, they allow for serial correlation.
+    family, exposure, trials, random_slopes : as in `PenalisedModel`
     outliers, time_ordered, random_state : as in `CurveModel`
 
     Examples
@@ -70,13 +78,17 @@ class LinearRegressor(PenalisedModel):
     takes_surfaces = True
     terms: TermsLike = field(default="integral", kw_only=False)
     window: float | Mapping[str, float] | None = None
+    interactions: str | Sequence[str] | None = None
     bands: bool = True
     jackknife_: Jackknife | None = field(init=False)
+    tested_rows_: TestedRows | None = field(default=None, init=False)
 
     def _check(self, inputs: Inputs, y: FunctionalData) -> None:
         super()._check(inputs, y)
         check_choice("bands", self.bands, (False, True))
         check_terms(self.terms, KINDS, inputs, y)
+        for name in as_names(self.interactions):
+            check_scalars("interactions", as_pair(name, inputs.columns), inputs)
         check_names("window", self.window, inputs)
         windowed = [name for name in inputs.columns if setting_for(self.window, name) is not None]
         for name in windowed:
@@ -92,12 +104,15 @@ class LinearRegressor(PenalisedModel):
             *(HistoricalTerm.fit(name, data, setting_for(self.window, name), size) for name in historical),
             *(ConcurrentTerm.fit(name, data) for name in concurrent),
         ]
-        return [*scalar_terms(data), *integral_terms(data, integral)], local
+        pairs = [
+            InteractionTerm.of(data.encoder, as_pair(name, data.encoder.encoders))
+            for name in as_names(self.interactions)
+        ]
+        return [*scalar_terms(data), *pairs, *integral_terms(data, integral)], local
 
-    def _fit(self, data: Dataset) -> TermsPredictor:
-        regression = self._regression(data)
+    def _examine(self, regression: Regression) -> None:
         self.jackknife_ = jackknife(regression) if self.bands else None
-        return regression.predictor()
+        self.tested_rows_ = TestedRows.of(regression) if self.bands else None
 
     @per_response
     def intercept(self) -> Any:
@@ -108,7 +123,8 @@ class LinearRegressor(PenalisedModel):
             for name, encoder in self.encoder_.scalars.items()
         ]
         origin = Features(curves, {}, np.hstack([np.empty((1, 0)), *scalars]))
-        return self.response_.support.wrap(self.response_.decode(self.predictor_.predict(origin)))
+        origin = self.likelihood_.exposure.hidden(origin)
+        return self.response_.support.wrap(self._linear_scale.decode(self._linear_predictor.predict(origin)))
 
     @per_response
     def coefficient(self, name: str, *, between: Between = None, term: str | None = None) -> Any:
@@ -127,16 +143,16 @@ class LinearRegressor(PenalisedModel):
             Which of an input's terms, if it has two. By default, the integral or historical one.
         """
         own = self._coefficient_map(name, between, term)
-        return own.wrap(own(self.predictor_.weights, self.predictor_.local))
+        return own.wrap(own(self._linear_predictor.weights, self._linear_predictor.local))
 
     @per_response
     def coefficients(self) -> Any:
         """Every `coefficient`, by input. An input's second term has a key such as "x (concurrent)"."""
         found: dict[str, Any] = {}
-        for name, kind in locate(self.predictor_):
+        for name, kind in self._places():
             key = f"{name} ({kind})" if name in found else name
             found[key] = self.coefficient(name, term=kind)
-        return {name: found.pop(name) for name in self.encoder_.encoders} | found
+        return {name: found.pop(name) for name in self.encoder_.encoders if name in found} | found
 
     @per_response
     def coefficient_band(
@@ -178,16 +194,81 @@ class LinearRegressor(PenalisedModel):
         width = half_width(shifts.reshape(len(shifts), -1), level, simultaneous).reshape(estimate.shape)
         return CoefficientBand(*(own.wrap(values) for values in (estimate - width, estimate + width, estimate)))
 
+    @per_response
+    def test(self, name: str, alpha: float = 0.05, *, between: Between = None, resamples: int = RESAMPLES) -> Any:
+        """Test whether an input has any effect on the response, and find where along the curve it has one.
+
+        It gives an `EffectTest`, with a `p_value` and `stretches`. The signs of whole subjects' scores are flipped at
+        random, so it holds for effects between and within subjects, and for any correlation along the curve.
+
+        Parameters
+        ----------
+        name : an input, or an interaction of two numbers or categories such as "dose:sex", which need not be a term
+        alpha : the chance, at most, that any stretch is false
+        between : pair of levels, optional
+            For a category, test only the first level minus the second.
+        resamples : int
+            How many patterns of signs to try. The least p-value is one over their number.
+        """
+        alpha = check_number("alpha", alpha, 0, 1, strict=True)
+        rows, count = self._tested_rows(), check_count("resamples", resamples, 100, 10**6)
+        terms = [term for term, _ in self._places().values()]
+        if not (isinstance(name, str) and ":" in name and name not in self.encoder_.encoders):
+            self._terms_of(name)
+        return rows.test(name, terms, self.encoder_, self._linear_scale, between, alpha, count)
+
+    def summary(self, alpha: float = 0.05, contrasts: Sequence[tuple[str, Hashable, Hashable]] = ()) -> Summary:
+        """The `test` of every term, as the text of a table. Its `to_frame()` gives the numbers.
+
+        `contrasts` adds a row for each (category, level, other level).
+        """
+        self._check_fitted()
+        return Summary.of([model._effects(alpha, contrasts) for model in (self.responses_ or {"": self}).values()])
+
+    def _effects(self, alpha: float, contrasts: Sequence[tuple[str, Hashable, Hashable]] = ()) -> Effects:
+        """What `summary` says of one response."""
+        rows, tests = self._tested_rows(), dict[str, EffectTest | None]()
+        wanted: list[Any] = [*dict.fromkeys((name,) for name, _ in self._places()), *contrasts]
+        for name, *levels in wanted:
+            try:
+                test = self.test(name, alpha, between=levels or None)
+                tests[test.label] = test
+            except UntestableError:
+                tests[name + f" ({' - '.join(map(str, levels))})" * bool(levels)] = None
+        subjects = self.subjects_.names[0] if self.subjects_ else None
+        variances = self.variance_components() if self.subjects_ else None
+        return Effects(self.response_.support, self.likelihood_.family, rows, subjects, tests, variances, alpha)
+
+    def _tested_rows(self) -> TestedRows:
+        if self.tested_rows_ is None:
+            raise ValueError("This model has no tests. Fit a LinearRegressor on its own again, with bands=True.")
+        return self.tested_rows_
+
+    def _places(self) -> dict[tuple[str, str], tuple[LinearTerm, slice]]:
+        """As `locate`, less any exposure, whose coefficient is fixed."""
+        return {key: place for key, place in locate(self._linear_predictor).items() if key[0] != self._size}
+
+    def _terms_of(self, name: str) -> dict[str, tuple[LinearTerm, slice]]:
+        """An input's terms, by their kind."""
+        places = self._places()
+        if not isinstance(name, str) or not (own := {kind: at for (key, kind), at in places.items() if key == name}):
+            raise ValueError(
+                f"The model has no input {name!r}. It has {listing(dict.fromkeys(key for key, _ in places), 20)}."
+            )
+        return own
+
     def _coefficient_map(
         self, name: str, between: Between, term: str | None, fit: Jackknife | None = None
     ) -> CoefficientMap:
-        if not isinstance(name, str) or name not in self.encoder_.encoders:
-            raise ValueError(f"The model has no input {name!r}. It has {listing(self.encoder_.encoders, 20)}.")
-        places = {kind: place for (own, kind), place in locate(self.predictor_).items() if own == name}
+        places = self._terms_of(name)
         check_choice(f"For {name!r}, term", term, [None, *places])
         place = places[term or next(iter(places))]
-        predictor = self.predictor_ if fit is None or fit.basis is None else replace(self.predictor_, basis=fit.basis)
-        return coefficient_map(*place, predictor, self.encoder_, self.response_, between)
+        predictor = (
+            self._linear_predictor
+            if fit is None or fit.basis is None
+            else replace(self._linear_predictor, basis=fit.basis)
+        )
+        return coefficient_map(*place, predictor, self.encoder_, self._linear_scale, between)
 
 
 def _identified(encoder: NumberEncoder | CategoryEncoder, resolution: Array) -> bool:

@@ -1,25 +1,24 @@
-"""From terms to a fitted predictor: the base of the models that share the penalised solver."""
+"""The base of the models that share the penalised solver, and the checks of their settings."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from curvelearn._typing import Array
 from curvelearn.data.checks import check_choice, check_number, listing
 from curvelearn.data.curves import Curves
 from curvelearn.data.inputs import FunctionalData, Inputs
-from curvelearn.data.rows import tabulated
 from curvelearn.data.sample import Sample
-from curvelearn.models.base import CurveModel, estimator
-from curvelearn.models.penalised.random_intercept import RandomIntercept
-from curvelearn.models.penalised.smoothing import choose_prior, response_functions
-from curvelearn.models.penalised.solver import Design, Solution, Solver, local_part
-from curvelearn.models.penalised.terms import LocalTerm, Term, column_slices, smooth_functions
-from curvelearn.models.protocols import Trained
+from curvelearn.models.base import estimator, per_response
+from curvelearn.models.generalised import GeneralisedModel
+from curvelearn.models.mixed.components import subject_curves, variance_components, within_variance
+from curvelearn.models.mixed.design import SubjectDesign
+from curvelearn.models.penalised.regression import Regression
+from curvelearn.models.penalised.reweighting import ReweightedRegression
+from curvelearn.models.penalised.terms import LocalTerm, Term
+from curvelearn.models.protocols import Predictor, Trained
 from curvelearn.preprocessing.dataset import Dataset
-from curvelearn.preprocessing.encoders import Features
 from curvelearn.preprocessing.splitters import Split
 
 TermsLike: TypeAlias = str | Sequence[str] | Mapping[str, str | Sequence[str]]
@@ -27,122 +26,22 @@ TermsLike: TypeAlias = str | Sequence[str] | Mapping[str, str | Sequence[str]]
 # The `group_share` in a blend. It predicts new groups, whose inputs also predict their random curves, so the
 # full share cost it 3% or more.
 MEMBER_GROUP_SHARE = 0.04
-TYPICAL_COLUMNS = 512  # only to size the blocks of rows
-LOCAL_COEFFICIENTS = 1_000  # shared by all the terms that vary along the response
-FINE_LOCAL_COEFFICIENTS = 64  # shared by a few concurrent terms, so that they can hold a narrow peak
-LOCAL_RATIO = 1e3  # the signal-to-noise ratio at which the search for such a term's penalty starts
-
-
-@dataclass(frozen=True, eq=False)
-class TermsPredictor:
-    """intercept + columns @ weights @ basis' + the local terms, whose coefficients are in the basis `outer`."""
-
-    terms: list[Term]
-    local_terms: list[LocalTerm]
-    intercept: Array
-    weights: Array
-    basis: Array
-    local: Array
-    outer: Array
-
-    def predict(self, features: Features) -> Array:
-        curves = self.intercept + _columns(self.terms, features) @ self.weights @ self.basis.T
-        if self.local_terms:
-            curves += local_part(_varying(self.local_terms, features, len(self.outer)), self.outer, self.local)
-        return curves
-
-
-def _columns(terms: list[Term], features: Features) -> Array:
-    return np.hstack([np.empty((len(features), 0)), *(term.columns(features) for term in terms)])
-
-
-def _varying(terms: list[LocalTerm], features: Features, size: int) -> Array:
-    return np.concatenate([np.empty((len(features), size, 0), np.float32), *(t.varying(features) for t in terms)], 2)
-
-
-class Regression:
-    """Terms laid out on the training data, with their penalties chosen and then multiplied by `smoothing`.
-
-    `group_share` is the share of the variance between groups that is allowed for. With one, effects are those within
-    a group. With zero, differences between groups count as much, as they do in ordinary least squares.
-    """
-
-    def __init__(
-        self,
-        data: Dataset,
-        terms: list[Term],
-        local_terms: list[LocalTerm],
-        smoothing: float = 1.0,
-        validate: bool = False,
-        group_share: float = 1.0,
-    ) -> None:
-        self.data, self.terms, self.local_terms = data, terms, local_terms
-        grid = data.response.support
-        varying = _varying(local_terms, data.features, grid.size)
-        outer, shapes = np.empty((grid.size, 0)), []
-        if local_terms:
-            width = varying.shape[2]
-            size = np.clip(LOCAL_COEFFICIENTS // width, 4, max(16, FINE_LOCAL_COEFFICIENTS // width))
-            outer, orders = smooth_functions(grid, int(size))
-            firsts = [rows.start for rows in column_slices(local_terms)]
-            sizes = np.square(varying[:, :, firsts]).sum(axis=(0, 1), dtype=float)
-            shapes = [
-                np.outer(_falling(term.orders), _falling(orders)) * LOCAL_RATIO / max(size, 1e-6)
-                for term, size in zip(local_terms, sizes, strict=True)
-            ]
-        cells = None if data.counts is None else data.cell_weights
-        row_weights = data.weights if cells is None else cells.mean(axis=1)
-        columns = tabulated(lambda rows: _columns(terms, data.features[rows]), len(data), TYPICAL_COLUMNS)
-        random = RandomIntercept.of(data.groups, data.weights, group_share) if data.has_groups else None
-        design = Design(columns, varying, outer, data.values, row_weights, cells, random)
-        self.varies = data.varies[:, None]  # or splines would carry an effect to points where the response is constant
-        self.functions = response_functions(data.response.fpca, design)
-        self.design, prior = choose_prior(data, design, self.functions, terms, shapes, validate)
-        self.prior = prior._replace(components=prior.components / smoothing, local=prior.local / smoothing)
-
-    def predictor(self, rows: Array | None = None) -> TermsPredictor:
-        """The fit to all the rows, or to some of them under the same penalties."""
-        design, basis = self.design if rows is None else self.design[rows], self.prior.basis
-        solution = Solver(design, self.prior).solve()
-        intercept = basis @ solution.intercept
-        if basis.shape[1] < len(basis) and not self.data.response.fpca.sparse:
-            intercept += self._rough_intercept(design, solution)
-        intercept, basis, outer = intercept * self.varies[:, 0], basis * self.varies, design.outer * self.varies
-        return TermsPredictor(self.terms, self.local_terms, intercept, solution.weights, basis, solution.local, outer)
-
-    def _rough_intercept(self, design: Design, solution: Solution) -> Array:
-        """The part of the mean that the basis cannot hold, shrunk by the share of it that is noise (James-Stein).
-
-        The response is centred on its pointwise mean, so the result is a correction to that.
-        """
-        basis, fpca = self.prior.basis, self.data.response.fpca
-
-        def rough(curves: Array) -> Array:
-            return curves - curves @ basis @ basis.T
-
-        sums, squares, totals = np.zeros((3, len(basis)))
-        for part in design.blocks():
-            residuals = part.weights * (part.values - part.fitted(solution, basis))
-            sums += residuals.sum(axis=0)
-            squares += np.square(rough(residuals)).sum(axis=0)
-            totals += part.weights.sum(axis=0)
-        totals[totals == 0] = np.inf
-        correction = rough(sums / totals)
-        detail = rough(fpca.mean / fpca.std) + correction
-        return correction - min(1.0, (squares / totals**2).sum() / (detail @ detail or 1.0)) * detail
-
-
-def _falling(orders: Array) -> Array:
-    """Prior variances that fall with the cube of the frequency."""
-    return np.hypot(1, orders / 2) ** -3.0
 
 
 @estimator
-class PenalisedModel(CurveModel):
-    """A model that is a sum of terms. A subclass says which."""
+class PenalisedModel(GeneralisedModel):
+    """A model that is a sum of terms. A subclass says which.
+
+    Parameters
+    ----------
+    random_slopes : name or list of names, optional
+        Numbers or categories whose effect differs from subject to subject. It needs `groups`.
+    family, exposure, trials : as in `GeneralisedModel`
+    """
 
     always_validates: ClassVar[bool] = False
     smoothing: float = 1.0
+    random_slopes: str | Sequence[str] | None = None
 
     def _terms(self, data: Dataset) -> tuple[list[Term], list[LocalTerm]]:
         raise NotImplementedError
@@ -150,16 +49,86 @@ class PenalisedModel(CurveModel):
     def _check(self, inputs: Inputs, y: FunctionalData) -> None:
         super()._check(inputs, y)
         check_number("smoothing", self.smoothing, 1e-12, 1e12)
+        check_scalars("random_slopes", as_names(self.random_slopes), inputs)
 
-    def _regression(self, data: Dataset, group_share: float = 1.0) -> Regression:
-        return Regression(data, *self._terms(data), self.smoothing, self.always_validates, group_share)
+    def _prepare(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Dataset:
+        data = super()._prepare(X, y, groups, sample_weight)
+        for name in as_names(self.random_slopes):
+            if not data.has_subjects:
+                raise ValueError("random_slopes needs subjects with several rows each, in no time order. Pass groups.")
+            if not data.varies_within_groups(data.features.scalars[:, data.encoder.blocks[name]]).any():
+                raise ValueError(f"{name!r} is constant within each subject, so it can have no random slope. Drop it.")
+        return data
 
-    def _fit(self, data: Dataset) -> TermsPredictor:
-        return self._regression(data).predictor()
+    def _subject_design(self, data: Dataset) -> SubjectDesign:
+        return SubjectDesign.with_slopes(data, as_names(self.random_slopes))
+
+    def _regression(
+        self,
+        data: Dataset,
+        terms: tuple[list[Term], list[LocalTerm]],
+        group_share: float = 1.0,
+        subjects: SubjectDesign | None = None,
+    ) -> Regression:
+        """For data on the link scale. With `subjects`, a family's coefficients are those for a given subject."""
+        settings = data, *terms, self.smoothing, self.always_validates, group_share
+        return Regression(*settings) if data.rates is None else ReweightedRegression(subjects, *settings)
+
+    def _fit(self, data: Dataset) -> Predictor:
+        scaled, linked = self._link_scale(data)
+        subjects = self._subject_design(data) if data.has_subjects else None
+        regression = self._regression(scaled, self._terms(scaled), subjects=subjects)
+        self._examine(regression)
+        if isinstance(regression, ReweightedRegression):
+            self.subjects_, self.likelihood_ = regression.effects, replace(self.likelihood_, family=regression.family)
+            return linked(regression.predictor(), self.subjects_.population_variance if self.subjects_ else 0.0)
+        self.predictor_ = regression.predictor()
+        if subjects:
+            self.subjects_ = self._subject_effects(data, self._predict(data.features), regression.absorbed())
+        return self.predictor_
+
+    def _examine(self, regression: Regression) -> None:
+        """Keep whatever else is wanted of the regression of a model that is fitted on its own."""
+
+    def _learn_subjects(self, data: Dataset) -> None:
+        if self.subjects_ is None:
+            super()._learn_subjects(data)
+        mean = self._as_rates(self._predict(data.features), data.features)
+        self.within_ = within_variance(self._fitted_subjects(), data, self.likelihood_.rates_of(data), mean)
 
     def _fit_splits(self, data: Dataset, splits: list[Split]) -> Trained:
-        regression = self._regression(data, MEMBER_GROUP_SHARE)
-        return Trained(regression.predictor(), [regression.predictor(split.train) for split in splits])
+        scale = self._link_scale(data)
+        regression = self._regression(scale.data, self._terms(scale.data), MEMBER_GROUP_SHARE)
+        return scale.trained(Trained(regression.predictor(), [regression.predictor(split.train) for split in splits]))
+
+    @per_response
+    def variance_components(self) -> Any:
+        """The variance on the link scale, along the curve, of each source of variation: one curve each, by id.
+
+        They are "subject", or the name of the groups; "subject: dose" for a random slope, per unit of the input
+        squared; any nested groups; and "within", which is all that is left.
+        """
+        names, curves = variance_components(self._fitted_subjects(), self.encoder_)
+        return self.response_.support.wrap(np.vstack([curves, self.within_]), [*names, "within"])
+
+    @per_response
+    def subject_curves(self, slope: str | None = None) -> Any:
+        """Each known subject's predicted difference from the population, on the link scale; or that of its `slope`."""
+        subjects, curves = subject_curves(self._fitted_subjects(), self.encoder_, slope)
+        return self.response_.support.wrap(curves, subjects)
+
+
+def as_names(setting: object) -> list[Any]:
+    """A setting that may be None, one name or several."""
+    return [] if setting is None else list(dict.fromkeys(setting)) if isinstance(setting, list | tuple) else [setting]
+
+
+def check_scalars(what: str, names: Iterable[object], inputs: Inputs) -> None:
+    """Refuse names that are not those of numbers or categories."""
+    scalars = [name for name, column in inputs.columns.items() if not isinstance(column, Sample)]
+    if unknown := [name for name in names if not isinstance(name, str) or name not in scalars]:
+        known = f"Those are {listing(scalars, 20)}." if scalars else "X has none."
+        raise ValueError(f"{what} names {listing(unknown)}, which is not among the numbers and categories. {known}")
 
 
 def setting_for(setting: object, name: str, default: object = None) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from math import ceil
 
 import numpy as np
@@ -33,34 +33,44 @@ def choose_prior(
     covariates = CovariateTable.of([term.covariates() for term in terms])
     starts = np.vstack([np.empty((0, design.outer.shape[1])), *local])
     design = with_estimated_ratio(design, None)
-    prior, evidence, point = _by_likelihood(design, working_values(design, None), functions, covariates, starts)
+    by_likelihood = partial(_by_likelihood, functions, covariates, starts, data.rates is not None)
+    prior, evidence, point = by_likelihood(design, working_values(design, None))
     if design.cell_weights is not None or design.has_local or design.random is not None:
         # The working response and the variance between groups depend on the fit, so they get a second pass.
         design = with_estimated_ratio(design, prior)
-        prior, evidence, _ = _by_likelihood(design, working_values(design, prior), functions, covariates, starts, point)
-    clear = clear_effects(design, prior, evidence, terms)
+        prior, evidence, _ = by_likelihood(design, working_values(design, prior), point)
+    clear = clear_effects(design, prior, evidence, terms) if data.rates is None else []
     if validate or not data.is_exchangeable or local:
         prior = _validated(data, design, prior, [len(shape) for shape in local])
     return with_clear_effects_freed(design, prior, clear)
 
 
 def _by_likelihood(
-    design: Design,
-    values: Array,
     functions: Array,
     covariates: CovariateTable,
     local: Array,
+    by_roughness: bool,
+    design: Design,
+    values: Array,
     start: Array | None = None,
 ) -> tuple[Prior, Evidence, Array]:
-    """The REML prior for a complete response, its evidence, and the coefficients of the covariates."""
+    """The REML prior for a complete response, its evidence, and the coefficients of the covariates.
+
+    The components are the response's principal axes. Counts and zeros and ones are so noisy that those would follow
+    the noise; so `by_roughness` keeps the functions themselves, and penalises the rough ones more.
+    """
     start = np.zeros(covariates.matrix.shape[1]) if start is None else start
     whole = Evidence(design, project(values, functions))
     size = _size_needed(whole.gains(whole.normalised(covariates.log_variances(start))))
-    basis = functions[:, :size] @ np.linalg.eigh(whole.scatter[:size, :size])[1][:, ::-1]
+    if by_roughness:
+        basis = functions[:, : 2 * size]
+    else:
+        basis = functions[:, :size] @ np.linalg.eigh(whole.scatter[:size, :size])[1][:, ::-1]
     evidence = Evidence(design, project(values, basis))
     point = evidence.search(covariates, start)
     variances = evidence.normalised(covariates.log_variances(point))
-    return Prior(basis, variances, evidence.ratios(variances), local), evidence, point
+    ratios = evidence.falling_ratios(variances) if by_roughness else evidence.ratios(variances)
+    return Prior(basis, variances, ratios, local), evidence, point
 
 
 def working_values(design: Design, prior: Prior | None) -> Array:
@@ -88,14 +98,18 @@ def project(values: Array, basis: Array) -> Array:
     return tabulated(lambda rows: values[rows] @ basis, *values.shape)
 
 
-def response_functions(fpca: FPCA, design: Design) -> Array:
-    """Orthonormal columns from smooth to rough. On a long grid the last are the main axes of what splines miss."""
+def response_functions(fpca: FPCA, values: Callable[[], Array]) -> Array:
+    """Orthonormal columns from smooth to rough. On a long grid the last are the main axes of what splines miss.
+
+    Only then are the (n, m) `values` asked for.
+    """
     m = fpca.support.size
     size = max(8, 2 * len(fpca.variances)) if fpca.sparse else MAX_FUNCTIONS - ROUGH_FUNCTIONS * (m > MAX_FUNCTIONS)
     functions = np.linalg.qr(smooth_functions(fpca.support, size)[0])[0]
     if fpca.sparse or functions.shape[1] == m:
         return functions
-    sample = working_values(design, None)[:: ceil(design.values.size / 2**22)].astype(float)
+    table = values()
+    sample = table[:: ceil(table.size / 2**22)].astype(float)
     rough = sample - sample @ functions @ functions.T
     if np.abs(rough).max() < 1e-5:
         return functions

@@ -15,7 +15,7 @@ from curvelearn.functional.grid import Axis, Grid, matching_times
 from curvelearn.models.penalised.evidence import VarianceCovariate, VarianceCovariates
 from curvelearn.models.penalised.summaries import share_columns
 from curvelearn.preprocessing.dataset import Dataset
-from curvelearn.preprocessing.encoders import Features
+from curvelearn.preprocessing.encoders import Features, InputEncoder, NumberEncoder
 
 CURVE_COLUMNS = 512  # shared by all the input curves
 
@@ -88,6 +88,37 @@ class ScalarTerm:
 
     def covariates(self) -> VarianceCovariates:
         return {size_covariate(self.name): np.ones(self.stop - self.start)}
+
+
+@dataclass(frozen=True, eq=False)
+class InteractionTerm:
+    """The products of two numbers or categories, each about its mean. So their own effects are those on average."""
+
+    first: ScalarTerm
+    second: ScalarTerm
+
+    @classmethod
+    def of(cls, encoder: InputEncoder, pair: tuple[str, str]) -> Self:
+        """A number's flag for missing values is left out."""
+        blocks = [(name, encoder.blocks[name], isinstance(encoder.scalars[name], NumberEncoder)) for name in pair]
+        return cls(
+            *(ScalarTerm(name, own.start, own.start + 1 if number else own.stop) for name, own, number in blocks)
+        )
+
+    @property
+    def name(self) -> str:
+        return f"{self.first.name}:{self.second.name}"
+
+    @property
+    def slopes(self) -> Array:
+        return np.arange(len(self.first.slopes) * len(self.second.slopes))
+
+    def columns(self, features: Features) -> Array:
+        products = self.first.columns(features)[:, :, None] * self.second.columns(features)[:, None]
+        return products.reshape(len(features), len(self.slopes))
+
+    def covariates(self) -> VarianceCovariates:
+        return {size_covariate(self.name, "interaction"): np.ones(len(self.slopes))}
 
 
 @dataclass(frozen=True, eq=False)

@@ -56,6 +56,11 @@ class Screening:
                 found[key] = Outliers.of(suspects[key].only(~real), columns[key], positions, labels)
         return cls(screens, found, time_ordered)
 
+    def sparing(self, names: tuple[str, ...]) -> Self:
+        """The screening of all but some inputs."""
+        screens = {key: screen for key, screen in self.screens.items() if key not in names}
+        return replace(self, screens=screens, found={key: own for key, own in self.found.items() if key in screens})
+
     def without_found(self, inputs: Inputs, y: FunctionalData) -> tuple[Inputs, FunctionalData]:
         """The rows that were passed to `fit`, with gaps in place of their bad readings."""
         for key, outliers in self.found.items():

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 import numpy as np
 
 from curvelearn._typing import Array
+from curvelearn.functional.families import GAUSSIAN, Family
 
 if TYPE_CHECKING:
     import jax
@@ -60,6 +61,8 @@ class Job:
 
     The loss of a row is sum(column_weights * weight * (outputs @ decoder - target)²). The table's `weight`
     is (n, 1) or has the shape of its `target`, and is zero in gaps. `fixed` may hold the `decoder`.
+
+    With a `family` the square gives way to a deviance, on the link scale `offset` + `link_std` outputs @ decoder.
     """
 
     network: Network
@@ -68,6 +71,7 @@ class Job:
     replicas: Sequence[Replica] = ()
     fixed: Arrays = field(default_factory=dict)
     batch_size: int = 32
+    family: Family = GAUSSIAN
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,12 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from curvelearn.functional.families import Family
 from curvelearn.models.neural.training.arguments import Settings
 from curvelearn.models.neural.training.job import CHECKPOINTS, Arrays, Network, Tensor
 
 WARM_UP = 0.05  # the share of the steps over which the rate rises
+FURTHEST = 20.0  # from the mean curve on the link scale, so that a wild step cannot overflow
 DAMPED_ABOVE = 0.3  # loss; predicting the mean curve scores about 1
 
 
@@ -34,6 +36,7 @@ class Loop:
     """The training of one replica, on batches of `size` rows of `table`."""
 
     network: Network
+    family: Family
     size: int
     fixed: Arrays
     table: Arrays
@@ -97,11 +100,16 @@ class Loop:
         return jax.lax.fori_loop(0, self.settings.validation_batches, add, jnp.zeros(self.size)).sum()
 
     def _row_losses(self, weights: Arrays, rows: jax.Array, points: Tensor) -> tuple[jax.Array, Tensor]:
-        """The masked squared error of each row, and the network's outputs."""
+        """The masked squared error or deviance of each row, and the network's outputs."""
         batch = {name: _take(column, rows) for name, column in self.table.items()}
         outputs = self.network.forward(jnp, weights, self.fixed, batch)
         predicted = outputs @ self.fixed["decoder"] if "decoder" in self.fixed else outputs
-        return (batch["weight"] * points * (predicted - batch["target"]) ** 2).sum(axis=1), outputs
+        if self.family.is_gaussian:
+            losses = (predicted - batch["target"]) ** 2
+        else:
+            eta = batch["offset"] + jnp.clip(self.fixed["link_std"] * predicted, -FURTHEST, FURTHEST)
+            losses = self.family.loss(jnp, batch["target"], eta, batch["shape"]) - batch["least"]
+        return (batch["weight"] * points * losses).sum(axis=1), outputs
 
 
 def _take(column: Tensor, rows: jax.Array) -> jax.Array:

@@ -17,6 +17,7 @@ import jax
 import numpy as np
 
 from curvelearn._typing import Array
+from curvelearn.functional.families import Family
 from curvelearn.models.neural.training.arguments import (
     Settings,
     as_float32,
@@ -113,7 +114,9 @@ def _run_batched(jobs: Sequence[Job], device: jax.Device) -> list[Outcome]:
     alike: dict[Any, list[int]] = defaultdict(list)
     for number, job in enumerate(jobs):
         row_shapes = tuple((name, column.shape[1:]) for name, column in sorted(job.table.items()))
-        alike[job.network, job.batch_size, row_shapes, _shapes((job.fixed, job.replicas[0].weights))].append(number)
+        alike[
+            job.network, job.family, job.batch_size, row_shapes, _shapes((job.fixed, job.replicas[0].weights))
+        ].append(number)
     with ThreadPoolExecutor(core_count()) as pool:  # different shapes compile at the same time
         parts = pool.map(
             partial(_run_alike, device), [[jobs[number] for number in numbers] for numbers in alike.values()]
@@ -153,7 +156,7 @@ def _placed(arrays: Any, device: jax.Device) -> Any:
 
 
 def _train(job: Job, axis: int | None, device: jax.Device, *arguments: Any) -> Any:
-    key = (job.network, job.batch_size, axis, device, _shapes(arguments))
+    key = (job.network, job.family, job.batch_size, axis, device, _shapes(arguments))
     with _own_settings(device):
         with _compiling.setdefault(key, threading.Lock()):  # threads that need one shape wait for one compilation
             compiled = _compile(*key)
@@ -161,9 +164,11 @@ def _train(job: Job, axis: int | None, device: jax.Device, *arguments: Any) -> A
 
 
 @lru_cache(maxsize=64)
-def _compile(network: Network, batch_size: int, axis: int | None, device: jax.Device, shapes: Any) -> Any:
+def _compile(
+    network: Network, family: Family, batch_size: int, axis: int | None, device: jax.Device, shapes: Any
+) -> Any:
     def train(fixed: Arrays, table: Arrays, settings: Settings, weights: Arrays) -> tuple[Checkpoint, jax.Array]:
-        return Loop(network, batch_size, fixed, table, settings).run(weights)
+        return Loop(network, family, batch_size, fixed, table, settings).run(weights)
 
     structure, leaves = shapes
     sharding = jax.sharding.SingleDeviceSharding(device)

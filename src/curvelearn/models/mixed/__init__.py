@@ -1,0 +1,1 @@
+"""Random effects: what each subject adds to the curves of the population."""
