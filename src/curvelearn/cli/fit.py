@@ -13,6 +13,7 @@ from curvelearn.cli.console import fail_for_sites, progress_bar, say, say_table
 from curvelearn.data.checks import check_choice, listing
 from curvelearn.data.inputs import Column
 from curvelearn.data.notices import holding_warnings
+from curvelearn.explain.linear_twin import linear_twin
 from curvelearn.io.cases import Cases
 from curvelearn.io.formats import Files
 from curvelearn.io.output import write_table
@@ -63,11 +64,30 @@ def _looks_coded(column: Column) -> bool:
     return 3 <= len(values) <= min(12, len(column) / 2) and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
 
 
+def named_groups(cases: Cases) -> Any:
+    """The groups under the name of their column, which the tables then use."""
+    name = cases.recipe.settings.groups
+    return {name: cases.groups} if name and cases.groups is not None else cases.groups
+
+
+def family_settings(family: str | None, exposure: str | None, trials: str | None) -> dict[str, Any]:
+    """The options, as the settings of a model."""
+    check_choice("--family", family or "auto", CurveRegressor.families)
+    return {
+        "family": family or "auto",
+        "exposure": exposure,
+        "trials": int(trials) if trials and trials.isdecimal() else trials,
+    }
+
+
 def fit_cases(estimator: CurveRegressor, cases: Cases) -> None:
     with progress_bar("Fitting"), holding_warnings(cl.OutlierWarning):  # the summary lists them
-        estimator.set_params(time_ordered=cases.time_ordered).fit(cases.X, cases.y, groups=cases.groups)
+        estimator.set_params(time_ordered=cases.time_ordered).fit(cases.X, cases.y, groups=named_groups(cases))
     estimator.recipe_ = cases.recipe
     say(f"\n{estimator.summary()}")
+    for name, single in single_models(estimator).items():
+        if linear := linear_twin(single, cases.X, cases.responses[name], named_groups(cases)):
+            say(f"\n{linear.summary()}")
 
 
 def save(estimator: CurveRegressor, cases: Cases, out: str | Path, report: str | Path | None) -> None:
@@ -75,7 +95,7 @@ def save(estimator: CurveRegressor, cases: Cases, out: str | Path, report: str |
     say(f"\nSaved the model to {out}.")
     if report is not None:
         with progress_bar("Writing the report"):
-            cl.write_report(estimator, cases.X, cases.y, report, groups=cases.groups)
+            cl.write_report(estimator, cases.X, cases.y, report, groups=named_groups(cases))
         say(f"Wrote the report to {report}.")
 
 

@@ -14,8 +14,10 @@ from curvelearn.forecasting.recursive import with_lags_filled
 from curvelearn.io.cases import Cases
 from curvelearn.io.new_data import read_new
 from curvelearn.io.output import prediction_blocks, write_table
-from curvelearn.io.saved import Saved, predictions, recipe_of, typical
+from curvelearn.io.saved import Saved, predictions, recipe_of, subjects_of, typical
 from curvelearn.loading import load
+from curvelearn.models.base import CurveModel
+from curvelearn.preprocessing.splitters import GroupLabels
 from curvelearn.sites.store import SiteErrors, SiteStore, StoreChanged
 
 Work = Callable[[Saved, Cases], None]
@@ -38,7 +40,19 @@ def apply_saved(
             cases = read_new(recipe_of(model).with_settings(**reading), files, response, until)
             if isinstance(model, SiteStore):
                 return _apply_store(work, model, cases)
+            _say_subjects(model, cases)
             return work(model, with_lags_filled(model, cases))
+
+
+def _say_subjects(model: CurveModel, cases: Cases) -> None:
+    if not (effects := subjects_of(model)):
+        return
+    name = cases.recipe.settings.groups
+    if cases.groups is None:
+        say(f"The files have no column {name!r}, so every row is taken to be of a new subject.")
+    else:
+        known = effects.knows(GroupLabels.of(cases.groups, len(cases))).sum()
+        say(f"The model knows the {name!r} of {known:,} of the {len(cases):,} rows.")
 
 
 def load_model(path: str, needs_blend: bool, outliers: str | None) -> Saved:

@@ -7,7 +7,7 @@ import numpy as np
 from curvelearn.data.checks import listing, warn
 from curvelearn.evaluation.scores import errors, r_squared, rmse
 from curvelearn.io.cases import Cases
-from curvelearn.io.saved import for_each_site, single_models
+from curvelearn.io.saved import for_each_site, groups_for, single_models
 from curvelearn.preprocessing.site_scales import site_factors
 
 
@@ -33,7 +33,7 @@ def scores(model: Any, cases: Cases, level: float | None = None, simultaneous: b
 
     def predict(own: Any, rows: Cases) -> dict[str, Any]:
         singles = dict(zip(cases.recipe.responses, single_models(own).values(), strict=True))
-        return {name: _at_actual(singles[name], rows.X, y, level, simultaneous) for name, y in rows.responses.items()}
+        return {name: _at_actual(singles[name], rows, y, level, simultaneous) for name, y in rows.responses.items()}
 
     results = {}
     for name, (actual, predicted, mean_curve, *band) in for_each_site(model, cases, predict).items():
@@ -74,11 +74,12 @@ def _check_fair(cases: Cases) -> None:
             warn(f"{name!r} has no value for {listing(cases.ids[~seen])}, which are not scored.")
 
 
-def _at_actual(single: Any, X: Any, actual: Any, level: float | None, simultaneous: bool) -> list[Any]:
+def _at_actual(single: Any, cases: Cases, actual: Any, level: float | None, simultaneous: bool) -> list[Any]:
     """The response less its bad readings; and at its points the prediction, the mean curve of training and any band."""
-    encoder, inputs = single.response_, single._inputs(X)
-    actual, predicted = single._scored(inputs, actual)
+    encoder, inputs = single.response_, single._inputs(cases.X)
+    groups = groups_for(single, cases)
+    actual, predicted = single._scored(inputs, actual, groups)
     target = encoder.target(actual, inputs)
     mean_curve = target.wrap(target.sample(np.outer(site_factors(encoder.site_scale, inputs), encoder.fpca.mean)))
-    band = () if level is None else single.predict_band(inputs, level, simultaneous, at=actual)
+    band = () if level is None else single.predict_band(inputs, level, simultaneous, at=actual, groups=groups)
     return [actual, predicted, mean_curve, *band]

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from curvelearn._typing import Array
 from curvelearn.functional.fpca import FPCA
 from curvelearn.io.cases import Cases
 from curvelearn.io.new_data import UNNAMED_RESPONSE
@@ -13,6 +14,7 @@ from curvelearn.io.recipe import Recipe
 from curvelearn.io.settings import FileSettings
 from curvelearn.io.variables import Role
 from curvelearn.models.base import CurveModel
+from curvelearn.models.mixed.effects import SubjectEffects
 from curvelearn.preprocessing.encoders import CategoryEncoder
 from curvelearn.sites.store import SiteStore
 
@@ -58,9 +60,19 @@ def recipe_of(model: Saved) -> Recipe:
         if not encoder.support.is_surface and encoder.support.axis.name
     ]
     inputs = {name: _role(encoder) for name, encoder in model.encoder_.encoders.items()}
-    return Recipe(
-        FileSettings(time=tuple(times[:1])), inputs, {name: _role(encoder) for name, encoder in responses.items()}
-    )
+    effects = subjects_of(model)
+    settings = FileSettings(time=tuple(times[:1]), groups=effects.names[0] if effects else None)
+    return Recipe(settings, inputs, {name: _role(encoder) for name, encoder in responses.items()})
+
+
+def subjects_of(model: CurveModel) -> SubjectEffects | None:
+    """What a model knows of subjects; with several responses, for the first."""
+    return getattr(next(iter(single_models(model).values())), "subjects_", None)
+
+
+def groups_for(model: CurveModel, cases: Cases) -> Array | None:
+    """The cases' subjects, if the model can use them."""
+    return cases.groups if subjects_of(model) else None
 
 
 def _role(encoder: object) -> Role:
@@ -78,7 +90,9 @@ def predictions(
     """The arguments of `prediction_blocks`. Any responses that the cases have are taken as given."""
 
     def predict(own: Any, rows: Cases) -> dict[str, Any]:
-        where = {"at": at} | ({"given": _as_given(own, rows)} if rows.responses else {})
+        where = {"at": at, "groups": groups_for(own, rows)} | (
+            {"given": responses_for(own, rows)} if rows.responses else {}
+        )
         results = {"predicted": own.predict(rows.X, **where)}
         if level is not None:
             results["band"] = own.predict_band(rows.X, level, simultaneous, **where)
@@ -89,8 +103,8 @@ def predictions(
     return for_each_site(model, cases, predict)
 
 
-def _as_given(model: Any, cases: Cases) -> Any:
-    """The cases' responses, as the argument `given`."""
+def responses_for(model: Any, cases: Cases) -> Any:
+    """The cases' responses, as the model takes them: in `given`, or in `update`."""
     if model.responses_ is None:
         return cases.y
     return {name: cases.responses[str(name)] for name in model.responses_ if str(name) in cases.responses}

@@ -4,7 +4,15 @@ Each function draws on `ax`, or on a new figure, and returns the axes. None chan
 """
 
 from curvelearn.plot.accuracy import calibration, comparison, learning_curves, residuals
-from curvelearn.plot.explanations import coefficient, importance, relation, sensitivity, stretch_importance, what_if
+from curvelearn.plot.explanations import (
+    coefficient,
+    effect_test,
+    importance,
+    relation,
+    sensitivity,
+    stretch_importance,
+    what_if,
+)
 from curvelearn.plot.neurons import intercept_function, weight_function
 from curvelearn.plot.samples import curves, mode, prediction, surface
 
@@ -13,6 +21,7 @@ __all__ = [
     "coefficient",
     "comparison",
     "curves",
+    "effect_test",
     "importance",
     "intercept_function",
     "learning_curves",

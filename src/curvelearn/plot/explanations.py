@@ -16,11 +16,13 @@ from curvelearn.data.checks import as_numbers, check_count, listing
 from curvelearn.data.curves import Curves
 from curvelearn.data.surfaces import Surfaces
 from curvelearn.models.penalised.bands import CoefficientBand
+from curvelearn.models.penalised.hypotheses import EffectTest
 from curvelearn.plot.arguments import expect, row_of, table_with
 from curvelearn.plot.samples import surface
 from curvelearn.plot.style import (
     BLUE,
     INK,
+    ORANGE,
     ORDERED,
     PLAIN,
     RED,
@@ -84,6 +86,24 @@ def coefficient(
     if isinstance(estimate, CoefficientBand):
         band, estimate = estimate, estimate.estimate
     return _signed(estimate, band, "coefficient of", row, limits, ax)
+
+
+def effect_test(result: EffectTest, *, ax: Axes | None = None) -> Axes:
+    """A linear model's `test`: the estimate, with the stretches where the effect holds shaded.
+
+    The test of an input curve has no one estimate, so the evidence is drawn: -log10 of each point's p-value.
+    """
+    result = expect(result, EffectTest, "result", "the result of LinearRegressor.test")
+    p_values = expect(result.p_values, Curves, "The test", "of Curves (for Surfaces, use plot.surface on its p_values)")
+    evidence = p_values.with_table(-np.log10(p_values.values))
+    shown, label = (result.estimate, "effect") if isinstance(result.estimate, Curves) else (evidence, "-log10 p")
+    ax, times = _signed_curves(shown, None, label, range(len(shown)), ax), p_values.grid
+    ax.set_title(result.label, **PLAIN)
+    edges = np.concatenate([times[:1], (times[1:] + times[:-1]) / 2, times[-1:]])  # so that a lone point shows
+    for stretch in result.stretches or ():
+        first, last = np.searchsorted(times, stretch)
+        ax.axvspan(edges[first], edges[last + 1], color=ORANGE, alpha=0.25, linewidth=0)
+    return ax
 
 
 def _signed(values: Any, band: Any, meaning: str, row: Hashable, limits: Limits, ax: Axes | None) -> Axes:

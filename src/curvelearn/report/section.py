@@ -11,8 +11,11 @@ from curvelearn.data.curves import Curves
 from curvelearn.data.inputs import FunctionalData
 from curvelearn.data.surfaces import Surfaces
 from curvelearn.explain.assessment import NEW_DATA, Assessment
+from curvelearn.explain.linear_twin import MAX_TESTED_INPUTS, linear_twin
 from curvelearn.models.ensemble.regressor import UnsavedSettingError
 from curvelearn.models.ensemble.summary import notes_on_rows
+from curvelearn.models.penalised.effects_table import NUMBERS, Effects
+from curvelearn.models.penalised.linear import LinearRegressor
 from curvelearn.report.figures import Figure, figure
 from curvelearn.report.wording import counted, number, versus
 from curvelearn.uncertainty.predictive import Band
@@ -31,6 +34,7 @@ class Section:
     assessment: Assessment
     linear_rmse: float | None
     is_blend: bool
+    numeric_headers = NUMBERS
 
     @property
     def name(self) -> str:
@@ -134,6 +138,31 @@ class Section:
         if not isinstance(self.response, Curves) or len(table := self.assessment.residuals()) < 2:
             return None
         return figure("Errors along the curve", "their mean and middle 90%", partial(plot.residuals, table))
+
+    @cached_property
+    def effects(self) -> Effects | None:
+        """The tests of a linear model, or of a blend of that alone."""
+        model: Any = self.assessment.model
+        if not isinstance(model, LinearRegressor):
+            passed = self.assessment.passed
+            training = *passed.as_given, passed.groups, passed.sample_weight
+            model = None if self.on_new_data else linear_twin(model, *training)
+        if model is None or model.tested_rows_ is None or model.n_features_in_ > MAX_TESTED_INPUTS:
+            return None
+        return model.summary().effects[0]
+
+    @property
+    def effect_figures(self) -> list[Figure]:
+        """Those of the terms with the least p-values, in the order of the table."""
+        if self.effects is None or isinstance(self.response, Surfaces):
+            return []
+        tests = [test for test in self.effects.tests.values() if test]
+        shown = sorted(tests, key=lambda test: test.p_value)[:MAX_SHOWN_INPUTS]
+        notes = {
+            test: "a line for each level, against the average row" * (test.df > 1 and bool(test.estimate))
+            for test in shown
+        }
+        return [figure(test.label, notes[test], partial(plot.effect_test, test)) for test in tests if test in shown]
 
     def _shuffling(self, parts: int) -> dict[str, int]:
         rows = PREDICTIONS_PER_ROW * len(self.response) // parts
