@@ -150,6 +150,16 @@ class Rates(NamedTuple):
         """A safe first `eta`: halfway from a `mean` to the data."""
         return self.family.link(np.where(self.weights > 0, (self.values + mean) / 2, mean))
 
+    @property
+    def shapes(self) -> Array:
+        """As in `Family.loss`."""
+        return 1 / (self.sizes * (self.family.dispersion or 1.0))
+
+    def loss(self, eta: Array) -> float:
+        """The mean of `Family.loss`, which differs from half the deviance by a constant."""
+        weights = np.broadcast_to(self.weights * self.sizes, eta.shape)
+        return float(np.average(self.family.loss(np, self.values, eta, self.shapes), weights=weights))
+
     def with_dispersion(self, mean: Array) -> "Rates":
         """The same, with the family's dispersion estimated about these means."""
         if self.family.name != "negative_binomial":

@@ -274,9 +274,7 @@ class Dataset:
         """As `squared_error`; on the link scale, minus the family's log likelihood."""
         if self.rates is None:
             return self.squared_error(predicted, rows)
-        family, rates, sizes, _ = self.rates.take(rows)
-        losses = family.loss(np, rates, self.response.decode(predicted), 1 / (sizes * (family.dispersion or 1.0)))
-        return float(np.average(losses, weights=self.cell_weights[rows]))
+        return self.rates.take(rows).loss(self.response.decode(predicted))
 
 
 def _enough(rows: Array, n_passed: int) -> Array:

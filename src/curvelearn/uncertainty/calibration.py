@@ -97,7 +97,8 @@ def _errors_per_subject(errors: Array, counted: Array, subjects: Array) -> float
     """Satterthwaite's count, from how much the subjects' mean squared errors differ."""
     counts = np.bincount(subjects, counted.sum(axis=1))
     squares = np.bincount(subjects, np.square(errors).sum(axis=1))[counts > 0] / counts[counts > 0]
-    return float(np.clip(2 * squares.mean() ** 2 / (squares.var() + 1e-300), 1, counts[counts > 0].mean()))
+    precision = (len(squares) - 3) / (len(squares) * squares.var() + 1e-300)  # unbiased for one over the variance
+    return float(np.clip(2 * squares.mean() ** 2 * precision, 1, counts[counts > 0].mean()))
 
 
 def _arms(quantiles: Array) -> tuple[float, float, float]:

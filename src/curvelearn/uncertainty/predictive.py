@@ -62,19 +62,27 @@ class PredictiveDistribution:
             means[rows] = mean
         return means
 
-    def quantiles(self, levels: Sequence[float]) -> list[FunctionalData]:
-        if not self._is_binary:
-            return self.limits(lambda errors: list(map(errors.quantile, levels)), len(levels))
-        means = self.target.sample(self._means)
-        return [self._finish(self.family.quantiles(np.array(level), means, means)) for level in levels]
+    def band(self, level: float, simultaneous: bool) -> Band:
+        lower, upper = self._limits(lambda errors: errors.band(level, simultaneous), 2)
+        if self._has_rare_counts:  # a band that is right on average could lie between two whole numbers
+            means = self.target.sample(self._means)
+            lower = np.where(means < (0.5 if self._is_binary else 1), 0, lower)
+            upper = np.where(self._is_binary & (means >= 0.5), 1, upper)
+        return Band(self._finish(lower), self._finish(upper))
 
-    def limits(self, multiples: Callable[[Calibration], Sequence[float]], count: int) -> list[FunctionalData]:
-        """The curves that lie `count` multiples of the spread from the mean."""
+    def quantiles(self, levels: Sequence[float]) -> list[FunctionalData]:
+        if self._is_binary:
+            means = self.target.sample(self._means)
+            return [self._finish(self.family.quantiles(np.array(level), means, means)) for level in levels]
+        return list(map(self._finish, self._limits(lambda errors: list(map(errors.quantile, levels)), len(levels))))
+
+    def _limits(self, multiples: Callable[[Calibration], Sequence[float]], count: int) -> list[Array]:
+        """The values at the target that lie `count` multiples of the spread from the mean."""
         means, offsets = self.predicted.copy(), np.empty((count, *self.predicted.shape))
         for rows, mean, spread, residuals in self._by_pattern(self.total_spreads):
             means[rows], offsets[:, rows] = mean, np.multiply.outer(multiples(residuals.calibration), spread)
         middle = self.target.sample(means)
-        return [self._finish(middle + self.target.sample(offset, smooth=False)) for offset in offsets]
+        return [middle + self.target.sample(offset, smooth=False) for offset in offsets]
 
     def draws(self, count: int, rng: np.random.Generator) -> list[FunctionalData]:
         drawn, (scales, stds) = np.empty((count, *self.predicted.shape)), np.empty((2, *self.predicted.shape))

@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 
+from curvelearn.data.rows import subsample
 from curvelearn.models.ensemble.stacking import Entry, Stack
 from curvelearn.models.ensemble.trees import TreesRegressor
 from curvelearn.models.gaussian.kernel import KernelRegressor
@@ -18,7 +20,13 @@ ONE_FOLD_ABOVE, ONE_FOLD_OF_SURFACES_ABOVE, MAX_HELD_OUT = 5_000, 500, 4_000
 ENOUGH_ROWS = 100_000  # for members whose size is fixed; only the gated network goes on gaining
 MIN_NETWORK_ROWS = 40
 CLEARLY_NONLINEAR = 0.8  # the kernel's squared error over the linear model's
+MANY_ZEROS = 0.1  # of the counts; with fewer, a member with the log link gained 1% and cost half as much time again
 LOCAL_CELLS = 2 * 10**6  # rows times input curves times points that the local term trains on
+
+
+def _has_many_zeros(data: Dataset) -> bool:
+    some = subsample(data, 1_000)
+    return bool(np.average(some.response.decode(some.values) < 1e-3, weights=some.cell_weights) >= MANY_ZEROS)
 
 
 def default_splitter(data: Dataset) -> GroupFolds | None:
@@ -31,7 +39,8 @@ def default_splitter(data: Dataset) -> GroupFolds | None:
 def add_default_members(stack: Stack, effort: str, family: dict[str, Any], by_least_squares: bool) -> None:
     """Cheap members come first, and what they show decides which dearer ones are worth trying.
 
-    Those that can take the settings of the `family` do; or, `by_least_squares`, only one more member does.
+    Those that can take the settings of the `family` do; or, `by_least_squares`, only one more member does, where
+    zeros are many.
     """
     settings = {} if by_least_squares else family
     data, high = stack.data, effort == "high"
@@ -45,7 +54,7 @@ def add_default_members(stack: Stack, effort: str, family: dict[str, Any], by_le
             compile_ahead(local)
         linear = stack.add(Entry("linear", make_model("linear", **settings), most_rows=ENOUGH_ROWS))
         plain = stack.add(Entry("kernel", kernel, most_rows=ENOUGH_ROWS))
-        if by_least_squares:
+        if by_least_squares and _has_many_zeros(data):
             name = "linear" if effort == "low" or data.has_surfaces else "additive"
             stack.add(Entry(f"{name}, log link", make_model(name, **family), most_rows=ENOUGH_ROWS // 5))
         if effort == "low":

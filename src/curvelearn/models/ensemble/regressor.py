@@ -19,6 +19,7 @@ from curvelearn.functional.families import GAUSSIAN, LINKS, Family
 from curvelearn.models.base import FLAG_BEYOND, CurveModel, as_seed, estimator, per_response
 from curvelearn.models.ensemble.drift import fit_fading
 from curvelearn.models.ensemble.extrapolation import TrainingRange
+from curvelearn.models.ensemble.floor import with_floor
 from curvelearn.models.ensemble.known_subjects import KnownSubjects
 from curvelearn.models.ensemble.lineup import EFFORTS, add_default_members, default_splitter
 from curvelearn.models.ensemble.outside import OutsideMember
@@ -32,10 +33,10 @@ from curvelearn.preprocessing.dataset import Dataset
 from curvelearn.preprocessing.encoders import CategoryEncoder, Features
 from curvelearn.preprocessing.folds import Folds
 from curvelearn.preprocessing.response import response_bounds
-from curvelearn.preprocessing.splitters import GroupsLike, SplitterLike
+from curvelearn.preprocessing.splitters import GroupLabels, GroupsLike, SplitterLike
 from curvelearn.uncertainty.errors import ResidualModel
 from curvelearn.uncertainty.missing import Donors, Imputations, missing_variances
-from curvelearn.uncertainty.predictive import Band, PredictiveDistribution
+from curvelearn.uncertainty.predictive import PredictiveDistribution
 
 MemberLike: TypeAlias = str | Member | BaseEstimator
 
@@ -184,7 +185,7 @@ class CurveRegressor(GeneralisedModel):
             stack.add(entry)
         if not entries:
             add_default_members(stack, self.effort, self._settings_for(family), by_least_squares)
-        return FittedBlend.of(stack, smooths=len(entries) != 1)
+        return with_floor(FittedBlend.of(stack, smooths=len(entries) != 1), self.likelihood_)
 
     def _fit(self, data: Dataset) -> Predictor:
         folds = Folds.of(data, default_splitter(data) if self.cv is None else self.cv)
@@ -205,7 +206,7 @@ class CurveRegressor(GeneralisedModel):
         self.errors_, spreads = ResidualModel.fit(tested, record, missing, data.varies, self._is_binary)
         if data.has_subjects:
             self.subjects_ = self._subject_effects(tested, record.in_units(record.predictions), (0.0, 0.0))
-            self.known_subjects_ = KnownSubjects.fit(self, tested, record, missing, data.varies)
+            self.known_subjects_ = KnownSubjects.fit(self, data, blend.stack.tested, record, missing)
         record = replace(record, spreads=spreads, checksums=tested.features.checksums(), seed=data.seed)
         self.out_of_fold_ = record.in_single_precision()
         return blend.predictor
@@ -218,6 +219,12 @@ class CurveRegressor(GeneralisedModel):
         """The variances come from held-out errors, but a subject's curve is what the final blend leaves unexplained."""
         effects = self._fitted_subjects().forgetting()
         self.subjects_ = self._knowing(effects, data, self._predict(data.features))
+
+    def _for_known(self, population: Array, features: Features, labels: GroupLabels) -> tuple[Array, Array]:
+        predicted, variances = super()._for_known(population, features, labels)
+        if self.known_subjects_ and (second := self.known_subjects_.category_blend):
+            predicted = second.mixed_into(predicted, self, features, labels.subjects)
+        return predicted, variances
 
     def _faded(self, features: Features) -> Features:
         return features  # the predictor turns to a blend without the inputs that only grow
@@ -300,9 +307,7 @@ class CurveRegressor(GeneralisedModel):
         """
         level = check_number("level", level, 0, 1, strict=True)
         self.errors_.residuals.calibration.check(level, f"a {100 * level:g}% band")
-        return Band(
-            *self._distribution(X, at, given, groups).limits(lambda errors: errors.band(level, simultaneous), 2)
-        )
+        return self._distribution(X, at, given, groups).band(level, simultaneous)
 
     @per_response
     def predict_quantiles(

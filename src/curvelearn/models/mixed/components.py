@@ -22,19 +22,21 @@ def variance_components(effects: SubjectEffects, encoder: InputEncoder) -> tuple
     subjects, curves = np.unique(known.subjects), []
     for term, name in enumerate([None, *design.slopes]):
         features = np.flatnonzero(design.terms == term)[: 1 if name is None or _unit(encoder, name) != 1 else None]
-        moments = [_moment(effects, GroupLabels(subjects), np.eye(width)[feature], term == 0) for feature in features]
+        absorbed = 1 / len(subjects) if term else effects.absorbed[1]
+        moments = [_moment(effects, GroupLabels(subjects), np.eye(width)[feature], absorbed) for feature in features]
         curves.append(np.mean(moments, axis=0) / (1.0 if name is None else _unit(encoder, name)) ** 2)
     if effects.nested:
         visits = GroupLabels(*np.unique([known.subjects, known.visits], axis=1))
-        curves.append(_moment(effects, visits, np.zeros(width), False))
+        curves.append(_moment(effects, visits, np.zeros(width), 0.0))
     return [subject, *(f"{subject}: {name}" for name in design.slopes), *visit], np.array(curves)
 
 
-def _moment(effects: SubjectEffects, labels: GroupLabels, features: Array, is_intercept: bool) -> Array:
+def _moment(effects: SubjectEffects, labels: GroupLabels, features: Array, absorbed: float) -> Array:
+    """`absorbed` is the share of these effects' degrees of freedom that the population's fit took."""
     means, variances = effects.predict(
         Rows(labels, np.tile(features, (len(labels.subjects), 1))), labels.visits is not None
     )
-    return np.mean(means**2 / (1 - is_intercept * effects.absorbed[1]) + variances, axis=0)
+    return np.mean(means**2 / (1 - absorbed) + variances, axis=0)
 
 
 def within_variance(effects: SubjectEffects, data: Dataset, rates: Rates, mean: Array) -> Array:

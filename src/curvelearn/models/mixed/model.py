@@ -85,7 +85,10 @@ class MixedModel(CurveModel):
         return tuple(np.clip(ends, low, high).tolist())
 
     def _predict(self, features: Features, predictor: Predictor | None = None) -> Array:
-        values = super()._predict(features, predictor)
+        return self._inside(super()._predict(features, predictor), features)
+
+    def _inside(self, values: Array, features: Features) -> Array:
+        """Predictions, kept to the means that the family can have."""
         return (
             values if self.likelihood_.family.is_gaussian else self._as_rates(values, features) * self._sizes(features)
         )
@@ -99,8 +102,11 @@ class MixedModel(CurveModel):
         labels = self._labels(groups, len(features))
         if not len(known := np.flatnonzero(effects.knows(labels))):
             return Predicted(values, known)
-        values[known], variances = self._with_effects(effects, values[known], features[known], labels.take(known))
+        values[known], variances = self._for_known(values[known], features[known], labels.take(known))
         return Predicted(values, known, variances)
+
+    def _for_known(self, population: Array, features: Features, labels: GroupLabels) -> tuple[Array, Array]:
+        return self._with_effects(self._fitted_subjects(), population, features, labels)
 
     def _with_effects(
         self, effects: SubjectEffects, population: Array, features: Features, labels: GroupLabels

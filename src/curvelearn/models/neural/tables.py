@@ -81,8 +81,8 @@ def with_deviance(job: Job, data: Dataset, laid_out: Callable[[Array], Array]) -
     """
     if data.rates is None:
         return job
-    (family, rates, sizes, _), scale, seen = data.rates, data.response.fpca, job.table["weight"] > 0
-    columns = rates, scale.mean, 1 / (sizes * (family.dispersion or 1.0))
+    (family, rates, _, _), scale, seen = data.rates, data.response.fpca, job.table["weight"] > 0
+    columns = rates, scale.mean, data.rates.shapes
     target, offset, shape = (laid_out(np.broadcast_to(column, rates.shape)) for column in columns)
     shape = np.where(seen, shape, 1.0)
     least = family.loss(np, target, family.link(family.inside(target.astype(float), 1e-9)), shape)

@@ -7,7 +7,7 @@ import numpy as np
 from curvelearn._typing import Array
 from curvelearn.data.rows import tabulated
 from curvelearn.models.penalised.random_intercept import RandomIntercept
-from curvelearn.models.penalised.smoothing import choose_prior, response_functions, working_values
+from curvelearn.models.penalised.smoothing import PriorSearch, response_functions, working_values
 from curvelearn.models.penalised.solver import Design, Prior, Solution, Solver, local_part
 from curvelearn.models.penalised.terms import LocalTerm, Term, column_slices, smooth_functions
 from curvelearn.preprocessing.dataset import Dataset
@@ -85,11 +85,11 @@ class Regression:
         self.varies = data.varies[:, None]  # or splines would carry an effect to points where the response is constant
         self.functions = response_functions(data.response.fpca, lambda: working_values(design, None))
         self.smoothing = smoothing
-        self._choose(design, shapes, validate)
+        self._choose(design, PriorSearch(data, self.functions, terms, shapes, validate))
 
-    def _choose(self, design: Design, shapes: list[Array], validate: bool) -> None:
-        """Set the `design` and its `prior`. `shapes` are the starting priors of the local terms."""
-        self.design, prior = choose_prior(self.data, design, self.functions, self.terms, shapes, validate)
+    def _choose(self, design: Design, search: PriorSearch) -> None:
+        """Set the `design` and its `prior`."""
+        self.design, prior = search.finish(search.step(design)[0])
         self.prior = self._smoothed(prior)
 
     def _smoothed(self, prior: Prior) -> Prior:

@@ -1,8 +1,8 @@
 """The penalised regression of a response that is not Gaussian, by iteratively reweighted least squares.
 
-Each round fits the working response under the weights of the round before. The first rounds choose the penalties
-again, as REML would for that working model (penalised quasi-likelihood). With subjects, the working response is taken
-about each one's own curve, so coefficients are those for a given subject, as in a mixed model.
+Each round fits the working response under the weights of the round before. The first and the third choose the
+penalties, as REML would for that working model (penalised quasi-likelihood). With subjects, the working response is
+taken about each one's own curve, so coefficients are those for a given subject, as in a mixed model.
 """
 
 from dataclasses import replace
@@ -15,10 +15,11 @@ from curvelearn.functional.grid import Grid
 from curvelearn.models.mixed.design import SubjectDesign
 from curvelearn.models.mixed.effects import Rows, SubjectEffects, stepped
 from curvelearn.models.penalised.regression import Regression, TermsPredictor
+from curvelearn.models.penalised.smoothing import PriorSearch
 from curvelearn.models.penalised.solver import LOOSE, Design, Solution, Solver
 from curvelearn.models.penalised.terms import smooth_functions
 
-CHOOSING_ROUNDS, MAX_ROUNDS = (0, 2), 12
+CHOOSING_ROUND, MAX_ROUNDS = 2, 12
 SETTLED = 0.01  # the root mean square change on the link scale
 INTERCEPT_FUNCTIONS = 64
 LOG_STRENGTHS = np.arange(-15.0, 25.0, 0.5)
@@ -36,7 +37,7 @@ class ReweightedRegression(Regression):
         self.effects: SubjectEffects | None = None
         super().__init__(*settings)
 
-    def _choose(self, design: Design, shapes: list[Array], validate: bool) -> None:
+    def _choose(self, design: Design, search: PriorSearch) -> None:
         data, fpca = self.data, self.data.response.fpca
         assert data.rates is not None
         rates, self.varies, self.offset = data.rates, np.ones_like(self.varies), np.zeros(len(fpca.mean))
@@ -46,10 +47,10 @@ class ReweightedRegression(Regression):
             working, weights = rates.working(eta, variance)
             unit = unit or weights.mean()
             values, cells = (working - fpca.mean) / fpca.std - self.offset, weights / unit
-            self.design = design = replace(design, values=values, cell_weights=cells, row_weights=cells.mean(axis=1))
-            if number in CHOOSING_ROUNDS:
-                super()._choose(design, shapes, validate)
-                design = self.design
+            design = replace(design, values=values, cell_weights=cells, row_weights=cells.mean(axis=1))
+            if number in (0, CHOOSING_ROUND):
+                design, prior = search.finish(design) if number else search.step(design)
+                self.prior = self._smoothed(prior)
             solution = Solver(design, self.prior).solve(tolerance=LOOSE)
             effects = design.fitted(solution, self.prior.basis) - self._at_centre(design, solution)
             offset = self._smooth_offset(design, effects)
@@ -60,7 +61,7 @@ class ReweightedRegression(Regression):
                 fitted += shifts
             previous, eta = eta, stepped(eta, fitted)
             rates = rates.with_dispersion(rates.family.mean(eta, variance))
-            if number >= CHOOSING_ROUNDS[-1] and np.average((eta - previous) ** 2, weights=cells) < SETTLED**2:
+            if number >= CHOOSING_ROUND and np.average((eta - previous) ** 2, weights=cells) < SETTLED**2:
                 break
         self.family = rates.family
 

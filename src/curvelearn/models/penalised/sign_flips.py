@@ -17,6 +17,7 @@ from curvelearn.functional.grid import Grid
 from curvelearn.models.penalised.random_intercept import RandomIntercept
 
 FEWEST_FLIPPED = 8  # groups; fewer have too few patterns of signs, and get normal multipliers (a rotation test)
+FEW_PARTS = 32
 LEVERAGE_POINTS = 8  # at which the share of a flipped score that the other columns absorb is worked out
 # As shares of the domain: how far a variance is borrowed, from nearby or from afar; and the widths that bound a detail.
 NEARBY, AFAR, DETAIL = 0.03, 0.3, (0.015, 0.06)
@@ -130,8 +131,18 @@ class Flips:
         self.signs = multipliers(len(scores.by_part), count)
         absorbed = np.tensordot(self.signs, scores.overlaps, 1)
         covariances = np.tensordot(self.signs**2, scores.grams, 1) - absorbed @ absorbed.mT
-        variances, axes = np.linalg.eigh(covariances)
-        self.whitening = axes.mT / np.sqrt(np.where(variances > 1e-9, variances, np.inf))[..., None]
+        n_parts, width, _ = scores.by_part.shape
+        self.whitening = _inverse_roots(covariances)
+        self.part_whitening = _inverse_roots(scores.grams + np.eye(width) * n_parts / FEW_PARTS**2)
+
+    def standardised(self, by_part: Array, grid: Grid, width: float) -> Array:
+        """Scores over the standard deviation of the residuals, which no flip changes.
+
+        A few parts count alike in it, as in a t test, or an uneven design would make the test conservative. Many count
+        by their leverage. It is smoothed by `width`, since a few parts give a noisy one.
+        """
+        variances = np.square(self.part_whitening @ by_part).mean(axis=(0, 1))
+        return by_part / np.sqrt((_blurred(variances, grid, width) if width else variances) + 1e-300)
 
     def statistics(self, by_part: Array) -> Iterator[Array]:
         """Blocks of (flips, m) squared lengths of the sums of some (G, q, m) scores."""
@@ -151,15 +162,18 @@ def p_values(scores: Scores, grid: Grid, count: int) -> tuple[float, Array]:
     from scipy.stats import rankdata
 
     flips, by_part = Flips(scores, count), scores.by_part
-    pointwise, peaks = _standardised(by_part, grid, NEARBY), np.subtract(*(_blurred(by_part, grid, w) for w in DETAIL))
+    pointwise, peaks = (
+        flips.standardised(by_part, grid, NEARBY),
+        np.subtract(*(_blurred(by_part, grid, w) for w in DETAIL)),
+    )
     views: list[tuple[Array, Callable[..., Array]]] = [
         (pointwise, np.max),
-        (_standardised(by_part, grid, AFAR), np.max),
-        (_standardised(peaks, grid, DETAIL[1]), np.max),
-        (_standardised(by_part, grid, 0), np.mean),
+        (flips.standardised(by_part, grid, AFAR), np.max),
+        (flips.standardised(peaks, grid, DETAIL[1]), np.max),
+        (flips.standardised(by_part, grid, 0), np.mean),
     ]
     statistics = [np.concatenate([over(block, axis=1) for block in flips.statistics(view)]) for view, over in views]
-    evidence = (1 / rankdata(-np.round(statistics, 9), "max", axis=1)).sum(axis=0)
+    evidence = (1 / rankdata(-np.array(statistics, np.float32), "max", axis=1)).sum(axis=0)
     overall = float(np.mean(evidence >= evidence[0] - 1e-12))
 
     observed = next(flips.statistics(pointwise))[0]
@@ -171,11 +185,10 @@ def p_values(scores: Scores, grid: Grid, count: int) -> tuple[float, Array]:
     return overall, np.maximum(adjusted, overall)
 
 
-def _standardised(by_part: Array, grid: Grid, width: float) -> Array:
-    """Scores over their standard deviation, which no flip changes. It is smoothed, as a few groups give a noisy one."""
-    variances = np.square(by_part).sum(axis=(0, 1))
-    variances = _blurred(variances, grid, width) if width else variances
-    return by_part / np.sqrt(variances + 1e-300)
+def _inverse_roots(covariances: Array) -> Array:
+    """Matrices that whiten vectors with these covariances, and drop any direction in which they do not vary."""
+    variances, axes = np.linalg.eigh(covariances)
+    return axes.mT / np.sqrt(np.where(variances > 1e-9, variances, np.inf))[..., None]
 
 
 def _blurred(values: Array, grid: Grid, width: float) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from math import ceil
 
 import numpy as np
@@ -22,55 +22,50 @@ GAIN_PER_FUNCTION = 0.75  # in log likelihood; pure noise gains about 0.25
 MAX_SEPARATE_LOCAL_TERMS = 8
 
 
-def choose_prior(
-    data: Dataset, design: Design, functions: Array, terms: list[Term], local: list[Array], validate: bool
-) -> tuple[Design, Prior]:
+class PriorSearch:
     """REML, then cross-validation of the overall strength wherever REML's assumptions do not hold, or on request.
 
     The basis is chosen within `functions`. `local` has the starting prior (A, L) of each term that varies along the
-    response. The design comes back with the variance between its groups estimated.
+    response. A design comes back with the variance between its groups estimated.
     """
-    covariates = CovariateTable.of([term.covariates() for term in terms])
-    starts = np.vstack([np.empty((0, design.outer.shape[1])), *local])
-    design = with_estimated_ratio(design, None)
-    by_likelihood = partial(_by_likelihood, functions, covariates, starts, data.rates is not None)
-    prior, evidence, point = by_likelihood(design, working_values(design, None))
-    if design.cell_weights is not None or design.has_local or design.random is not None:
-        # The working response and the variance between groups depend on the fit, so they get a second pass.
-        design = with_estimated_ratio(design, prior)
-        prior, evidence, _ = by_likelihood(design, working_values(design, prior), point)
-    clear = clear_effects(design, prior, evidence, terms) if data.rates is None else []
-    if validate or not data.is_exchangeable or local:
-        prior = _validated(data, design, prior, [len(shape) for shape in local])
-    return with_clear_effects_freed(design, prior, clear)
 
+    def __init__(self, data: Dataset, functions: Array, terms: list[Term], local: list[Array], validate: bool) -> None:
+        self.data, self.functions, self.terms, self.local, self.validate = data, functions, terms, local, validate
+        self.covariates = CovariateTable.of([term.covariates() for term in terms])
+        self.point = np.zeros(self.covariates.matrix.shape[1])
+        self.prior: Prior | None = None
 
-def _by_likelihood(
-    functions: Array,
-    covariates: CovariateTable,
-    local: Array,
-    by_roughness: bool,
-    design: Design,
-    values: Array,
-    start: Array | None = None,
-) -> tuple[Prior, Evidence, Array]:
-    """The REML prior for a complete response, its evidence, and the coefficients of the covariates.
+    def step(self, design: Design) -> tuple[Design, Prior]:
+        """The REML prior. The working response and the variance between groups come from the step before, if any.
 
-    The components are the response's principal axes. Counts and zeros and ones are so noisy that those would follow
-    the noise; so `by_roughness` keeps the functions themselves, and penalises the rough ones more.
-    """
-    start = np.zeros(covariates.matrix.shape[1]) if start is None else start
-    whole = Evidence(design, project(values, functions))
-    size = _size_needed(whole.gains(whole.normalised(covariates.log_variances(start))))
-    if by_roughness:
-        basis = functions[:, : 2 * size]
-    else:
-        basis = functions[:, :size] @ np.linalg.eigh(whole.scatter[:size, :size])[1][:, ::-1]
-    evidence = Evidence(design, project(values, basis))
-    point = evidence.search(covariates, start)
-    variances = evidence.normalised(covariates.log_variances(point))
-    ratios = evidence.falling_ratios(variances) if by_roughness else evidence.ratios(variances)
-    return Prior(basis, variances, ratios, local), evidence, point
+        The components are the response's principal axes. But counts, and zeros and ones, are so noisy that those
+        follow the noise. For them the functions themselves are kept, and the rough ones are penalised more.
+        """
+        design, functions, covariates = with_estimated_ratio(design, self.prior), self.functions, self.covariates
+        values, by_roughness = working_values(design, self.prior), self.data.rates is not None
+        whole = Evidence(design, project(values, functions))
+        size = _size_needed(whole.gains(whole.normalised(covariates.log_variances(self.point))))
+        if by_roughness:
+            basis = functions[:, : 2 * size]
+        else:
+            basis = functions[:, :size] @ np.linalg.eigh(whole.scatter[:size, :size])[1][:, ::-1]
+        self.evidence = evidence = Evidence(design, project(values, basis))
+        self.point = evidence.search(covariates, self.point)
+        variances = evidence.normalised(covariates.log_variances(self.point))
+        ratios = evidence.falling_ratios(variances) if by_roughness else evidence.ratios(variances)
+        self.prior = Prior(basis, variances, ratios, np.vstack([np.empty((0, design.outer.shape[1])), *self.local]))
+        return design, self.prior
+
+    def finish(self, design: Design) -> tuple[Design, Prior]:
+        """After a `step`: a second if the first rested on guesses, and then the validation."""
+        assert self.prior is not None
+        prior, data = self.prior, self.data
+        if design.cell_weights is not None or design.has_local or design.random is not None:
+            design, prior = self.step(design)
+        clear = clear_effects(design, prior, self.evidence, self.terms) if data.rates is None else []
+        if self.validate or not data.is_exchangeable or self.local:
+            prior = _validated(data, design, prior, [len(shape) for shape in self.local])
+        return with_clear_effects_freed(design, prior, clear)
 
 
 def working_values(design: Design, prior: Prior | None) -> Array:
