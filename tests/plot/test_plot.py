@@ -52,6 +52,7 @@ def drawings(data):
         "stretch_importance": (found.stretch_importance(CURVE), {}, [CURVE, odd("s")]),
         "sensitivity": (explain.sensitivity(model, X, CURVE), {}, [CURVE, odd("s"), TIME]),
         "coefficient": (linear.coefficient_band(KIND), {}, [KIND, odd("a"), TIME]),
+        "effect_test": (linear.test(KIND), {}, [KIND, odd("a"), TIME]),
         "what_if": (explain.what_if(model, X, KIND), {"label": KIND}, [KIND, odd("b"), RESPONSE]),
         "relation": (explain.relation(model, X, KIND), {"truth": [0, 1]}, [KIND, odd("b"), RESPONSE]),
         "intercept_function": ({odd("plain"): network}, {"layer": -1}, [odd("plain"), TIME]),

@@ -100,8 +100,8 @@ def test_too_few_curves_or_groups_for_the_level_is_said():
     X, _, _, y = draw(40, 0)
     with pytest.raises(ValueError, match=r"at least 99 .* has 40"):
         fit(X, y).predict_band(X, 0.99)
-    with pytest.raises(ValueError, match=r"at least 9 .* has 8"):
-        fit(X, y, groups=np.arange(40) % 8).predict_band(X, 0.9)
+    with pytest.raises(ValueError, match=r"at least 9 .* has 3"):
+        fit(X, y, groups=np.arange(40) % 3).predict_band(X, 0.9)
 
 
 def test_first_visits_predict_later_ones():

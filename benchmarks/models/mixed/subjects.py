@@ -7,6 +7,7 @@ subjects are the new ones. `few` simulates studies with few subjects.
 
 import argparse
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,14 @@ def later_rows(groups):
     return ((subjects.cumcount() >= np.minimum(np.ceil(0.7 * size), size - 1)) & (size > 1)).to_numpy()
 
 
+def grouped_tasks():
+    for task in filter(None, map(load_task, GROUPED)):
+        yield task
+        if task.name == "dti":
+            inputs = {name: column for name, column in task.X.items() if name != "cca"}
+            yield replace(task, name="dti, cca from rcst", X=inputs | {"rcst": task.y}, y=task.X["cca"])
+
+
 def coverage(model, X, y, groups):
     lower, upper = model.predict_band(X, groups=groups)
     return 100 * np.mean(((lower.values <= y) & (y <= upper.values))[~np.isnan(y)])
@@ -30,7 +39,7 @@ def coverage(model, X, y, groups):
 
 def tasks(_):
     print("RMSE of later curves, against that with the subject as a category; and the % of points in a 90% band.")
-    for task in filter(None, map(load_task, GROUPED)):
+    for task in grouped_tasks():
         found = []
         for test in task.tests:
             rows = np.flatnonzero(~test)

@@ -22,7 +22,7 @@ ALPHA = 0.05
 class Study:
     subjects: int = 8
     trials: int = 6
-    kind: str = "within"  # a condition; "slope" for a number; "between" for two arms; "age"; "levels"; "interaction"
+    kind: str = "within"  # as in `simulate`
     family: str = "gaussian"
     slopes: float = 0.3  # the standard deviation of the subjects' own effects
     balanced: bool = True
@@ -38,6 +38,7 @@ NULLS = {
     "a number within, unbalanced, gaps": Study(kind="slope", balanced=False, missing=0.2),
     "a number between, unbalanced": Study(kind="age", balanced=False),
     "three levels within": Study(kind="levels"),
+    "two of three levels, beside one that differs": Study(kind="contrast"),
     "interaction": Study(kind="interaction"),
     "binomial within": Study(family="binomial", trials=12),
     "Poisson between": Study(kind="between", family="poisson"),
@@ -60,15 +61,18 @@ def simulate(study, rng):
         "between": arm,
         "age": rng.normal(size=study.subjects)[subject] / 2,
         "levels": row % 3 - 1.0,
+        "contrast": row % 3 - 1.0,
         "interaction": 2 * arm * condition,
     }[study.kind]
-    X, name = {"x": x.astype(str) if study.kind in ("within", "between", "levels") else x}, "x"
+    X, name = {"x": x.astype(str) if study.kind in ("within", "between", "levels", "contrast") else x}, "x"
     errors = noise(rng, study.subjects)[subject] + 0.7 * noise(rng, n) + 0.15 * rng.normal(size=(n, len(T)))
     if study.kind not in ("between", "age"):
         errors += study.slopes * x[:, None] * noise(rng, study.subjects)[subject]
     if study.kind == "interaction":
         X, name = {"arm": arm.astype(str), "condition": condition.astype(str)}, "arm:condition"
         errors += (arm + condition)[:, None] * np.cos(4 * T)
+    if study.kind == "contrast":
+        errors += 2.0 * (x[:, None] > 0)
     effect = study.height * np.exp(-0.5 * ((T - 0.5) / study.width) ** 2)
     eta = np.sin(6 * T) + errors * np.exp(study.uneven * (1 + np.sin(9 * T))) + x[:, None] * effect
     draw = {
@@ -81,7 +85,8 @@ def simulate(study, rng):
 
 
 def ours(study, X, y, subject, name):
-    return cl.LinearRegressor(family=study.family).fit(X, cl.Curves(y, T), groups=subject).test(name)
+    model = cl.LinearRegressor(family=study.family).fit(X, cl.Curves(y, T), groups=subject)
+    return model.test(name, between=("-1.0", "0.0") if study.kind == "contrast" else None)
 
 
 def theirs(study, y, subject, x):
@@ -101,7 +106,12 @@ def size(repeats):
         for subjects in (8, 16, 40):
             study, rng = replace(study, subjects=subjects), np.random.default_rng(subjects)
             p_values = [ours(study, *simulate(study, rng)[:4]).p_value for _ in range(repeats)]
-            show(f"{label}, {subjects} subjects: % rejected", 100 * np.mean(np.less_equal(p_values, ALPHA)), 7, 3)
+            show(
+                f"{label}, {subjects} subjects: % rejected",
+                100 * np.sum(np.less_equal(p_values, ALPHA)) / repeats,
+                7,
+                3,
+            )
 
 
 def power(repeats):

@@ -21,6 +21,7 @@ POSSIBLE_VALUES = {
 }
 LARGEST_ETA = {"logit": 15.0, "log": 60.0}  # single precision still holds the means, and tells them from 0 and 1
 LOGISTIC_SCALE = 0.346  # the logistic function is nearly the normal one of this precision
+MOST_TRUSTED_VARIANCE = 1.0
 MAX_DISPERSION_CELLS = 20_000
 
 
@@ -28,7 +29,7 @@ MAX_DISPERSION_CELLS = 20_000
 class Family:
     """A distribution. With the log link, a rate of mean μ has the variance μ / size + dispersion μ².
 
-    The gamma lacks the first of those terms, and the Poisson the second.
+    The gamma lacks the first of those terms. The Poisson may have a dispersion in its weights, but not in its loss.
     """
 
     name: str = "gaussian"
@@ -81,6 +82,10 @@ class Family:
         eta = eta / np.sqrt(1 + LOGISTIC_SCALE * variance) if self.name == "binomial" else eta + variance / 2
         eta = np.clip(eta, -LARGEST_ETA[self.link_name], LARGEST_ETA[self.link_name])
         return 1 / (1 + np.exp(-eta)) if self.name == "binomial" else np.exp(eta)
+
+    def posterior_mean(self, eta: Array, variance: Array | float) -> Array:
+        """As `mean`, for the variance of an estimate. A large one is a guess, which an exponential would magnify."""
+        return self.mean(eta, np.minimum(variance, MOST_TRUSTED_VARIANCE))
 
     def slope(self, mean: Array) -> Array:
         """The derivative of the mean by the link scale."""
@@ -142,7 +147,7 @@ class Rates(NamedTuple):
         """
         if self.family.is_gaussian:
             return self.values, self.weights
-        mean = self.family.mean(eta, variance)
+        mean = self.family.posterior_mean(eta, variance)
         steps = (self.values - mean) / self.family.slope(mean)
         return eta + steps, self.weights * self.family.information(mean, self.sizes)
 
@@ -160,9 +165,9 @@ class Rates(NamedTuple):
         weights = np.broadcast_to(self.weights * self.sizes, eta.shape)
         return float(np.average(self.family.loss(np, self.values, eta, self.shapes), weights=weights))
 
-    def with_dispersion(self, mean: Array) -> "Rates":
-        """The same, with the family's dispersion estimated about these means."""
-        if self.family.name != "negative_binomial":
+    def with_dispersion(self, mean: Array, families: tuple[str, ...] = ("negative_binomial",)) -> "Rates":
+        """The same, with the dispersion estimated about these means if the family is one of those."""
+        if self.family.name not in families:
             return self
         seen = np.broadcast_to(self.weights > 0, self.values.shape)
         counts, means = ((own * self.sizes)[seen] for own in (self.values, mean))

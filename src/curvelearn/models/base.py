@@ -172,8 +172,8 @@ class CurveModel(RegressorMixin, BaseEstimator):
     def _scales_sites(self, y: FunctionalData) -> bool:
         return self.scales_sites
 
-    def _trusted_inputs(self) -> tuple[str, ...]:
-        """Those that are never screened for bad readings."""
+    def _unscreened(self, y: FunctionalData) -> tuple[str | None, ...]:
+        """The variables that are never screened for bad readings."""
         return ()
 
     def _prepare(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Dataset:
@@ -187,7 +187,7 @@ class CurveModel(RegressorMixin, BaseEstimator):
             self.outliers == "auto",
             self._scales_sites(response),
         )
-        data = Dataset.build(inputs, response, groups, sample_weight, *settings, self._trusted_inputs())
+        data = Dataset.build(inputs, response, groups, sample_weight, *settings, self._unscreened(response))
         self.response_, self.screening_, self.response_range_ = data.response, data.source.screening, data.source.bounds
         self.horizon_ = Horizon.fit(data) if data.encoder.growing else None
         self._name_inputs(data.encoder)

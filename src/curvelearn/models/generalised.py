@@ -16,7 +16,9 @@ from curvelearn.models.base import estimator
 from curvelearn.models.likelihood import Likelihood, Linked
 from curvelearn.models.mixed.model import MixedModel
 from curvelearn.models.protocols import Predictor, Trained
+from curvelearn.models.responses import per_response
 from curvelearn.preprocessing.dataset import Dataset
+from curvelearn.preprocessing.outliers.screening import RESPONSE
 from curvelearn.preprocessing.response import ResponseEncoder
 
 
@@ -54,8 +56,8 @@ class GeneralisedModel(MixedModel):
     trials: int | str | None = None
 
     @property
-    def family_(self) -> str:
-        self._check_fitted()
+    @per_response
+    def family_(self) -> Any:
         return self.likelihood_.family.name
 
     @property
@@ -127,10 +129,16 @@ class GeneralisedModel(MixedModel):
         return sizes
 
     def _scales_sites(self, y: FunctionalData) -> bool:
-        return self.scales_sites and self._named_family.is_gaussian
+        return self.scales_sites and self._named_family.is_gaussian and self._family_of(y).name != "binomial"
 
-    def _trusted_inputs(self) -> tuple[str, ...]:
-        return (self._size,) if isinstance(self._size, str) else ()
+    def _family_of(self, y: FunctionalData) -> Family:
+        return self._named_family
+
+    def _unscreened(self, y: FunctionalData) -> tuple[str | None, ...]:
+        """Runs of one outcome are no stuck sensor, and nor are the zeros of a short exposure."""
+        if isinstance(self._size, str):
+            return RESPONSE, self._size
+        return (RESPONSE,) if self._family_of(y).name == "binomial" else ()
 
     def _prepare(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Dataset:
         data = super()._prepare(X, y, groups, sample_weight)

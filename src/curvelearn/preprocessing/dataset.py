@@ -84,9 +84,9 @@ class Dataset:
         seed: int,
         screens: bool = True,
         scales_sites: bool = False,
-        trusted: tuple[str, ...] = (),
+        unscreened: tuple[str | None, ...] = (),
     ) -> Self:
-        """Check, screen and encode the rows, and merge those that repeat others. `trusted` inputs are not screened."""
+        """Check, screen and encode the rows, and merge those that repeat others."""
         check_paired(inputs, y, "response")
         passed, weights = PassedGroups.of(groups, len(y)), as_weights(sample_weight, len(y))
         codes = passed.codes
@@ -101,7 +101,7 @@ class Dataset:
         if screens:
             labels = y.labels if y.ids is not None or inputs.ids is None else inputs.ids
             screening = Screening.fit(_taken(inputs, rows), _taken(y, rows), rows, labels[rows], time_ordered)
-            screening = screening.sparing(trusted)
+            screening = screening.sparing(unscreened)
             inputs, y = screening.without_found(inputs, y)
         if RESPONSE in screening.found:
             rows = _enough(rows[y.n_observed[rows] > 0], len(y))

@@ -15,6 +15,7 @@ from curvelearn.explain.linear_twin import MAX_TESTED_INPUTS, linear_twin
 from curvelearn.models.ensemble.regressor import UnsavedSettingError
 from curvelearn.models.ensemble.summary import notes_on_rows
 from curvelearn.models.penalised.effects_table import NUMBERS, Effects
+from curvelearn.models.penalised.hypotheses import EffectTest
 from curvelearn.models.penalised.linear import LinearRegressor
 from curvelearn.report.figures import Figure, figure
 from curvelearn.report.wording import counted, number, versus
@@ -25,6 +26,11 @@ SAMPLE_CURVES, STRETCHES = 25, 6
 MAX_SHUFFLED_INPUTS, MAX_SHOWN_INPUTS = 500, 12
 # Shuffling is the dearest part of the report, so its predictions are held to a few for each row of the data.
 PREDICTIONS_PER_ROW, LEAST_SHUFFLED_ROWS, MOST_SHUFFLED_ROWS = 3, 60, 500
+
+
+def _note(test: EffectTest) -> str:
+    several = test.estimate is not None and len(test.estimate) > 1
+    return f"p: {test.shown_p_value}" + "; a line for each level, against the average row" * several
 
 
 @dataclass(frozen=True)
@@ -158,11 +164,7 @@ class Section:
             return []
         tests = [test for test in self.effects.tests.values() if test]
         shown = sorted(tests, key=lambda test: test.p_value)[:MAX_SHOWN_INPUTS]
-        notes = {
-            test: "a line for each level, against the average row" * (test.df > 1 and bool(test.estimate))
-            for test in shown
-        }
-        return [figure(test.label, notes[test], partial(plot.effect_test, test)) for test in tests if test in shown]
+        return [figure(own.label, _note(own), partial(plot.effect_test, own)) for own in tests if own in shown]
 
     def _shuffling(self, parts: int) -> dict[str, int]:
         rows = PREDICTIONS_PER_ROW * len(self.response) // parts

@@ -90,6 +90,10 @@ class KnownSubjects:
         kept = np.flatnonzero(np.isin(groups, subsample(levels, max(10, len(levels) * MAX_ROWS // len(groups)))))
         some, record, second = data[tested[kept]], record[kept], None
         predicted, inflation = _with_other_rows(model, some, record.in_units(record.predictions))
+        # The second blend's folds are random, and so too kind to set a band by.
+        errors = ResidualModel.fit(
+            some, _with_values(record, predicted), missing[kept], data.varies, model._is_binary, inflation
+        )[0]
         is_small = len(data) <= MAX_ROWS and data.n_groups <= MAX_LEVELS
         if is_small and model.effort != "low" and not (model._entries() or model.subjects_.nested):
             second, held_out = CategoryBlend.fit(model, data)
@@ -98,15 +102,23 @@ class KnownSubjects:
             best = np.vdot(weighted, record.in_units(record.values) - predicted) / (np.vdot(weighted, changes) or 1.0)
             second = replace(second, weight=float(np.clip(best, 0, MOST_WEIGHT)))
             predicted += second.weight * changes
-        known = record.with_predictions(record.response.standardise(predicted / record.factors))
-        errors = ResidualModel.fit(some, known, missing[kept], data.varies, model._is_binary, inflation)[0]
-        return cls(errors, known.rmse, record.rmse, second if second and second.weight else None)
+        return cls(
+            errors, _with_values(record, predicted).rmse, record.rmse, second if second and second.weight else None
+        )
+
+
+def _with_values(record: OutOfFold, predicted: Array) -> OutOfFold:
+    return record.with_predictions(record.response.standardise(predicted / record.factors))
 
 
 def _with_other_rows(model: Any, data: Dataset, population: Array) -> tuple[Array, Array]:
-    """Each row's `population` prediction plus what its subject's rows in other folds add; and its `inflation`."""
-    effects, folds = model.subjects_.forgetting(), np.empty(len(data), int)
-    folds[np.lexsort([data.rng(8).random(len(data)), data.groups])] = np.arange(len(data)) % FOLDS
+    """Each row's `population` prediction plus what its subject's rows in other folds add; and its `inflation`.
+
+    A fold has consecutive rows of each subject, since neighbouring trials are more alike than later ones will be.
+    """
+    effects, in_order = model.subjects_.forgetting(), pd.Series(data.rows).groupby(data.groups)
+    runs = (in_order.rank() - 1) * FOLDS // in_order.transform("size")
+    folds = (runs.to_numpy(int) + data.groups) % FOLDS
     predicted, inflation = np.empty(population.shape), np.empty((len(data), 1))
     for fold in np.unique(folds):
         train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)

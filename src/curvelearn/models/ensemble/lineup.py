@@ -40,7 +40,7 @@ def add_default_members(stack: Stack, effort: str, family: dict[str, Any], by_le
     """Cheap members come first, and what they show decides which dearer ones are worth trying.
 
     Those that can take the settings of the `family` do; or, `by_least_squares`, only one more member does, where
-    zeros are many.
+    zeros are many or subjects' effects will multiply the prediction.
     """
     settings = {} if by_least_squares else family
     data, high = stack.data, effort == "high"
@@ -54,7 +54,7 @@ def add_default_members(stack: Stack, effort: str, family: dict[str, Any], by_le
             compile_ahead(local)
         linear = stack.add(Entry("linear", make_model("linear", **settings), most_rows=ENOUGH_ROWS))
         plain = stack.add(Entry("kernel", kernel, most_rows=ENOUGH_ROWS))
-        if by_least_squares and _has_many_zeros(data):
+        if by_least_squares and (data.has_subjects or _has_many_zeros(data)):
             name = "linear" if effort == "low" or data.has_surfaces else "additive"
             stack.add(Entry(f"{name}, log link", make_model(name, **family), most_rows=ENOUGH_ROWS // 5))
         if effort == "low":

@@ -133,9 +133,6 @@ class CurveRegressor(GeneralisedModel):
             return self._named_family
         return Family.recognised(y.points.values if isinstance(y, Curves) and y.irregular else y.values)
 
-    def _scales_sites(self, y: FunctionalData) -> bool:
-        return super()._scales_sites(y) and self._family_of(y).name != "binomial"
-
     def _likelihood(self, data: Dataset) -> Likelihood:
         """Members that ignore the family may predict a zero. The margin is then about what n rows of zeros leave."""
         family = self._family_of(data.source.response)

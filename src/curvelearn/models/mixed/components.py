@@ -1,6 +1,7 @@
 """What the subjects' effects say to a reader: each subject's curve, and the variances along the curve."""
 
 import numpy as np
+import pandas as pd
 
 from curvelearn._typing import Array
 from curvelearn.data.checks import check_choice
@@ -42,7 +43,7 @@ def _moment(effects: SubjectEffects, labels: GroupLabels, features: Array, absor
 def within_variance(effects: SubjectEffects, data: Dataset, rates: Rates, mean: Array) -> Array:
     """(m,) the variance of a row about its subject's curve, given the population's `mean`; NaN where none was seen."""
     shifts, variances = effects.predict(Rows(data.labels, effects.design(data.features)))
-    eta = rates.family.link(mean, effects.population_variance) + shifts
+    eta = effects.baseline(rates.family, mean) + shifts
     working, weights = rates.working(eta, variances)
     weights, fixed = np.broadcast_to(weights, eta.shape), effects.absorbed[0]
     totals = np.where(weights.any(axis=0), weights.sum(axis=0), np.nan)
@@ -52,8 +53,8 @@ def within_variance(effects: SubjectEffects, data: Dataset, rates: Rates, mean: 
 
 
 def subject_curves(effects: SubjectEffects, encoder: InputEncoder, slope: str | None) -> tuple[Array, Array]:
-    """The known subjects, and the (subjects, m) intercept or slope of each. Of two levels, it is the second's."""
-    design, subjects = effects.design, np.unique(effects.known.subjects)
+    """The known subjects in order of appearance, and the (subjects, m) intercept or slope of each."""
+    design, subjects = effects.design, pd.unique(effects.known.subjects).astype(str)
     check_choice("slope", slope, [None, *design.slopes])
     features = np.flatnonzero(design.terms == [None, *design.slopes].index(slope))
     if slope is not None and isinstance(encoder.scalars[slope], CategoryEncoder) and len(features) > 1:

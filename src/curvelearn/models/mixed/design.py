@@ -68,9 +68,13 @@ class SubjectDesign:
         return replace(self, term_sizes=np.bincount(self.terms, np.mean(self(subsample(features, 2_000)) ** 2, axis=0)))
 
     @property
+    def is_flexible(self) -> bool:
+        return self.centres is not None
+
+    @property
     def pooling(self) -> float:
         """How far the variances borrow from each other. A model that the user specified gets plain REML."""
-        return 0.0 if self.centres is None else POOLING
+        return POOLING * self.is_flexible
 
     def __call__(self, features: Features) -> Array:
         slopes = features.table(SCORES_PER_CURVE)[:, self.columns] * self.scales

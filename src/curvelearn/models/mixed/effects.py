@@ -8,10 +8,11 @@ import pandas as pd
 
 from curvelearn._typing import Array
 from curvelearn.data.rows import subsample
-from curvelearn.functional.families import Rates
+from curvelearn.functional.families import MOST_TRUSTED_VARIANCE, Family, Rates
 from curvelearn.functional.fpca import FPCA
 from curvelearn.models.mixed.design import SubjectDesign
 from curvelearn.models.mixed.solver import Posterior, SubjectRows, bands, estimate_variances
+from curvelearn.models.penalised.random_intercept import RandomIntercept
 from curvelearn.models.penalised.smoothing import response_functions
 from curvelearn.preprocessing.splitters import GroupLabels
 
@@ -66,6 +67,8 @@ class SubjectEffects:
     names : of the groups, and of any that are nested in them
     basis : (m, K) orthonormal functions, along which the curves are taken to be independent
     ratios, noise, absorbed : as in `solver`. With nested groups the visits are the last term.
+    averaged : (m,) the variance of the effects that the population's mean is averaged over, as in `Family.link`
+    centre, slope : for a known subject, the population's deviation from this (m,) curve is multiplied by this factor
     """
 
     design: SubjectDesign
@@ -75,6 +78,9 @@ class SubjectEffects:
     ratios: Array | None = None
     noise: Array | None = None
     absorbed: tuple[float, float] = (0.0, 0.0)
+    averaged: Array | float = 0.0
+    centre: Array | float = 0.0
+    slope: float = 1.0
 
     @classmethod
     def empty(cls, design: SubjectDesign, rows: Rows, fpca: FPCA, residuals: Array, weights: Array) -> Self:
@@ -93,6 +99,25 @@ class SubjectEffects:
     @property
     def nested(self) -> bool:
         return len(self.names) > 1
+
+    def with_slope_within(self, labels: GroupLabels, eta: Array, working: Array, weights: Array) -> Self:
+        """Trust a population's `eta` only as far as it predicts the differences within subjects, plus a standard error.
+
+        An input that stands in for the subject helps with new subjects, but for a known one it only adds its noise.
+        """
+        subjects = RandomIntercept.of(labels.subjects, np.ones(len(eta)))
+        totals = np.maximum(subjects.sums(weights), 1e-300)
+        within = eta - (subjects.sums(weights * eta) / totals)[subjects.groups]
+        squares, products = (subjects.sums(weights * within * own).sum(axis=1) for own in (within, working))
+        if not squares.sum() > 1e-9 * np.sum(weights * (eta - eta.mean(axis=0)) ** 2):
+            return self
+        slope = products.sum() / squares.sum()
+        error = np.linalg.norm(products - slope * squares) / squares.sum()
+        return replace(self, centre=eta.mean(axis=0), slope=float(np.clip(slope + error, 0, 1)))
+
+    def baseline(self, family: Family, mean: Array) -> Array:
+        """What the subjects' effects are added to, on the link scale, for rows with this population `mean`."""
+        return self.centre + self.slope * (family.link(mean, self.averaged) - self.centre)
 
     def knows(self, labels: GroupLabels) -> Array:
         return np.isin(labels.subjects, self.known.subjects)
@@ -122,16 +147,23 @@ class SubjectEffects:
     def with_rates(self, rows: Rows, rates: Rates, mean: Array, absorbed: tuple[float, float] | None = None) -> Self:
         """As `with_residuals`, for a response of any family about the population's `mean`."""
         family, effects, eta = rates.family, self, rates.start(mean)
-        variance: Array | float = 0.0
-        is_linear = family.is_gaussian and (absorbed is None or rates.weights.shape[1] == 1)
-        for _ in range(1 if is_linear else 2 if family.is_gaussian else ROUNDS):
-            population = family.link(mean, effects.population_variance)
+        population, variance = self.baseline(family, mean), np.zeros(1)
+        if family.is_gaussian:
+            for _ in range(2 if absorbed and rates.weights.shape[1] > 1 else 1):
+                effects = replace(effects, known=self.known).with_residuals(
+                    rows, rates.values - population, rates.weights, absorbed
+                )
+            return effects
+        for _ in range(ROUNDS):
             working, weights = rates.working(eta, variance)
             effects = replace(effects, known=self.known).with_residuals(rows, working - population, weights, absorbed)
-            if not family.is_gaussian:
-                shifts, variance = effects.predict(rows)
-                eta = stepped(eta, family.link(mean, effects.population_variance) + shifts)
-        return effects
+            shifts, variance = effects.predict(rows)
+            eta = stepped(eta, population + shifts)
+        if absorbed is None:
+            return effects
+        # Had `averaged` followed the estimates, each would have raised the next.
+        averaged = np.minimum(effects.population_variance, MOST_TRUSTED_VARIANCE)
+        return replace(effects, known=self.known, averaged=averaged).with_rates(rows, rates, mean)
 
     def predict(self, rows: Rows, with_visits: bool = True) -> tuple[Array, Array]:
         """(n, m) each row's subject effect, and the variance of what remains unknown of it."""
@@ -160,10 +192,9 @@ class SubjectEffects:
         return np.add.reduceat(self.noise[:, None] * self.basis.T**2, [band.start for band in bands(len(self.noise))])
 
     @property
-    def population_variance(self) -> Array | float:
+    def population_variance(self) -> Array:
         """(m,) the variance of a new subject's effect in a typical row."""
-        if self.ratios is None:
-            return 0.0
+        assert self.ratios is not None
         return self.ratios @ np.append(self.design.term_sizes, [1.0] * self.nested) @ self.band_variances
 
     def _laid_out(self, rows: KnownRows) -> tuple[SubjectRows, Array]:

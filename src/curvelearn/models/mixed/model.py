@@ -58,10 +58,14 @@ class MixedModel(CurveModel):
         """Fitted about some predictions of the population. `absorbed` is as in `estimate_variances`."""
         design, rates = self._subject_design(data), self.likelihood_.rates_of(data)
         rows, mean = Rows(data.labels, design(data.features)), self._as_rates(predicted, data.features)
-        rates = rates.with_dispersion(mean)
+        rates = rates.with_dispersion(mean, ("poisson", "negative_binomial"))  # or a few large counts would decide all
         self.likelihood_ = replace(self.likelihood_, family=rates.family)
         working, weights = rates.working(rates.start(mean))
         effects = SubjectEffects.empty(design, rows, data.response.fpca, working - rates.family.link(mean), weights)
+        if design.is_flexible:
+            effects = effects.with_slope_within(
+                data.labels, rates.family.link(mean), *rates.working(rates.family.link(mean))
+            )
         return effects.with_rates(rows, rates, mean, absorbed)
 
     def _knowing(self, effects: SubjectEffects, data: Dataset, predicted: Array) -> SubjectEffects:
@@ -114,8 +118,8 @@ class MixedModel(CurveModel):
         """The predictions for some rows given their subjects, and the variances of `Posterior.predict`."""
         family, sizes = self.likelihood_.family, self._sizes(features)
         means, variances = effects.predict_components(Rows(labels, effects.design(features)))
-        eta = family.link(self._as_rates(population, features), effects.population_variance) + means @ effects.basis.T
-        rates = family.inside(family.mean(eta, variances @ effects.band_variances), self.likelihood_.margin)
+        eta = effects.baseline(family, self._as_rates(population, features)) + means @ effects.basis.T
+        rates = family.inside(family.posterior_mean(eta, variances @ effects.band_variances), self.likelihood_.margin)
         return np.clip(sizes * rates, *self.response_range_), variances
 
     def _labels(self, groups: GroupsLike, n_rows: int) -> GroupLabels:

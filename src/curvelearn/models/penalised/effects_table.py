@@ -32,7 +32,7 @@ class Effects(NamedTuple):
     def title(self) -> str:
         groups = "" if self.rows.groups is None else f" in {self.rows.groups.max() + 1:,} groups"
         groups += f" by {self.subjects}" * bool(self.subjects)
-        shape = f", shape {1 / self.family.dispersion:.3g}" if self.family.dispersion else ""
+        shape = f", shape {1 / self.family.dispersion:.3g}" if self.family.name == "negative_binomial" else ""
         family = f"{self.family.name.replace('_', ' ')}{shape}, {self.family.link_name} link"
         return f"Effects on {self.grid.name} ({family}): {len(self.rows.values):,} curves{groups}"
 
@@ -79,8 +79,7 @@ class Effects(NamedTuple):
                 "" if np.isnan(value) else format(value, form)
                 for value, form in zip(_peak(test), (".3g", ".6g"), strict=True)
             ]
-            p_value = "<0.001" if test.p_value < 0.001 else f"{test.p_value:.3f}"
-            rows.append([name, test.stratum or "", str(test.df), *peak, p_value, test.where])
+            rows.append([name, test.stratum or "", str(test.df), *peak, test.shown_p_value, test.where])
         used = [any(column[1:]) for column in zip(*rows, strict=True)]
         return [[cell for cell, is_used in zip(row, used, strict=True) if is_used] for row in rows]
 

@@ -66,6 +66,10 @@ class EffectTest:
         return self.name if effect in (self.name, self.name.replace(":", " : ")) else f"{self.name} ({effect})"
 
     @property
+    def shown_p_value(self) -> str:
+        return "<0.001" if self.p_value < 0.001 else f"{self.p_value:.3f}"
+
+    @property
     def where(self) -> str:
         """The stretches in words."""
         if self.stretches is None:

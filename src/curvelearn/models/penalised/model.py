@@ -81,7 +81,7 @@ class PenalisedModel(GeneralisedModel):
         self._examine(regression)
         if isinstance(regression, ReweightedRegression):
             self.subjects_, self.likelihood_ = regression.effects, replace(self.likelihood_, family=regression.family)
-            return linked(regression.predictor(), self.subjects_.population_variance if self.subjects_ else 0.0)
+            return linked(regression.predictor(), self.subjects_.averaged if self.subjects_ else 0.0)
         self.predictor_ = regression.predictor()
         if subjects:
             self.subjects_ = self._subject_effects(data, self._predict(data.features), regression.absorbed())

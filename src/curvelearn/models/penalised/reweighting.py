@@ -14,12 +14,16 @@ from curvelearn._typing import Array
 from curvelearn.functional.grid import Grid
 from curvelearn.models.mixed.design import SubjectDesign
 from curvelearn.models.mixed.effects import Rows, SubjectEffects, stepped
+from curvelearn.models.penalised.groups import with_freer_groups
 from curvelearn.models.penalised.regression import Regression, TermsPredictor
 from curvelearn.models.penalised.smoothing import PriorSearch
 from curvelearn.models.penalised.solver import LOOSE, Design, Solution, Solver
 from curvelearn.models.penalised.terms import smooth_functions
 
 CHOOSING_ROUND, MAX_ROUNDS = 2, 12
+# The regression pools a subject's rows only at each point, so it weighs subjects too much by their information, which
+# goes with their effects. Without this factor on their variance a logistic slope came out 9% below glmer's.
+FREER_SUBJECTS = 2.0
 SETTLED = 0.01  # the root mean square change on the link scale
 INTERCEPT_FUNCTIONS = 64
 LOG_STRENGTHS = np.arange(-15.0, 25.0, 0.5)
@@ -50,24 +54,32 @@ class ReweightedRegression(Regression):
             design = replace(design, values=values, cell_weights=cells, row_weights=cells.mean(axis=1))
             if number in (0, CHOOSING_ROUND):
                 design, prior = search.finish(design) if number else search.step(design)
+                if self.subjects:
+                    design, prior = with_freer_groups(design, prior, FREER_SUBJECTS)
                 self.prior = self._smoothed(prior)
             solution = Solver(design, self.prior).solve(tolerance=LOOSE)
             effects = design.fitted(solution, self.prior.basis) - self._at_centre(design, solution)
             offset = self._smooth_offset(design, effects)
             fitted = fpca.mean + fpca.std * (offset + effects)
             self.design, self.offset = replace(design, values=values + self.offset - offset), offset
-            if self.subjects:
-                shifts, variance = self._subject_step(self.subjects, working - fitted, weights, number)
-                fitted += shifts
-            previous, eta = eta, stepped(eta, fitted)
-            rates = rates.with_dispersion(rates.family.mean(eta, variance))
+            shifts, variance = self._subject_step(working - fitted, weights)
+            previous, eta = eta, stepped(eta, fitted + shifts)
+            rates = rates.with_dispersion(rates.family.posterior_mean(eta, variance))
             if number >= CHOOSING_ROUND and np.average((eta - previous) ** 2, weights=cells) < SETTLED**2:
                 break
-        self.family = rates.family
+        self.family = family = rates.family
+        if self.effects:
+            averaged = self.effects.population_variance
+            if family.link_name == "log":  # Duan's smearing estimate needs no normal effects, and cannot run away
+                means = family.posterior_mean(fitted + shifts, variance), family.mean(fitted)
+                with_effects, without = ((data.weights[:, None] * rates.sizes * own).sum(axis=0) for own in means)
+                averaged = 2 * np.log(with_effects / without)
+            self.effects = replace(self.effects, averaged=averaged)
 
-    def _subject_step(
-        self, design: SubjectDesign, residuals: Array, weights: Array, number: int
-    ) -> tuple[Array, Array]:
+    def _subject_step(self, residuals: Array, weights: Array) -> tuple[Array | float, Array | float]:
+        """Estimate the subjects' effects afresh, and give them as `SubjectEffects.predict` does."""
+        if not (design := self.subjects):
+            return 0.0, 0.0
         rows = Rows(self.data.labels, design(self.data.features))
         effects = self.effects or SubjectEffects.empty(design, rows, self.data.response.fpca, residuals, weights)
         self.effects = effects.forgetting().with_residuals(rows, residuals, weights, self.absorbed())

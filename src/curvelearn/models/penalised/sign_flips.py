@@ -17,7 +17,7 @@ from curvelearn.functional.grid import Grid
 from curvelearn.models.penalised.random_intercept import RandomIntercept
 
 FEWEST_FLIPPED = 8  # groups; fewer have too few patterns of signs, and get normal multipliers (a rotation test)
-FEW_PARTS = 32
+MANY_PARTS = 24  # more than those; with so many, a part of little leverage counts for little in the variance
 LEVERAGE_POINTS = 8  # at which the share of a flipped score that the other columns absorb is worked out
 # As shares of the domain: how far a variance is borrowed, from nearby or from afar; and the widths that bound a detail.
 NEARBY, AFAR, DETAIL = 0.03, 0.3, (0.015, 0.06)
@@ -112,8 +112,9 @@ def multipliers(n_parts: int, count: int) -> Array:
     rng = np.random.default_rng(0)
     if n_parts < FEWEST_FLIPPED:
         signs = rng.standard_normal((count, n_parts))
-    elif 2 ** (n_parts - 1) <= count:
-        signs = 1.0 - 2 * (np.arange(2 ** (n_parts - 1))[:, None] >> np.arange(n_parts) & 1)
+    elif n_parts < 60:  # no pattern twice, as copies of the first would raise every p-value
+        others = rng.choice(2 ** (n_parts - 1) - 1, min(count, 2 ** (n_parts - 1)) - 1, replace=False)
+        signs = 1.0 - 2 * (np.append(0, others + 1)[:, None] >> np.arange(n_parts) & 1)
     else:
         signs = rng.choice([-1.0, 1.0], (count, n_parts))
     signs[0] = 1
@@ -133,7 +134,8 @@ class Flips:
         covariances = np.tensordot(self.signs**2, scores.grams, 1) - absorbed @ absorbed.mT
         n_parts, width, _ = scores.by_part.shape
         self.whitening = _inverse_roots(covariances)
-        self.part_whitening = _inverse_roots(scores.grams + np.eye(width) * n_parts / FEW_PARTS**2)
+        ridge = (max(n_parts - FEWEST_FLIPPED, 0) / MANY_PARTS) ** 2 / n_parts
+        self.part_whitening = _inverse_roots(scores.grams + ridge * np.eye(width))
 
     def standardised(self, by_part: Array, grid: Grid, width: float) -> Array:
         """Scores over the standard deviation of the residuals, which no flip changes.

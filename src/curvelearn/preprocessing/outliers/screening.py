@@ -56,8 +56,8 @@ class Screening:
                 found[key] = Outliers.of(suspects[key].only(~real), columns[key], positions, labels)
         return cls(screens, found, time_ordered)
 
-    def sparing(self, names: tuple[str, ...]) -> Self:
-        """The screening of all but some inputs."""
+    def sparing(self, names: tuple[Key, ...]) -> Self:
+        """The screening of all but some variables."""
         screens = {key: screen for key, screen in self.screens.items() if key not in names}
         return replace(self, screens=screens, found={key: own for key, own in self.found.items() if key in screens})
 
