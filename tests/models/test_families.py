@@ -123,6 +123,13 @@ def test_exposures_and_trials_are_offsets(family, setting, as_curve):
     assert_allclose(model.predict(X).values, mean, rtol=0.4, atol=1e-4)
 
 
+def test_rare_events_grow_with_the_exposure_past_any_that_were_seen():
+    hours = np.tile([1.0, 2.0], 50)
+    y = 1.0 * (np.random.default_rng(0).random((100, 8)) < 0.1 * hours[:, None])
+    model = cl.LinearRegressor(family="poisson", exposure="hours").fit({"hours": hours}, y)
+    assert model.predict({"hours": [100.0]}).values.mean() == pytest.approx(10, rel=0.2)
+
+
 def test_trials_that_are_summed_give_the_fit_of_the_single_ones():
     X, y, _ = draw("binomial", 4, 60, sizes=4)
     single = (np.arange(4)[None, :, None] < y[:, None]).reshape(240, -1)

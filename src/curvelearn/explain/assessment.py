@@ -57,10 +57,8 @@ class Bands:
 
         def without(part: int) -> Calibration:
             others = part_of != part
-            n_units, subjects = (
-                max(1, round(own.n_units * others.mean())),
-                record.groups[others] if own.freedom else None,
-            )
+            n_units = max(1, round(own.n_units * others.mean()))
+            subjects = record.groups[others] if own.freedom else None
             return Calibration.of(standardised[others], counted[others], n_units, subjects, own.symmetric)
 
         return cls(spreads, model.response_range_, thread_map_if_slow(without, range(part_of.max() + 1)), part_of)

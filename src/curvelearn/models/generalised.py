@@ -143,6 +143,8 @@ class GeneralisedModel(MixedModel):
     def _prepare(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Dataset:
         data = super()._prepare(X, y, groups, sample_weight)
         self.likelihood_ = self._likelihood(data)
+        if self.likelihood_.family.link_name == "log" or self._size is not None:
+            self.response_range_ = (0.0, np.inf)  # even if no count so far was above one
         return data
 
     def _likelihood(self, data: Dataset) -> Likelihood:

@@ -49,9 +49,8 @@ class CategoryBlend:
         with holding_warnings():  # the first blend gave them
             blend.fit(_with_subjects(inputs, subjects), y, sample_weight=data.weights)
         record, response, held_out = blend.out_of_fold_, blend.response_, np.full(data.values.shape, np.nan)
-        held_out[record.rows] = response.support.resample(
-            record.in_units(record.predictions), data.response.support.grid
-        )
+        predicted = record.in_units(record.predictions)
+        held_out[record.rows] = response.support.resample(predicted, data.response.support.grid)
         return cls(blend.predictor_, blend.encoder_, response, dict(Counter(subjects.tolist()))), held_out
 
     def mixed_into(self, predicted: Array, model: Any, features: Features, subjects: Array) -> Array:
@@ -91,20 +90,18 @@ class KnownSubjects:
         some, record, second = data[tested[kept]], record[kept], None
         predicted, inflation = _with_other_rows(model, some, record.in_units(record.predictions))
         # The second blend's folds are random, and so too kind to set a band by.
-        errors = ResidualModel.fit(
-            some, _with_values(record, predicted), missing[kept], data.varies, model._is_binary, inflation
-        )[0]
+        known = _with_values(record, predicted)
+        errors = ResidualModel.fit(some, known, missing[kept], data.varies, model._is_binary, inflation)[0]
         is_small = len(data) <= MAX_ROWS and data.n_groups <= MAX_LEVELS
         if is_small and model.effort != "low" and not (model._entries() or model.subjects_.nested):
             second, held_out = CategoryBlend.fit(model, data)
             changes = np.nan_to_num(held_out[tested[kept]] - predicted)
             weighted = record.cell_weights * changes / record.factors**2
             best = np.vdot(weighted, record.in_units(record.values) - predicted) / (np.vdot(weighted, changes) or 1.0)
-            second = replace(second, weight=float(np.clip(best, 0, MOST_WEIGHT)))
-            predicted += second.weight * changes
-        return cls(
-            errors, _with_values(record, predicted).rmse, record.rmse, second if second and second.weight else None
-        )
+            weight = float(np.clip(best, 0, MOST_WEIGHT))
+            second = replace(second, weight=weight) if weight else None
+            known = _with_values(record, predicted + weight * changes)
+        return cls(errors, known.rmse, record.rmse, second)
 
 
 def _with_values(record: OutOfFold, predicted: Array) -> OutOfFold:

@@ -89,8 +89,8 @@ class CurveRegressor(GeneralisedModel):
     """
 
     takes_surfaces = scales_sites = True
-    models: MemberLike | Sequence[MemberLike] | None = field(default=None, kw_only=False)
     families = ("auto", *LINKS)
+    models: MemberLike | Sequence[MemberLike] | None = field(default=None, kw_only=False)
     family: str = "auto"
     effort: str = "normal"
     cv: SplitterLike = None
@@ -282,9 +282,9 @@ class CurveRegressor(GeneralisedModel):
         groups : (n,) labels, optional
             Each row's subject. One that `fit` or `update` has seen gets its own curve, and any other the population's.
         """
-        return (
-            super().predict(X, at, groups=groups) if given is None else self._distribution(X, at, given, groups).mean()
-        )
+        if given is None:
+            return super().predict(X, at, groups=groups)
+        return self._distribution(X, at, given, groups).mean()
 
     @per_response
     def predict_band(

@@ -149,10 +149,9 @@ class SubjectEffects:
         family, effects, eta = rates.family, self, rates.start(mean)
         population, variance = self.baseline(family, mean), np.zeros(1)
         if family.is_gaussian:
-            for _ in range(2 if absorbed and rates.weights.shape[1] > 1 else 1):
-                effects = replace(effects, known=self.known).with_residuals(
-                    rows, rates.values - population, rates.weights, absorbed
-                )
+            residuals = rates.values - population
+            for _ in range(2 if absorbed and rates.weights.shape[1] > 1 else 1):  # gaps need a second pass
+                effects = replace(effects, known=self.known).with_residuals(rows, residuals, rates.weights, absorbed)
             return effects
         for _ in range(ROUNDS):
             working, weights = rates.working(eta, variance)

@@ -19,9 +19,14 @@ from curvelearn.preprocessing.dataset import Dataset
 from curvelearn.preprocessing.encoders import Features
 from curvelearn.preprocessing.splitters import GroupLabels, GroupsLike, PassedGroups
 
+NO_SUBJECTS = (
+    "The model knows no subjects. It learns them from fit(..., groups=), if some have several rows and the rows are "
+    "not time_ordered."
+)
+
 
 class Predicted(NamedTuple):
-    """(n, m) predictions on the working grid; the rows whose subject is known; and, for those, its `Posterior`."""
+    """(n, m) predictions on the working grid; the rows whose subject is known; their posterior variances."""
 
     values: Array
     known: Array
@@ -60,12 +65,10 @@ class MixedModel(CurveModel):
         rows, mean = Rows(data.labels, design(data.features)), self._as_rates(predicted, data.features)
         rates = rates.with_dispersion(mean, ("poisson", "negative_binomial"))  # or a few large counts would decide all
         self.likelihood_ = replace(self.likelihood_, family=rates.family)
-        working, weights = rates.working(rates.start(mean))
-        effects = SubjectEffects.empty(design, rows, data.response.fpca, working - rates.family.link(mean), weights)
+        eta, (working, weights) = rates.family.link(mean), rates.working(rates.start(mean))
+        effects = SubjectEffects.empty(design, rows, data.response.fpca, working - eta, weights)
         if design.is_flexible:
-            effects = effects.with_slope_within(
-                data.labels, rates.family.link(mean), *rates.working(rates.family.link(mean))
-            )
+            effects = effects.with_slope_within(data.labels, eta, *rates.working(eta))
         return effects.with_rates(rows, rates, mean, absorbed)
 
     def _knowing(self, effects: SubjectEffects, data: Dataset, predicted: Array) -> SubjectEffects:
@@ -93,9 +96,9 @@ class MixedModel(CurveModel):
 
     def _inside(self, values: Array, features: Features) -> Array:
         """Predictions, kept to the means that the family can have."""
-        return (
-            values if self.likelihood_.family.is_gaussian else self._as_rates(values, features) * self._sizes(features)
-        )
+        if self.likelihood_.family.is_gaussian:
+            return values
+        return self._as_rates(values, features) * self._sizes(features)
 
     def _predict_groups(self, features: Features, groups: GroupsLike | None) -> Predicted:
         values, effects = self._predict(features), self.subjects_
@@ -182,9 +185,3 @@ class MixedModel(CurveModel):
         if self.subjects_ is None:
             raise ValueError(NO_SUBJECTS)
         return self.subjects_
-
-
-NO_SUBJECTS = (
-    "The model knows no subjects. It learns them from fit(..., groups=), if some have several rows and the rows are "
-    "not time_ordered."
-)

@@ -263,11 +263,9 @@ class LinearRegressor(PenalisedModel):
         places = self._terms_of(name)
         check_choice(f"For {name!r}, term", term, [None, *places])
         place = places[term or next(iter(places))]
-        predictor = (
-            self._linear_predictor
-            if fit is None or fit.basis is None
-            else replace(self._linear_predictor, basis=fit.basis)
-        )
+        predictor = self._linear_predictor
+        if fit is not None and fit.basis is not None:
+            predictor = replace(predictor, basis=fit.basis)
         return coefficient_map(*place, predictor, self.encoder_, self._linear_scale, between)
 
 

@@ -93,8 +93,10 @@ class PenalisedModel(GeneralisedModel):
     def _learn_subjects(self, data: Dataset) -> None:
         if self.subjects_ is None:
             super()._learn_subjects(data)
-        mean = self._as_rates(self._predict(data.features), data.features)
-        self.within_ = within_variance(self._fitted_subjects(), data, self.likelihood_.rates_of(data), mean)
+        effects, mean = self._fitted_subjects(), self._as_rates(self._predict(data.features), data.features)
+        names, curves = variance_components(effects, self.encoder_)
+        within = within_variance(effects, data, self.likelihood_.rates_of(data), mean)
+        self.variances_ = [*names, "within"], np.vstack([curves, within])
 
     def _fit_splits(self, data: Dataset, splits: list[Split]) -> Trained:
         scale = self._link_scale(data)
@@ -108,8 +110,9 @@ class PenalisedModel(GeneralisedModel):
         They are "subject", or the name of the groups; "subject: dose" for a random slope, per unit of the input
         squared; any nested groups; and "within", which is all that is left.
         """
-        names, curves = variance_components(self._fitted_subjects(), self.encoder_)
-        return self.response_.support.wrap(np.vstack([curves, self.within_]), [*names, "within"])
+        self._fitted_subjects()
+        names, curves = self.variances_
+        return self.response_.support.wrap(curves.copy(), names)
 
     @per_response
     def subject_curves(self, slope: str | None = None) -> Any:

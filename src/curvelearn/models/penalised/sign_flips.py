@@ -158,7 +158,7 @@ def p_values(scores: Scores, grid: Grid, count: int) -> tuple[float, Array]:
 
     The first joins four statistics by the harmonic mean of their p-values, which is itself judged by the flips: the
     largest pseudo-t statistic with variances from nearby and from afar, that of a narrow peak over its surroundings,
-    and the mean squared t statistic. Together they had more power than the largest t for every shape of effect tried.
+    and the mean squared t statistic. Together they find broad and narrow effects sooner than the largest t alone.
     The others are Westfall and Young's step-down p-values for the first statistic, and never below the global one.
     """
     from scipy.stats import rankdata
