@@ -129,7 +129,7 @@ class CurveRegressor(GeneralisedModel):
         return Family("binomial" if self.trials is not None else "gaussian" if self.exposure is None else "poisson")
 
     def _family_of(self, y: FunctionalData) -> Family:
-        if self.family != "auto" or self._size is not None:
+        if self.family != "auto" or self._size is not None or self.response_range is None:
             return self._named_family
         return Family.recognised(y.points.values if isinstance(y, Curves) and y.irregular else y.values)
 

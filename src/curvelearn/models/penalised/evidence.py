@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 LOG_RATIOS = np.arange(-4.0, 26.0, 0.35)  # of the summed prior signal to the noise
 SEARCHED_COMPONENTS = 12
 POOLING = 4.0  # how strongly each component's ratio is pulled towards their common value
-KNEES, POWERS = np.array([1.0, 3.0, 9.0]), np.array([1.0, 2.0, 3.0, 4.5, 6.0, 9.0])
+KNEES, POWERS = np.array([1.0, 3, 9, 20]), np.array([1, 2, 3, 4.5, 6, 9, 14, 24])  # of `falling_ratios`
 MAX_STEPS = 25
 
 
