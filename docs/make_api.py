@@ -5,11 +5,14 @@ from pathlib import Path
 
 import curvelearn as cl
 from curvelearn.models.base import CurveModel
+from curvelearn.models.generalised import GeneralisedModel
+from curvelearn.models.mixed.model import MixedModel
 from curvelearn.models.neural.continuous import ContinuousNetwork
 from curvelearn.models.neural.dense import DenseNetwork
 from curvelearn.models.neural.model import NetworkModel
+from curvelearn.models.penalised.model import PenalisedModel
 
-BASES = (CurveModel, NetworkModel, ContinuousNetwork, DenseNetwork)
+BASES = (CurveModel, MixedModel, GeneralisedModel, PenalisedModel, NetworkModel, ContinuousNetwork, DenseNetwork)
 
 
 def call(name, function):

@@ -59,6 +59,14 @@ def test_forecast_and_predict():
     )
 
 
+def test_update():
+    LOG[LOG["time"].between(ORIGIN, "2021-02-12", "left")].to_csv("new.csv", index=False)
+    assert "starts at 2021-02-12 00:00" in run("update load.model new.csv --out updated.model")
+    later = until("2021-02-12")
+    updated = cl.load("updated.model").predict(later[later["time"] >= "2021-02-12"])
+    pd.testing.assert_frame_equal(updated, cl.load("load.model").predict(later), rtol=1e-5)
+
+
 def test_backtest_and_score():
     result = new_forecaster().backtest(LOG, ORIGIN)
     text = run(f"backtest log.csv {OPTIONS} --start {ORIGIN} --out all.csv --report page.html")

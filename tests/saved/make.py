@@ -17,6 +17,8 @@ from curvelearn.io.new_data import read_new
 from curvelearn.models.ensemble.trees import TreesRegressor
 from curvelearn.models.registry import MODELS
 
+SUBJECT_MODELS, SUBJECTS = ("subjects", "mixed"), np.arange(48) // 6
+
 
 def inputs_of(arrays, name):
     if name == "log":
@@ -40,6 +42,9 @@ def results_of(model, name, arrays):
     if name == "log":
         X = read_new(model.recipe_, [X]).X
     results = [model.predict(X)]
+    if name in SUBJECT_MODELS:
+        results.append(model.predict(X, groups=SUBJECTS))
+        results += model.predict_band(X, groups=SUBJECTS) if name == "subjects" else [model.test("size:kind").p_values]
     if isinstance(model, cl.CurveRegressor):
         given = np.where(np.arange(8) < 3, arrays["y"], np.nan) if name == "auto" else None
         results += model.predict_band(X, 0.8, given=given)
@@ -70,6 +75,13 @@ def fitted_models(arrays, folder):
     model.recipe_ = cases.recipe
     yield "log", model
     yield "dirty", cl.CurveRegressor(["linear"], random_state=0).fit(inputs_of(arrays, "dirty"), dirty_response(arrays))
+    counts = np.round(y * (1 + SUBJECTS[:, None] % 3))
+    yield (
+        "subjects",
+        cl.CurveRegressor(random_state=0).fit(X, counts, groups=SUBJECTS, sample_weight=np.arange(48) % 6 < 4),
+    )
+    mixed = cl.LinearRegressor(family="negative_binomial", interactions="size:kind", random_slopes="size")
+    yield "mixed", mixed.fit(X, counts, groups={"mouse": SUBJECTS, "day": np.arange(48) // 3})
     yield "sites", cl.fit_by(cl.make_model("linear"), X, y, by="kind", store=folder / "sites.model")
 
 

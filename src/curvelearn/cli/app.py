@@ -101,6 +101,9 @@ def fit(
     out: Annotated[str, typer.Option(metavar="PATH", help="Where to save the model: a file, or with --by a folder.")],
     model: Annotated[str, typer.Option(metavar="NAMES", help=f"One or more of: {', '.join(MODELS)}.")] = "auto",
     effort: Annotated[str, typer.Option(metavar="low|normal|high", help="Trade time for accuracy.")] = "normal",
+    family: options.Family = None,
+    exposure: options.Exposure = None,
+    trials: options.Trials = None,
     outliers: options.Outliers = None,
     seed: options.Seed = 0,
     report: Report = None,
@@ -118,9 +121,11 @@ def fit(
     else:
         options.check_outputs([out, report], files)
     options.check_outliers(outliers)
-    from curvelearn.cli.fit import fit_cases, fit_sites, new_model, read_cases, save
+    from curvelearn.cli.fit import family_settings, fit_cases, fit_sites, new_model, read_cases, save
 
-    estimator = new_model(model, effort, seed).set_params(outliers=outliers or "auto")
+    estimator = new_model(model, effort, seed).set_params(
+        outliers=outliers or "auto", **family_settings(family, exposure, trials)
+    )
     cases = read_cases(files, options.split(response), reading | {"by": by})
     if by:
         fit_sites(estimator, cases, out, jobs, scheduler)
@@ -245,6 +250,59 @@ def _is_forecaster(model_file: str) -> bool:
     return holds(model_file, "Forecaster")
 
 
+@options.reads_files(options.ROLES | options.FORMAT)
+def test(
+    files: options.Files,
+    response: options.Response,
+    family: options.Family = None,
+    exposure: options.Exposure = None,
+    trials: options.Trials = None,
+    interactions: Annotated[list[str] | None, typer.Option(metavar="A:B,...", help="Add these products.")] = None,
+    random_slopes: Annotated[
+        list[str] | None, typer.Option(metavar="NAMES", help="Inputs whose effect differs from subject to subject.")
+    ] = None,
+    between: Annotated[
+        list[str] | None, typer.Option(metavar="NAME,A,B", help="Also test level A of a category against level B.")
+    ] = None,
+    alpha: Annotated[float, typer.Option(metavar="P", help="The chance of any false stretch, for each term.")] = 0.05,
+    outliers: options.Outliers = None,
+    out: Annotated[str | None, typer.Option(metavar="FILE", help="Also write the table to a file.")] = None,
+    report: Report = None,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Test each input's effect, and find where it holds."""
+    options.check_outputs([out, report], files)
+    options.check_table_name(out)
+    options.check_outliers(outliers)
+    from curvelearn.cli.fit import family_settings, read_cases
+    from curvelearn.cli.subjects import as_contrasts, say_tests
+
+    settings = family_settings(family, exposure, trials) | {"outliers": outliers or "auto"}
+    settings |= {"interactions": options.split(interactions or []), "random_slopes": options.split(random_slopes or [])}
+    contrasts = as_contrasts(between or [])
+    say_tests(read_cases(files, options.split(response), reading), settings, contrasts, alpha, out, report)
+
+
+@options.reads_files(options.FORMAT)
+def update(
+    model_file: options.ModelFile,
+    files: options.Files,
+    out: Annotated[str, typer.Option(metavar="FILE", help="Where to save the updated model.")],
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Take in more curves of some subjects, or a log's new rows, with no refit."""
+    options.check_outputs([out], files)
+    if _is_forecaster(model_file):
+        from curvelearn.cli.forecast import update_forecaster
+
+        return update_forecaster(model_file, files, reading, out)
+    from curvelearn.cli.subjects import update_saved
+
+    update_saved(model_file, files, reading, out)
+
+
 app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
@@ -252,7 +310,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, forecast, backtest, inspect, fit, predict, score, compare):
+for command in (demo, forecast, backtest, inspect, fit, predict, score, compare, test, update):
     app.command(cls=options.Command)(plainly(command))
 
 

@@ -126,6 +126,12 @@ def score_saved(forecaster: Forecaster, files: list[str], reading: dict[str, Any
     say_scores(forecaster.evaluate(files, quantiles=[lower, 0.5, upper], **reading))
 
 
+def update_forecaster(path: str, files: list[str], reading: dict[str, Any], out: str) -> None:
+    forecaster = load(path).update(files, **reading)
+    forecaster.save(out)
+    say(f"Saved the forecaster to {out}. Its next forecast starts at {forecaster.origin_:%Y-%m-%d %H:%M}.")
+
+
 def say_roles(reader: LogReader) -> None:
     say_table(list(reader.descriptions.items()))
     say()

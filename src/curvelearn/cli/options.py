@@ -35,6 +35,12 @@ Outliers = Annotated[
     str | None,
     typer.Option(metavar="auto|keep", help="Treat bad readings as gaps, which is the default, or keep them."),
 ]
+Family = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="gaussian, binomial, poisson, negative_binomial or gamma. [default: auto]"),
+]
+Exposure = Annotated[str | None, typer.Option(metavar="NAME", help="The input that counts are proportional to.")]
+Trials = Annotated[str | None, typer.Option(metavar="N|NAME", help="The trials behind each count of successes.")]
 Jobs = Annotated[int | None, typer.Option(metavar="N", help="Fits to run at once here, or -1 for one a core.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the fits on this Dask cluster.")]
 

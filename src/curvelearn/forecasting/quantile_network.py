@@ -26,14 +26,10 @@ class QuantileNetwork:
 
     def forward(self, xp: ModuleType, weights: Arrays, fixed: Arrays, inputs: Arrays) -> Tensor:
         outputs = xp.maximum(inputs["x"] @ weights["w0"] + weights["b0"], 0) @ weights["w1"] + weights["b1"]
-        result = outputs[:, :1] + xp.exp(xp.clip(outputs[:, 1:2] + outputs[:, 2:], -20, 20)) @ _OUTWARDS
-        if "target" not in inputs:
-            return result
-        errors = inputs["actual"] - result
-        return inputs["w"] * xp.maximum(np.float32(LEVELS) * errors, np.float32(LEVELS - 1) * errors)
+        return outputs[:, :1] + xp.exp(xp.clip(outputs[:, 1:2] + outputs[:, 2:], -20, 20)) @ _OUTWARDS
 
     def penalty(self, weights: Arrays, fixed: Arrays, outputs: Tensor, strengths: Tensor) -> "Tensor | float":
-        return outputs.mean()
+        return 0.0
 
 
 class Training(NamedTuple):
@@ -67,9 +63,9 @@ def train_quantiles(
         seed = int(rng.integers(2**31))
         replicas.append(Replica(start_weights, rows, rows[:0], steps, how.rate, how.decay, seed=seed))
     scaled = weights / weights[weights > 0].mean()
-    columns = {"x": padded(table, width), "actual": target[:, None], "w": scaled[:, None]}
-    columns |= {"target": 0 * target[:, None], "weight": 0 * target[:, None]}
-    (outcomes,) = run_jobs([Job(QuantileNetwork(), columns, np.ones(1), replicas, batch_size=how.batch_size)])
+    columns = {"x": padded(table, width), "target": target[:, None], "weight": scaled[:, None]}
+    shares = np.full(len(LEVELS), 1 / len(LEVELS))
+    (outcomes,) = run_jobs([Job(QuantileNetwork(), columns, shares, replicas, {"levels": LEVELS}, how.batch_size)])
     return [outcome.weights | {"w0": outcome.weights["w0"][: table.shape[1]]} for outcome in outcomes]
 
 

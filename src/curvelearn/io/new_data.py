@@ -23,7 +23,7 @@ from curvelearn.io.parsing.cells import BadCell
 from curvelearn.io.previews import showing_first_rows
 from curvelearn.io.recipe import Recipe
 from curvelearn.io.rows import unwrap_hours
-from curvelearn.io.settings import FileSettings
+from curvelearn.io.settings import FileSettings, find
 from curvelearn.io.variables import ColumnVariable, Role, Variable
 
 UNNAMED_RESPONSE = "response"
@@ -71,7 +71,10 @@ def read_new(
         X |= recipe.calendar_columns(log)
         for name, remembered in recipe.histories.items():
             X |= lagged(log, name, History.of(log, past.get(name), remembered.grid), remembered)
-    return Cases(X, actual if response else {}, ids, recipe, log=log)
+    groups = None
+    if own := find(settings.groups, found):
+        groups = np.asarray(read_columns({own: matching.sole(found[own])}, {own: Role("category")}, ids, settings)[own])
+    return Cases(X, actual if response else {}, ids, recipe, groups, log=log)
 
 
 def _names_in_files(recipe: Recipe, found: Mapping[str, list[Variable]], need_response: bool) -> dict[str, str]:

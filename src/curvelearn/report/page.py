@@ -7,6 +7,7 @@ from curvelearn.explain.out_of_sample import assess, linear_rmse
 from curvelearn.models.base import CurveModel
 from curvelearn.models.ensemble.regressor import CurveRegressor
 from curvelearn.preprocessing.outliers.table import outlier_lines
+from curvelearn.preprocessing.splitters import GroupsLike
 from curvelearn.report.section import LEVEL, Section
 from curvelearn.report.templates import write_page
 from curvelearn.report.wording import describe
@@ -20,7 +21,7 @@ def write_report(
     X: InputsLike,
     y: ResponseLike,
     path: PathLike,
-    groups: ColumnLike | None = None,
+    groups: GroupsLike | None = None,
     *,
     sample_weight: ColumnLike | None = None,
     unseen: bool = False,

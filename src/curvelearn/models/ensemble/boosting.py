@@ -91,8 +91,11 @@ class BoostingPredictor:
     mean: Array
 
     def predict(self, features: Features) -> Array:
-        rows, points = np.divmod(np.arange(len(features) * len(self.mean)), len(self.mean))
-        return self.trees.predict(_point_rows(features, self.mean, rows, points)).reshape(len(features), -1)
+        predicted = np.empty((len(features), len(self.mean)))
+        for block in row_blocks(*predicted.shape, CACHED_CELLS):
+            rows, points = np.divmod(np.arange(predicted[block].size), len(self.mean))
+            predicted[block].flat = self.trees.predict(_point_rows(features[block], self.mean, rows, points))
+        return predicted
 
 
 @estimator

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from curvelearn._typing import Array
+from curvelearn.data.rows import row_blocks
 from curvelearn.models.base import CurveModel, estimator
 from curvelearn.models.protocols import Trained
 from curvelearn.preprocessing.dataset import Dataset
@@ -14,13 +15,13 @@ from curvelearn.preprocessing.encoders import Features
 from curvelearn.preprocessing.splitters import Split
 
 OFFSETS = np.array([0, -1, 1, -2, 2])  # in points, or in hundredths of a longer curve
-SCORES, MOST_COLUMNS = 4, 80
+SCORES, MOST_COLUMNS, MOST_POINTS = 4, 60, 1_000
 TUNING_POINTS, AVERAGED = 24, 3  # the settings are tried at some times, and the best few are averaged
 REACHES, RIDGES, WHOLE_CURVE_FACTORS = (0.0, 0.02, 0.1, 1e3), (0.01, 0.3, 3.0, 30.0), (1.0, 30.0)
 
 
 def on_response_grid(data: Dataset) -> list[str]:
-    """The input curves that share the response's grid; none if there would be too many columns."""
+    """The input curves that share the response's grid; none if the regressions would be too large."""
     grid, features = data.response.support, data.features
     names = [
         name
@@ -28,7 +29,7 @@ def on_response_grid(data: Dataset) -> list[str]:
         if not data.has_surfaces and fpca.support.size == grid.size and np.allclose(fpca.support.grid, grid.grid)
     ]
     columns = len(OFFSETS) * len(names) + SCORES * len(features.scores) + features.scalars.shape[1]
-    return names if columns <= MOST_COLUMNS else []
+    return names if columns <= MOST_COLUMNS and grid.size <= MOST_POINTS else []
 
 
 def _design(features: Features, names: list[str]) -> Array:
@@ -49,7 +50,10 @@ class WindowPredictor:
     intercepts: Array
 
     def predict(self, features: Features) -> Array:
-        return (_design(features, self.names) @ self.slopes)[..., 0].T + self.intercepts
+        predicted = np.empty((len(features), len(self.intercepts)))
+        for rows in row_blocks(len(features), self.slopes.size):
+            predicted[rows] = (_design(features[rows], self.names) @ self.slopes)[..., 0].T + self.intercepts
+        return predicted
 
 
 class _Moments(NamedTuple):
