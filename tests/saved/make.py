@@ -7,13 +7,17 @@ import json
 import sys
 import warnings
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 
 import curvelearn as cl
+from curvelearn.forecasting.members import boosting
+from curvelearn.forecasting.members import network as points
 from curvelearn.io.model_files import VERSION
 from curvelearn.io.new_data import read_new
+from curvelearn.models.ensemble.boosting import BoostingRegressor
 from curvelearn.models.ensemble.trees import TreesRegressor
 from curvelearn.models.registry import MODELS
 
@@ -38,6 +42,10 @@ def dirty_response(arrays):
 
 def results_of(model, name, arrays):
     """Everything that a saved model must go on giving."""
+    if name == "forecaster":
+        table = inputs_of(arrays, "log")
+        table.loc[len(table) - 29 :, "load"] = np.nan
+        return model.predict(table, [0.1]).filter(["prediction", "q0.1"]).to_numpy().ravel()
     X = inputs_of(arrays, name)
     if name == "log":
         X = read_new(model.recipe_, [X]).X
@@ -74,6 +82,9 @@ def fitted_models(arrays, folder):
     model = cl.CurveRegressor(["linear"], time_ordered=True, random_state=0).fit(cases.X, cases.y)
     model.recipe_ = cases.recipe
     yield "log", model
+    yield "boosting", cl.CurveRegressor([BoostingRegressor(trees=3)], random_state=0).fit(X, y).set_params(models=None)
+    with patch.multiple(boosting, TREES=2), patch.multiple(points, TRAINING=points.TRAINING._replace(units=4)):
+        yield "forecaster", cl.Forecaster("load", "when", holidays="DE").fit(inputs_of(arrays, "log")[:160])
     yield "dirty", cl.CurveRegressor(["linear"], random_state=0).fit(inputs_of(arrays, "dirty"), dirty_response(arrays))
     counts = np.round(y * (1 + SUBJECTS[:, None] % 3))
     yield (

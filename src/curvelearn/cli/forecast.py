@@ -171,7 +171,7 @@ def write_frame(table: pd.DataFrame, out: str | Path) -> None:
         if pd.api.types.is_datetime64_any_dtype(column):
             codes, distinct = pd.factorize(column)
             moments = pd.DatetimeIndex(distinct)
-            unit = "milliseconds" if (moments.second + moments.microsecond).any() else "minutes"
+            unit: Any = "milliseconds" if (moments.second + moments.microsecond).any() else "minutes"
             columns[str(name)] = pa.array([moment.isoformat(timespec=unit) for moment in moments]).take(codes)
         else:
             columns[str(name)] = pa.array(np.asarray(column), from_pandas=True)

@@ -55,7 +55,7 @@ class Featuriser:
             values = panel.values[..., variable][observed]
             centre = gaps.mean(values, (0, 1))
             moments.append((centre, np.sqrt(gaps.mean((values - centre) ** 2, (0, 1)))))
-        means, stds = np.array(moments).reshape(-1, 2).T
+        means, stds = (np.array([pair[k] for pair in moments]) for k in range(2))
         varies = stds > 1e-12 * np.abs(means)
         inputs, sites = 1 + np.flatnonzero(varies), observed.any(axis=1)
         response = panel.values[sites, ..., 0]

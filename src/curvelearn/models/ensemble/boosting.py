@@ -94,7 +94,7 @@ class BoostingPredictor:
         predicted = np.empty((len(features), len(self.mean)))
         for block in row_blocks(*predicted.shape, CACHED_CELLS):
             rows, points = np.divmod(np.arange(predicted[block].size), len(self.mean))
-            predicted[block].flat = self.trees.predict(_point_rows(features[block], self.mean, rows, points))
+            predicted[block][rows, points] = self.trees.predict(_point_rows(features[block], self.mean, rows, points))
         return predicted
 
 

@@ -1,6 +1,7 @@
 """The weights of the blend, from out-of-fold errors alone."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -22,7 +23,8 @@ class Blend:
     weights: Array
 
     def predict(self, features: Features) -> Array:
-        return sum(weight * member.predict(features) for weight, member in zip(self.weights, self.members, strict=True))
+        pairs = zip(self.weights, self.members, strict=True)
+        return reduce(np.add, (weight * member.predict(features) for weight, member in pairs))
 
 
 def knot_functions(points: int, varying: bool) -> Array:
