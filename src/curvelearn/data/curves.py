@@ -205,6 +205,13 @@ class Curves(Sample):
     def n_observed(self) -> Array:
         return np.bincount(self.points.rows, minlength=len(self)) if self.irregular else super().n_observed
 
+    @property
+    def lengths(self) -> Array:
+        """The time from each curve's first observed point to its last; NaN if it has none."""
+        rows, times, _ = self.points
+        by_curve = pd.Series(times).groupby(rows)
+        return (by_curve.last() - by_curve.first()).reindex(range(len(self))).to_numpy(copy=True)
+
     def with_values(self, observed: Array) -> Self:
         """The same curves with a new value at each observed point, given in the order of `points`."""
         if isinstance(self._stored, Points):

@@ -155,7 +155,7 @@ def as_categories(column: pd.Series | Array) -> Array:
 
 
 def as_response(y: object, what: str = "y") -> FunctionalData:
-    """One response as Curves or Surfaces."""
+    """One response as Curves or Surfaces. Numbers become curves of one point."""
     given = as_pandas(_gathered(y))
     if isinstance(given, Curves | Surfaces):
         return given
@@ -164,10 +164,15 @@ def as_response(y: object, what: str = "y") -> FunctionalData:
     if isinstance(given, pd.DataFrame):
         return Curves(given)
     values = given if is_xarray(given) else as_numbers(given, what)
+    if values.ndim == 1:
+        name = getattr(given, "name", None)
+        numbers = Curves(np.asarray(values)[:, None], name=None if name is None else str(name))
+        numbers.holds_numbers = True
+        return numbers
     if values.ndim not in (2, 3):
         raise ValueError(
-            f"{what} must hold a curve for each row: Curves, or an array of shape (rows, points). "
-            f"It has shape {values.shape}."
+            f"{what} must hold a curve or a number for each row: Curves, or an array of shape (rows, points) or "
+            f"(rows,). It has shape {values.shape}."
         )
     return Curves(values) if values.ndim == 2 else Surfaces(values)
 

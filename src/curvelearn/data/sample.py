@@ -18,6 +18,7 @@ class Sample(ABC):
     ids: Array | None
     name: str | None
     default_grid = False  # no grid was given, so the points were spread over [0, 1]
+    holds_numbers = False  # it was given as one number a row, and is held as curves of one point
 
     @property
     @abstractmethod
