@@ -16,7 +16,10 @@ DATA = cl.datasets.make_threshold(90, random_state=0)
 FRAME = pd.DataFrame({"temperature": DATA.X["temperature"].to_series(), "cooling": DATA.X["cooling"]})
 pytestmark = pytest.mark.filterwarnings("ignore::curvelearn.OutsideRangeWarning")
 
-DO_NOT_APPLY = {"check_sample_weight_equivalence_on_dense_data": "repeated rows count as more evidence than a weight"}
+DO_NOT_APPLY = {
+    "check_sample_weight_equivalence_on_dense_data": "repeated rows count as more evidence than a weight",
+    "check_supervised_y_2d": "a y of shape (n, 1) is curves of one point, and so are its predictions",
+}
 
 
 @parametrize_with_checks(

@@ -7,6 +7,7 @@ import numpy as np
 
 from curvelearn._typing import Array
 from curvelearn.data.inputs import FunctionalData
+from curvelearn.functional.monotone import projected
 from curvelearn.preprocessing.dataset import Dataset
 from curvelearn.preprocessing.response import ResponseEncoder
 
@@ -93,8 +94,15 @@ class OutOfFold:
     def with_predictions(self, predictions: Array) -> Self:
         return replace(self, predictions=predictions)
 
-    def clipped(self, bounds: tuple[float, float]) -> Self:
-        kept = np.clip(self.in_units(self.predictions), *bounds)
+    def share_for(self, others: Array) -> float:
+        """The share, from 0 to 1, that some other predictions take in the mix with these that has the least loss."""
+        changes = others - self.predictions
+        weighted = self.cell_weights * changes
+        return float(np.clip(np.vdot(weighted, self.errors) / (np.vdot(weighted, changes) or 1.0), 0, 1))
+
+    def constrained(self, bounds: tuple[float, float], direction: int) -> Self:
+        """With predictions that keep to the bounds, and to any monotone direction."""
+        kept = projected(np.clip(self.in_units(self.predictions), *bounds), direction)
         return self.with_predictions(self.response.standardise(kept / self.factors))
 
     def in_single_precision(self) -> Self:

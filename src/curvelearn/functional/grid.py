@@ -169,6 +169,10 @@ class Grid:
     def weights(self) -> Array:
         return reduce(np.multiply.outer, (axis.weights for axis in self.axes)).ravel()
 
+    def holds(self, other: "Grid") -> bool:
+        """Whether another grid has these points."""
+        return self.shape == other.shape and all(map(Axis.holds, self.axes, other.grid))
+
     def check(self, sample: Curves | Surfaces, grid: tuple[Array, ...], what: str) -> None:
         """Refuse a sample whose coordinates, in `grid`, cannot be meant on these axes."""
         for axis, times in zip(self.axes, grid, strict=True):

@@ -49,3 +49,8 @@ class Observations:
     @cached_property
     def _seen(self) -> Array:
         return ~np.isnan(self.sample.values).reshape(len(self.sample), prod(self.sample.shape[1:]))
+
+
+def spanned(seen: Array) -> Array:
+    """For an (n, m) mask of observed points, those from each row's first to its last."""
+    return np.logical_or.accumulate(seen, axis=1) & np.logical_or.accumulate(seen[:, ::-1], axis=1)[:, ::-1]

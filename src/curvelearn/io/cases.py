@@ -14,7 +14,7 @@ from curvelearn.io.logs import Log
 from curvelearn.io.recipe import Recipe
 
 # What `predict` and `predict_band` return: for one response, or for several by name.
-Predictions: TypeAlias = FunctionalData | Mapping[str, FunctionalData]
+Predictions: TypeAlias = FunctionalData | Array | Mapping[str, FunctionalData | Array]
 BandEdges: TypeAlias = Sequence[FunctionalData] | Mapping[str, Sequence[FunctionalData]]
 
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from curvelearn._typing import Array
 from curvelearn.data.checks import listing, warn
 from curvelearn.data.curves import Curves
-from curvelearn.data.inputs import Column, FunctionalData
+from curvelearn.data.inputs import Column, FunctionalData, as_response
 from curvelearn.io.parsing import stamps
 from curvelearn.io.parsing.cells import BadCell
 from curvelearn.io.settings import FileSettings, find
@@ -121,6 +121,14 @@ def read_columns(
         rows = _positions(ids, variables[name].ids, settings)
         columns |= {key: _aligned(part, rows, ids) for key, part in variables[name].read(name, role).items()}
     return columns
+
+
+def read_responses(
+    variables: Mapping[str, Variable], roles: Mapping[str, Role], ids: Array, settings: FileSettings
+) -> dict[str, Any]:
+    """As `read_columns`, with numbers in the form that models hold them in."""
+    columns = read_columns(variables, roles, ids, settings).items()
+    return {name: _aligned(as_response(column).renamed(name), None, ids) for name, column in columns}
 
 
 def _positions(wanted: Array, ids: Array, settings: FileSettings) -> Array | None:

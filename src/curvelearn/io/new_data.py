@@ -51,7 +51,7 @@ def read_new(
     needed, optional = ([variables[name] for name in roles] for roles in (recipe.inputs, present))
     ids = log.ids if log else matching.common_ids(needed, settings, optional)
     X = read_columns(variables, recipe.inputs, ids, settings)
-    actual: dict[str, Any] = read_columns(variables, present, ids, settings)
+    actual = matching.read_responses(variables, present, ids, settings)
     for name, column in X.items():
         if isinstance(column, Curves) and (empty := column.n_observed == 0).any():
             warn(
@@ -133,6 +133,8 @@ def _cut_short(variables: Mapping[str, Variable], log: Log, until: str) -> dict[
 def _up_to(curves: Column, role: Role, until: str, settings: FileSettings) -> Curves:
     if not isinstance(curves, Curves):
         raise ValueError("--given-until applies to curves. For surfaces, use --given with the unknown cells empty.")
+    if curves.holds_numbers:
+        raise ValueError(f"--given-until applies to curves, and {curves.name!r} is a number. Use --given.")
     limit: Any = _time_along_curve(until)
     if limit is None:
         limit = _stamp(until, curves.time_name == stamps.DATE_AXIS, settings).clock[0] / stamps.DAY

@@ -30,7 +30,7 @@ def prediction_blocks(
     band: BandEdges | None = None,
     outside: Array | Mapping[str, Array] | None = None,
 ) -> Iterator[pa.Table]:
-    """Columns id, time, prediction, in blocks of rows; surfaces have u and v in place of time.
+    """Columns id, time, prediction, in blocks of rows; surfaces have u and v in place of time, and numbers none.
 
     A band adds lower and upper, several responses add response, and any flagged row adds outside_range.
     """
@@ -41,22 +41,32 @@ def prediction_blocks(
 
     predictions, bands, flags = by_response(predicted), by_response(band), by_response(outside)
     flagged = any(flag is not None and flag.any() for flag in flags)
-    surfaces = [not isinstance(part, Curves) for part in predictions]
-    if any(surfaces) and not all(surfaces):
+    functions = [part for part in predictions if not isinstance(part, np.ndarray)]
+    if len({type(part) for part in functions}) > 1:
         raise ValueError("Curves and surfaces cannot share a table of predictions. Fit a model for each.")
     for name, prediction, own_band, flag in zip(names, predictions, bands, flags, strict=True):
         parts = {"prediction": prediction} | ({"lower": own_band.lower, "upper": own_band.upper} if own_band else {})
         for block in row_blocks(len(prediction), 4 * int(np.prod(prediction.shape[1:]))):
-            rows, places, kept = _places(prediction[block], cases.log and cases.log[block])
+            own = prediction[block]
+            is_number = isinstance(own, np.ndarray)
+            rows, places, kept = (
+                _no_places(len(own), functions) if is_number else _places(own, cases.log and cases.log[block])
+            )
             columns = {"id": pa.array(cases.ids[block], pa.string()).take(rows), **places}
             for key, part in parts.items():
-                values = part[block].points.values if isinstance(part, Curves) else part[block].values.ravel()
+                values = part[block].points.values if isinstance(part, Curves) else np.ravel(part[block])
                 columns[key] = values[kept].astype(float)
             if len(names) > 1:
                 columns["response"] = pa.repeat(name, len(rows))
             if flagged:
                 columns["outside_range"] = flag[block][rows]
             yield pa.table(columns)
+
+
+def _no_places(count: int, others: list[FunctionalData]) -> tuple[Array, dict[str, Any], Array | slice]:
+    """As `_places`, for numbers. They leave the time columns of any other response empty."""
+    places = _places(others[0][:1], None)[1] if others else {}
+    return np.arange(count), {key: pa.nulls(count, pa.array(own).type) for key, own in places.items()}, slice(None)
 
 
 def _places(prediction: FunctionalData, log: Log | None) -> tuple[Array, dict[str, Any], Array | slice]:

@@ -104,7 +104,7 @@ def read_cases(files: Files, settings: FileSettings) -> Cases:
     if settings.time_ordered and not log and (dates := matching.as_dates(ids, settings)) is not None:
         ids = ids[np.argsort(dates, kind="stable")]
     X = read_columns(variables, inputs, ids, settings)
-    y: dict[str, Any] = read_columns(variables, responses, ids, settings)
+    y = matching.read_responses(variables, responses, ids, settings)
     scalars = {name: column for name, column in X.items() if isinstance(column, np.ndarray)}
     scalars |= _other_labels(found, named, ids)
     if subjects := find_subjects(scalars, next(iter(y.values())), named) if y else None:
@@ -190,6 +190,8 @@ def _add_lags(cases: Cases, log: Log, taken: Collection[str]) -> None:
 
 
 def _describe(column: Column) -> str:
+    if isinstance(column, Curves) and column.holds_numbers:
+        return _describe(column.values[:, 0])
     if isinstance(column, Curves):
         return f"curve, {repr(column.renamed('')).split(', ', 1)[1]}"
     if not isinstance(column, np.ndarray):

@@ -53,16 +53,17 @@ def recipe_of(model: Saved) -> Recipe:
     if saved := getattr(model, "recipe_", None):
         return saved
     responses = {name: part.response_.fpca for name, part in single_models(model).items()}
+    numbers = {name: Role("number") for name, part in single_models(model).items() if part.response_.holds_numbers}
     functions = [*model.encoder_.functions.values(), *responses.values()]
     times = [
         encoder.support.axis.name
         for encoder in functions
         if not encoder.support.is_surface and encoder.support.axis.name
     ]
-    inputs = {name: _role(encoder) for name, encoder in model.encoder_.encoders.items()}
+    inputs = {name: _role(encoder) for name, encoder in model.encoder_.passed.items()}
     effects = subjects_of(model)
     settings = FileSettings(time=tuple(times[:1]), groups=effects.names[0] if effects else None)
-    return Recipe(settings, inputs, {name: _role(encoder) for name, encoder in responses.items()})
+    return Recipe(settings, inputs, {name: _role(encoder) for name, encoder in responses.items()} | numbers)
 
 
 def subjects_of(model: CurveModel) -> SubjectEffects | None:
@@ -90,7 +91,9 @@ def predictions(
     """The arguments of `prediction_blocks`. Any responses that the cases have are taken as given."""
 
     def predict(own: Any, rows: Cases) -> dict[str, Any]:
-        where = {"at": at, "groups": groups_for(own, rows)} | (
+        singles = (own.responses_ or {}).items()
+        times = {name: at for name, part in singles if not part.response_.holds_numbers} if singles else at
+        where = {"at": times, "groups": groups_for(own, rows)} | (
             {"given": responses_for(own, rows)} if rows.responses else {}
         )
         results = {"predicted": own.predict(rows.X, **where)}

@@ -180,10 +180,10 @@ class ColumnVariable(Variable):
 
     def role(self, categorical: bool | None = None, response: bool = False) -> Role:
         columns = [table.column(position) for table, position in self.parts]
-        if response and self._placed.times is None:
+        if response and self._placed.times is None and self._by_id(self._numbers)[1].any():
             raise ValueError(
-                f"The response {self.name!r} has one value for each id in {self.source}, but it must be a curve: "
-                "a wide file, or a column of a long file or a log, with --time."
+                f"The response {self.name!r} has several values for an id in {self.source}, but no times. "
+                "Name the column of times with --time."
             )
         if categorical is None and not response:
             if stamps.holds_dates(columns[0]) or stamps.holds_clock_times(columns[0]):
@@ -192,7 +192,8 @@ class ColumnVariable(Variable):
         if response or not categorical or all(pa.types.is_null(column.type) for column in columns):
             if np.isnan(self._numbers).all():
                 return Role("empty")
-            if response or self._by_id(self._numbers, 1_000)[1].any() or self._by_id(self._numbers)[1].any():
+            is_timed = response and self._placed.times is not None
+            if is_timed or self._by_id(self._numbers, 1_000)[1].any() or self._by_id(self._numbers)[1].any():
                 return Role("curve", grid=self.rows.grid(self._placed, self._numbers))
             return Role("number")
         codes, levels = self._labels(["NA"] if self._na_is_a_name() else [])

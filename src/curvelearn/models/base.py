@@ -3,7 +3,7 @@
 A model implements `_fit`, which turns a `Dataset` into a `Predictor`: plain arrays with a NumPy forward pass.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
@@ -19,7 +19,7 @@ from curvelearn.data.inputs import FunctionalData, Inputs, as_inputs, as_respons
 from curvelearn.data.rows import row_blocks
 from curvelearn.data.sample import Sample
 from curvelearn.data.surfaces import Surfaces
-from curvelearn.data.types import ColumnLike, CurvesLike, InputsLike, PathLike, ResponseLike, Seed
+from curvelearn.data.types import ColumnLike, InputsLike, PathLike, ResponseLike, Seed
 from curvelearn.evaluation.scores import r_squared
 from curvelearn.io import model_files
 from curvelearn.models.protocols import Predictor, Trained
@@ -136,7 +136,7 @@ class CurveModel(RegressorMixin, BaseEstimator):
         Parameters
         ----------
         X : Curves, Surfaces, DataFrame, dict of columns, or (n, p) array of scalars
-        y : Curves, Surfaces, (n, m) array, or a dict of them for several responses
+        y : Curves, Surfaces, (n, m) array, (n,) numbers, or a dict of them for several responses
         groups : (n,) labels, optional
             Each row's subject. Its rows share a random curve, and stay in one fold of every validation. For visits
             within subjects, a table or dict of two columns: the subject, and then the visit.
@@ -145,29 +145,33 @@ class CurveModel(RegressorMixin, BaseEstimator):
         inputs = as_inputs(X)
         if not isinstance(y, Mapping):
             # A copy does the work, so that a fit that fails leaves this model as it was.
-            return self._become(self._unfitted()._learn(inputs, as_response(y), groups, sample_weight))
+            self._learn([fresh := self._unfitted()], inputs, [as_response(y)], groups, sample_weight)
+            return self._become(fresh)
         if not y:
             raise ValueError("y is an empty dict. Give at least one response.")
         responses = {name: as_response(part, f"Response {name!r}") for name, part in y.items()}
         for response in responses.values():
             self._check(inputs, response)
-        fresh = self._unfitted()
-        fresh.responses_ = {
-            name: self._unfitted()._learn(inputs, response.renamed(response.name or str(name)), groups, sample_weight)
-            for name, response in responses.items()
-        }
+        fresh, seed = self._unfitted(), as_seed(self.random_state)  # one seed, so that they hold out the same rows
+        fresh.responses_ = {name: self._unfitted().set_params(random_state=seed) for name in responses}
+        named = [response.renamed(response.name or str(name)) for name, response in responses.items()]
+        self._learn(list(fresh.responses_.values()), inputs, named, groups, sample_weight)
         fresh._name_inputs(next(iter(fresh.responses_.values())).encoder_)
         return self._become(fresh)
 
     def _unfitted(self) -> Self:
         return type(self)(**self.get_params(deep=False))
 
-    def _learn(self, inputs: Inputs, y: FunctionalData, groups: Any, sample_weight: Any) -> Self:
-        with one_blas_thread() if len(y) <= SMALL_ROWS else nullcontext():
-            return self._learn_from(self._prepare(inputs, y, groups, sample_weight))
+    def _learn(self, models: list[Self], inputs: Inputs, ys: list[FunctionalData], groups: Any, weights: Any) -> None:
+        """Fit a copy of this model to each response."""
+        with one_blas_thread() if len(inputs) <= SMALL_ROWS else nullcontext():
+            datasets = (model._prepare(inputs, y, groups, weights) for model, y in zip(models, ys, strict=True))
+            for model, (data, predictor) in zip(models, self._fit_each(models, datasets), strict=True):
+                model._adopt(predictor, data)
 
-    def _learn_from(self, data: Dataset) -> Self:
-        return self._adopt(self._fit(data))
+    def _fit_each(self, models: list[Self], datasets: Iterator[Dataset]) -> Iterator[tuple[Dataset, Predictor]]:
+        """A model overrides this if its responses can share what they learn."""
+        return ((data, model._fit(data)) for model, data in zip(models, datasets, strict=True))
 
     def _scales_sites(self, y: FunctionalData) -> bool:
         return self.scales_sites
@@ -194,7 +198,7 @@ class CurveModel(RegressorMixin, BaseEstimator):
         warn_of_outliers(self._named(self.screening_.found), "treated as missing")
         return data
 
-    def _adopt(self, predictor: Predictor) -> Self:
+    def _adopt(self, predictor: Predictor, data: Dataset) -> Self:
         self.responses_, self.predictor_ = None, predictor
         return self
 
@@ -217,9 +221,9 @@ class CurveModel(RegressorMixin, BaseEstimator):
         return super().set_params(**params)
 
     def _name_inputs(self, encoder: InputEncoder) -> None:
-        self.encoder_, self.n_features_in_ = encoder, len(encoder.encoders)
+        self.encoder_, self.n_features_in_ = encoder, len(encoder.passed)
         if encoder.named:
-            self.feature_names_in_ = np.array(list(encoder.encoders), dtype=object)
+            self.feature_names_in_ = np.array(list(encoder.passed), dtype=object)
 
     def _become(self, fitted: Self) -> Self:
         for name in [name for name in vars(self) if name.endswith("_")]:
@@ -305,8 +309,8 @@ class CurveModel(RegressorMixin, BaseEstimator):
         return target.wrap(np.clip(target.sample(values), *self.response_range_))
 
     @per_response
-    def predict(self, X: InputsLike, at: CurvesLike | None = None, *, groups: GroupsLike | None = None) -> Any:
-        """Predicted Curves or Surfaces; a dict of them if there are several responses.
+    def predict(self, X: InputsLike, at: ResponseLike | None = None, *, groups: GroupsLike | None = None) -> Any:
+        """Predicted Curves, Surfaces or numbers; a dict of them if there are several responses.
 
         Parameters
         ----------
@@ -352,6 +356,10 @@ class CurveModel(RegressorMixin, BaseEstimator):
     def _as_actual(self, y: Any, what: str = "y") -> FunctionalData:
         """New values of the response. A bare array or table is taken to be on the grid of the predictions."""
         actual = as_response(y, what)
+        if actual.holds_numbers and self.response_.support.size > 1:
+            raise ValueError(
+                f"{what} has one number a row, but the response is a curve. Pass Curves, or (rows, points)."
+            )
         if isinstance(y, Sample | pd.Series) or not actual.default_grid:
             return actual
         grid = self.response_.grid
@@ -376,7 +384,7 @@ class CurveModel(RegressorMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output, tags.target_tags.single_output = True, False
+        tags.target_tags.multi_output, tags.target_tags.single_output = True, True
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 

@@ -16,6 +16,7 @@ from curvelearn.data.types import ColumnLike
 from curvelearn.functional.families import Rates
 from curvelearn.functional.fpca import principal_components
 from curvelearn.preprocessing.encoders import Features, InputEncoder
+from curvelearn.preprocessing.lengths import of_different_lengths, with_lengths
 from curvelearn.preprocessing.outliers.screening import RESPONSE, Screening
 from curvelearn.preprocessing.repeats import MAX_NEAR_ROWS, find_repeats, projected
 from curvelearn.preprocessing.response import ResponseEncoder, response_bounds
@@ -88,6 +89,7 @@ class Dataset:
     ) -> Self:
         """Check, screen and encode the rows, and merge those that repeat others."""
         check_paired(inputs, y, "response")
+        inputs = with_lengths(inputs, lengths := of_different_lengths(inputs))
         passed, weights = PassedGroups.of(groups, len(y)), as_weights(sample_weight, len(y))
         codes = passed.codes
         observed = y.n_observed > 0
@@ -111,6 +113,7 @@ class Dataset:
         grouping = NAMED_GROUPS * (len(np.unique(codes[rows])) < len(rows))
         source = Source(inputs, y, passed, scales_sites, screening, response_bounds("auto", used_y), grouping)
         encoder = InputEncoder.fit(used, time_ordered, input_scales(used) if scales_sites else {})
+        encoder = replace(encoder, lengths=lengths)
         response = ResponseEncoder.fit(used_y, used, scales_sites)
         encoded = encoder.encode(used), *response.encode(used_y, used), weights[rows] / weights[rows].mean()
         data = cls(encoder, response, *encoded, codes[rows], rows, time_ordered, seed, source)
@@ -137,7 +140,7 @@ class Dataset:
         """Copies averaged into their first row and, if there are no groups, each set of near-duplicates made one."""
         features, scalars = self.features, self.features.scalars
         if not self.time_ordered:  # a row that is entered twice may get a new running number
-            scalars = np.delete(scalars, [self.encoder.blocks[name].start for name in self.encoder.growing], axis=1)
+            scalars = np.delete(scalars, self.encoder.growing_columns, axis=1)
         tables = [scalars, *features.scores.values()]
         inputs = sum(projected(table, seed) for seed, table in enumerate(tables))
         keys = [*subsample(scalars, MAX_NEAR_ROWS).T, *(scores[:MAX_NEAR_ROWS, :1].round(6) for scores in tables[1:])]

@@ -1,6 +1,6 @@
 """Inputs as standardised arrays with no gaps, which is all that a model's numerics see."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -16,6 +16,7 @@ from curvelearn.data.surfaces import Surfaces
 from curvelearn.data.types import InputsLike
 from curvelearn.functional.fpca import FPCA
 from curvelearn.preprocessing.growth import only_grows
+from curvelearn.preprocessing.lengths import length_name, with_lengths
 from curvelearn.preprocessing.site_scales import SiteScale, divided
 
 MAX_LEVELS = 1_000
@@ -150,12 +151,14 @@ class InputEncoder:
 
     growing : the numbers that only grow
     site_scales : for each curve that is divided by the size of its site before it is encoded, those sizes
+    lengths : the curves whose length is one more input
     """
 
     encoders: dict[str, FPCA | NumberEncoder | CategoryEncoder]
     named: bool
     growing: tuple[str, ...] = ()
     site_scales: dict[str, SiteScale] = field(default_factory=dict)
+    lengths: tuple[str, ...] = ()
 
     @classmethod
     def fit(cls, inputs: Inputs, time_ordered: bool, site_scales: dict[str, SiteScale]) -> Self:
@@ -172,7 +175,18 @@ class InputEncoder:
                 encoders[name] = _fit_encoder(name, column)
             elif column.n_observed.any():
                 encoders[name] = FPCA.fit(column, name, self.functions[name].support)
-        return type(self)(encoders, self.named, self.growing, site_scales)
+        return replace(self, encoders=encoders, site_scales=site_scales)
+
+    @cached_property
+    def passed(self) -> dict[str, FPCA | NumberEncoder | CategoryEncoder]:
+        """The inputs that the user passes: all but the lengths."""
+        derived = set(map(length_name, self.lengths))
+        return {name: encoder for name, encoder in self.encoders.items() if name not in derived}
+
+    @property
+    def growing_columns(self) -> Array:
+        """The columns of `Features.scalars` that hold the numbers that only grow."""
+        return np.array([self.blocks[name].start for name in self.growing], int)
 
     @cached_property
     def functions(self) -> dict[str, FPCA]:
@@ -196,31 +210,32 @@ class InputEncoder:
     def match(self, X: InputsLike, owner: str = "the model") -> Inputs:
         """New inputs under the training names: matched by name if both have names, otherwise by position."""
         categorical = [name for name, encoder in self.scalars.items() if isinstance(encoder, CategoryEncoder)]
-        inputs = as_inputs(X, self.encoders if self.named else None, categorical)
+        inputs = as_inputs(X, self.passed if self.named else None, categorical)
         columns = inputs.columns
-        if columns.keys() >= self.encoders.keys() and (inputs.named or len(columns) == len(self.encoders)):
-            columns = {name: columns[name] for name in self.encoders}
+        wanted = self.encoders if columns.keys() >= self.encoders.keys() else self.passed  # matched before, or not
+        if columns.keys() >= wanted.keys() and (inputs.named or len(columns) == len(wanted)):
+            columns = {name: columns[name] for name in wanted}
         elif inputs.named and self.named:
             raise ValueError(
-                f"X lacks the input {listing(name for name in self.encoders if name not in columns)}. "
-                f"The model was fitted on {listing(self.encoders, 20)}, and X has {listing(columns, 20)}."
+                f"X lacks the input {listing(name for name in wanted if name not in columns)}. "
+                f"The model was fitted on {listing(wanted, 20)}, and X has {listing(columns, 20)}."
             )
-        elif len(columns) != len(self.encoders):
+        elif len(columns) != len(wanted):
             raise ValueError(
-                f"X has {len(columns)} features, but {owner} is expecting {len(self.encoders)} features as input: "
-                f"{listing(self.encoders, 20)}. If the columns are the points of one curve, wrap them in Curves."
+                f"X has {len(columns)} features, but {owner} is expecting {len(wanted)} features as input: "
+                f"{listing(wanted, 20)}. If the columns are the points of one curve, wrap them in Curves."
             )
-        matched = dict(zip(self.encoders, columns.values(), strict=True))
+        matched = dict(zip(wanted, columns.values(), strict=True))
         for name, column in matched.items():
-            encoder = self.encoders[name]
+            encoder = wanted[name]
             expected = (Surfaces if encoder.support.is_surface else Curves) if isinstance(encoder, FPCA) else np.ndarray
             if not isinstance(column, expected):
                 kind = "numbers or categories" if expected is np.ndarray else expected.__name__
                 raise ValueError(f"Input {name!r} was {kind} when the model was fitted. Pass {kind} again.")
-        return Inputs(matched, inputs.ids)
+        return with_lengths(Inputs(matched, inputs.ids), self.lengths)
 
     def encode(self, inputs: Inputs) -> Features:
-        columns = _at_common_scale(inputs, self.site_scales)
+        columns = _at_common_scale(with_lengths(inputs, self.lengths), self.site_scales)
         curves, scores = {}, {}
         for name, fpca in self.functions.items():
             curves[name] = _standardised(columns[name], fpca, name)

@@ -13,6 +13,7 @@ from curvelearn.data.rows import row_blocks, table_dtype
 from curvelearn.data.surfaces import Surfaces
 from curvelearn.functional.fpca import FPCA
 from curvelearn.functional.grid import Grid, grid_of
+from curvelearn.functional.monotone import projected
 from curvelearn.functional.observations import Observations
 from curvelearn.preprocessing.site_scales import SiteScale, divided
 
@@ -21,12 +22,18 @@ MAX_DEFAULT_TIMES = 2_000  # irregular responses with more distinct times are pr
 
 @dataclass(frozen=True)
 class Target:
-    """Where predictions are wanted: a grid, or the observed points of some curves or surfaces."""
+    """Where predictions are wanted: a grid, or the observed points of some curves or surfaces.
+
+    direction : 1 or -1 if they are to increase or to decrease
+    as_numbers : they are wanted as a 1-D array
+    """
 
     support: Grid
     ids: Array | None
     grid: tuple[Array, ...] | None = None
     pattern: FunctionalData | None = None
+    direction: int = 0
+    as_numbers: bool = False
 
     def sample(self, values: Array, smooth: bool = True) -> Array:
         """Values (n, m) on the working grid, at the target: (n, k) for a grid, flat for a pattern."""
@@ -35,8 +42,16 @@ class Target:
         assert self.grid is not None
         return self.support.resample(values, self.grid, smooth)
 
-    def wrap(self, sampled: Array) -> FunctionalData:
-        """What `sample` gave, as Curves or Surfaces."""
+    def monotone(self, sampled: Array) -> Array:
+        """What `sample` gave, made monotone if it is to be. Interpolation can overshoot."""
+        rows = self.pattern.points.rows if self.direction and isinstance(self.pattern, Curves) else None
+        return projected(sampled, self.direction, rows)
+
+    def wrap(self, sampled: Array) -> Any:
+        """What `sample` gave, as Curves, Surfaces or numbers."""
+        if self.as_numbers:
+            return sampled[:, 0]
+        sampled = self.monotone(sampled)
         if isinstance(self.pattern, Curves):
             curves = self.pattern.with_values(sampled)
             curves.ids = self.pattern.ids if self.ids is None else self.ids
@@ -57,13 +72,15 @@ class ResponseEncoder:
     fpca: FPCA
     grid: tuple[Array, ...]  # where predictions are made by default
     site_scale: SiteScale | None = None
+    holds_numbers: bool = False
+    direction: int = 0  # as in `Target`
 
     @classmethod
     def fit(cls, y: FunctionalData, inputs: Inputs, scales_sites: bool, support: Grid | None = None) -> Self:
         site_scale = SiteScale.find(y, inputs) if scales_sites else None
         fpca = FPCA.fit(divided(y, site_scale.factors(inputs)) if site_scale else y, "response", support)
         too_many = isinstance(y, Curves) and y.irregular and fpca.sparse and len(y.grid) > MAX_DEFAULT_TIMES
-        return cls(fpca, (fpca.support if too_many else grid_of(y)).grid, site_scale)
+        return cls(fpca, (fpca.support if too_many else grid_of(y)).grid, site_scale, y.holds_numbers)
 
     @property
     def support(self) -> Grid:
@@ -124,16 +141,18 @@ class ResponseEncoder:
     def target(self, at: Any, inputs: Inputs, what: str = "at") -> Target:
         """Check a user's `at`."""
         if at is None:
-            return Target(self.support, inputs.ids, self.grid)
+            return Target(self.support, inputs.ids, self.grid, None, self.direction, self.holds_numbers)
         if isinstance(at, Curves | Surfaces):
             self.check(at, inputs, what)
-            return Target(self.support, inputs.ids, at.grid if isinstance(at, Surfaces) else None, at)
+            return Target(self.support, inputs.ids, at.grid if isinstance(at, Surfaces) else None, at, self.direction)
+        if self.holds_numbers:
+            raise ValueError(f"The response {self.support.name!r} is a number, so it has no times. Leave out {what}.")
         if self.support.is_surface and (not isinstance(at, tuple | list) or len(at) != 2):
             raise ValueError("For surfaces, at must be a pair (u, v) of coordinate arrays, or Surfaces.")
         grid = tuple(np.unique(as_times(times, "at")) for times in (at if self.support.is_surface else [at]))
         for axis, times in zip(self.support.axes, grid, strict=True):
             axis.check_reach(times, "at")
-        return Target(self.support, inputs.ids, grid)
+        return Target(self.support, inputs.ids, grid, None, self.direction)
 
 
 UNBOUNDED = (-np.inf, np.inf)

@@ -52,7 +52,7 @@ class Section:
 
     @property
     def noun(self) -> str:
-        return "surface" if isinstance(self.response, Surfaces) else "curve"
+        return "surface" if isinstance(self.response, Surfaces) else "value" if self.response.holds_numbers else "curve"
 
     @property
     def on_new_data(self) -> bool:
@@ -100,7 +100,7 @@ class Section:
 
     @property
     def sample(self) -> Figure | None:
-        if not isinstance(self.response, Curves):
+        if self.noun != "curve":
             return None
         title = f"{min(len(self.response), SAMPLE_CURVES)} of the curves"
         return figure(title, "drawn at random", partial(plot.curves, self.response, most=SAMPLE_CURVES))
@@ -108,6 +108,8 @@ class Section:
     @property
     def cases(self) -> list[Figure]:
         """Two rows from the middle of the ranking by error, and the two worst; for surfaces, one of each."""
+        if self.response.holds_numbers:
+            return []
         ranked = self.assessment.cases()
         middle, last = (len(ranked) - 1) // 2, len(ranked) - 1
         places = {middle: "Typical", middle + 1: "Typical", last: "Worst", last - 1: "Second worst"}

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -235,16 +236,13 @@ class SiteStore:
         options = {name: for_each_response(value, _sliceable) for name, value in options.items()}
         for name, value in options.items():
             for part in value.values() if isinstance(value, Mapping) else [value]:
-                if _by_row(part):
+                if _by_row(part, name):
                     check_paired(inputs, part, f"argument {name}")
 
         def call(model: CurveModel, rows: Array) -> Any:
             if not hasattr(model, method):
                 raise ValueError(f"{type(model).__name__} has no {method}. Fit the store with CurveRegressor.")
-            own = {
-                name: for_each_response(value, lambda part: _take(part, rows) if _by_row(part) else part)
-                for name, value in options.items()
-            }
+            own = {name: for_each_response(value, partial(_share, name, rows)) for name, value in options.items()}
             if groups:
                 own["groups"] = {name: labels[rows] for name, labels in groups.items()}
             return getattr(model, method)(inputs[rows], **own)
@@ -309,9 +307,14 @@ def _sliceable(value: Any) -> Any:
     return unwrapped(as_pandas(value))
 
 
-def _by_row(value: Any) -> bool:
-    """Whether an argument has a part for each row, as curves do, and not one for all, as a grid does."""
-    return isinstance(value, Sample) or getattr(value, "ndim", 0) > 1
+def _by_row(value: Any, name: str = "") -> bool:
+    """Whether an argument has a part for each row, as curves and given numbers do, and not one for all, as a grid."""
+    return isinstance(value, Sample) or getattr(value, "ndim", 0) > 1 or (name == "given" and value is not None)
+
+
+def _share(name: str, rows: Array, value: Any) -> Any:
+    """What some rows get of an argument."""
+    return _take(value, rows) if _by_row(value, name) else value
 
 
 def _take(value: Any, rows: Array) -> Any:

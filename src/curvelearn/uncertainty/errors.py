@@ -1,6 +1,5 @@
 """The model of a blend's errors: their expected size for any row, times standardised residuals."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,9 +10,11 @@ from curvelearn.evaluation.out_of_fold import OutOfFold
 from curvelearn.functional.fpca import principal_components
 from curvelearn.preprocessing.dataset import Dataset
 from curvelearn.preprocessing.encoders import Features
+from curvelearn.preprocessing.lengths import stop_short
 from curvelearn.uncertainty.calibration import Calibration
 from curvelearn.uncertainty.residuals import ConditionalResiduals, ResidualSample
 from curvelearn.uncertainty.spread import Spread
+from curvelearn.uncertainty.tails import Tails
 
 MAX_COVARIATES, CONTEXT_SIZE = 24, 24
 LEADING = 3
@@ -83,6 +84,7 @@ class ResidualModel:
     directions: Array
     residuals: ResidualSample
     varies: Array
+    tails: Tails | None = None  # for curves of different lengths
 
     @classmethod
     def fit(
@@ -91,17 +93,19 @@ class ResidualModel:
         record: OutOfFold,
         missing: Array,
         varies: Array,
-        is_binary: bool = False,
-        known: Array | None = None,
+        symmetric: bool = False,
+        inflation: Array | float = 1.0,
+        knows_subjects: bool = False,
     ) -> tuple[Self, Array]:
         """Fit to the record of the rows in `data`. Also returns each row's spread, fitted without its fold.
 
         `missing` is the variance that missing inputs add. The model is of the errors that complete rows would have.
-        If the rows' subjects were `known`, that is their (n, 1) `SubjectEffects.inflation`.
+        It is also of errors without their (n, 1) `inflation`: by how little is known of a subject, or by the distance
+        from a simulator's runs.
         """
         seen, predicted = record.cell_weights > 0, record.predictions
         counted = seen & varies if varies.any() else seen
-        widening = _widening(record.errors, missing, seen) * (1.0 if known is None else known)
+        widening = _widening(record.errors, missing, seen) * inflation
         errors, covariates = record.errors / widening, _all_covariates(data.features, predicted)
 
         def fitted(rows: Array) -> SpreadOfRows:
@@ -120,31 +124,25 @@ class ResidualModel:
         directions /= np.sqrt(table.var(axis=0).sum()) or 1.0
         standardised = np.where(seen, errors / spreads, np.nan)
         margin = DRIFT_MARGIN if data.time_ordered else 1.0
-        subjects = data.groups if data.has_subjects and known is None else None
-        n_units = data.n_groups if known is None else len(data)
-        calibration = Calibration.of(standardised, counted, n_units, subjects, is_binary)
-        residuals = ResidualSample.of(
-            standardised, spreads, table @ directions, counted, data.response.support, calibration, data.rng(7)
-        )
-        model = cls(fitted(np.ones(len(data), bool)), trust, margin, directions, residuals, varies)
+        subjects = data.groups if data.has_subjects and not knows_subjects else None
+        n_units = len(data) if knows_subjects else data.n_groups
+        calibration = Calibration.of(standardised, counted, n_units, subjects, symmetric)
+        by_row = standardised, spreads, table @ directions, counted
+        residuals = ResidualSample.of(*by_row, data.response.support, calibration, data.rows, data.rng(7))
+        tails = Tails.of(record.values, seen) if stop_short(data.source.response) else None
+        model = cls(fitted(np.ones(len(data), bool)), trust, margin, directions, residuals, varies, tails)
         return model, margin * spreads * widening * varies
 
     def spreads(self, features: Features, predicted: Array) -> Array:
         base, shifts = self.spread.logarithms(_all_covariates(features, predicted), predicted)
-        return self.margin * np.exp(base + self.trust * shifts)
+        spreads = self.margin * np.exp(base + self.trust * shifts)
+        return self.tails.widened(spreads) if self.tails else spreads
 
     def contexts(self, features: Features) -> Array:
         """A few numbers that sum up each row's inputs."""
         return features.table() @ self.directions
 
-    def conditionals(self, given: Array, exact: Array) -> Iterator[tuple[Array, Array, ConditionalResiduals]]:
-        """For each distinct row of the (n, m) masks: the rows that have it, `given`, and their residuals."""
-        if not given.any():
-            nothing = np.zeros(given.shape[1], bool)
-            yield np.arange(len(given)), nothing, self.residuals.conditional(nothing, nothing)
-            return
-        patterns = np.packbits(np.hstack([given, exact]), axis=1)
-        _, firsts, codes = np.unique(patterns, axis=0, return_index=True, return_inverse=True)
-        order = np.argsort(codes.ravel(), kind="stable")
-        for first, rows in zip(firsts, np.split(order, np.cumsum(np.bincount(codes.ravel()))[:-1]), strict=True):
-            yield rows, given[first], self.residuals.conditional(given[first], exact[first])
+    @property
+    def unconditional(self) -> ConditionalResiduals:
+        nothing = np.zeros(len(self.varies), bool)
+        return self.residuals.conditional(nothing, nothing)

@@ -12,6 +12,7 @@ from curvelearn.data.curves import Curves
 from curvelearn.data.inputs import FunctionalData, Inputs
 from curvelearn.data.rows import row_blocks
 from curvelearn.functional.fpca import FPCA
+from curvelearn.functional.observations import spanned
 from curvelearn.preprocessing.dataset import Dataset
 from curvelearn.preprocessing.encoders import CategoryEncoder, Features, InputEncoder
 from curvelearn.preprocessing.splitters import Split
@@ -89,7 +90,7 @@ class Imputations:
         for name, column in inputs.columns.items():
             column_encoder = encoder.encoders[name]
             if isinstance(column_encoder, FPCA) and isinstance(column, FunctionalData):
-                gaps[name] = _long_gaps(column, column_encoder)
+                gaps[name] = _long_gaps(column, column_encoder, name in encoder.lengths)
             else:  # a category that training saw missing has a level for that
                 gaps[name] = pd.isna(np.asarray(column)) & (None not in getattr(column_encoder, "levels", ()))
         gaps = {name: missing for name, missing in gaps.items() if missing.any()}
@@ -140,7 +141,7 @@ def missing_variances(data: Dataset, splits: list[Split], predictors: Sequence[C
     return np.concatenate(parts)
 
 
-def _long_gaps(column: FunctionalData, fpca: FPCA) -> Array:
+def _long_gaps(column: FunctionalData, fpca: FPCA, may_be_short: bool) -> Array:
     """(n, m) the gaps on the working grid, of the rows that lack much of it. Sparse curves have none unless empty."""
     support = fpca.support
     if fpca.sparse or (support.is_surface and column.shape[1:] != support.shape):
@@ -150,6 +151,8 @@ def _long_gaps(column: FunctionalData, fpca: FPCA) -> Array:
         gaps[points.rows, support.axis.nearest(points.times)] = False
     else:
         gaps = np.isnan(column.values).reshape(len(column), support.size)
+    if may_be_short:  # nothing is missing before such a curve starts, or after it ends
+        gaps &= spanned(~gaps) | gaps.all(axis=1, keepdims=True)
     # Between two readings a point is nearly known.
     wide = gaps[:, 1:-1] & (gaps[:, :-2] | gaps[:, 2:])
     return gaps & ((wide.sum(axis=1) >= LONG_GAP * support.size) | gaps.all(axis=1))[:, None]

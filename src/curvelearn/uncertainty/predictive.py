@@ -11,11 +11,13 @@ from curvelearn._typing import Array
 from curvelearn.data.curves import Curves
 from curvelearn.data.inputs import FunctionalData
 from curvelearn.functional.families import Family
+from curvelearn.functional.monotone import through
 from curvelearn.preprocessing.response import ResponseEncoder, Target
 from curvelearn.uncertainty.calibration import Calibration
 from curvelearn.uncertainty.errors import ResidualModel
 from curvelearn.uncertainty.missing import Imputations
-from curvelearn.uncertainty.residuals import ConditionalResiduals
+from curvelearn.uncertainty.picks import Picks
+from curvelearn.uncertainty.residuals import ConditionalResiduals, OtherErrors, ResidualSample
 
 
 class Band(NamedTuple):
@@ -23,6 +25,14 @@ class Band(NamedTuple):
 
     lower: FunctionalData
     upper: FunctionalData
+
+
+class Surprises(NamedTuple):
+    """(n, m) what was seen minus what was predicted; the grid points that it was nearest to; and those it was on."""
+
+    values: Array
+    seen: Array
+    exact: Array
 
 
 @dataclass(frozen=True)
@@ -36,6 +46,8 @@ class PredictiveDistribution:
     contexts : (n, d) from `ResidualModel.contexts`
     imputations : None unless some rows lack an input
     trials : (n, 1) or (n, m) for the binomial, and otherwise None
+    retimed : where peaks move, what draws the curves of some rows
+    others : the distributions of other responses of which something is given
     """
 
     errors: list[tuple[ResidualModel, Array]]
@@ -51,6 +63,8 @@ class PredictiveDistribution:
     imputations: Imputations | None
     given: FunctionalData | None
     trials: Array | None
+    retimed: Callable[[Array, Picks, np.random.Generator], Array] | None = None
+    others: tuple["PredictiveDistribution", ...] = ()
 
     def mean(self) -> FunctionalData:
         return self._finish(self.target.sample(self._means))
@@ -82,28 +96,45 @@ class PredictiveDistribution:
         for rows, mean, spread, residuals in self._by_pattern(self.total_spreads):
             means[rows], offsets[:, rows] = mean, np.multiply.outer(multiples(residuals.calibration), spread)
         middle = self.target.sample(means)
+        if self.target.direction:  # on the working grid first, so that a limit does not depend on the times asked for
+            offsets = np.array([self._monotone(means + offset) - means for offset in offsets])
         return [middle + self.target.sample(offset, smooth=False) for offset in offsets]
 
-    def draws(self, count: int, rng: np.random.Generator) -> list[FunctionalData]:
+    def _monotone(self, values: Array, rows: Array | slice = slice(None)) -> Array:
+        """Some rows' values on the working grid, monotone if they are to be, and still through what is given."""
+        fixed = self._surprises.exact[rows] & (not self.errors[0][0].residuals.noise)
+        return through(values, fixed, self.target.direction)
+
+    def draws(self, picks: Picks, rng: np.random.Generator) -> list[FunctionalData]:
+        count = len(picks)
         drawn, (scales, stds) = np.empty((count, *self.predicted.shape)), np.empty((2, *self.predicted.shape))
         levels = np.empty(drawn.shape, np.float32) if self._has_rare_counts else None
         for rows, mean, spread, residuals in self._by_pattern(self.spreads):
-            errors = residuals.draw(count * len(rows), rng)
-            drawn[:, rows] = mean + spread * errors.reshape(count, *mean.shape)
+            errors = residuals.draw(picks[rows], rng)
+            drawn[:, rows] = mean + spread * errors
             scales[rows], stds[rows] = np.minimum(residuals.scale, 1), spread * residuals.errors.std(axis=0)
             if levels is not None:
-                levels[:, rows] = residuals.levels(errors, rng).reshape(count, *mean.shape)
+                levels[:, rows] = residuals.levels(errors.reshape(-1, mean.shape[1]), rng).reshape(errors.shape)
         for rows, shifts in self.imputations.shifts() if self.imputations else ():
             drawn[:, rows] += (
                 scales[rows] * shifts[rng.integers(len(shifts), size=(count, len(rows))), range(len(rows))]
             )
-        sampled = map(self.target.sample, drawn)
-        if self.family.is_discrete:
-            sampled = map(np.round, sampled)
+        if self.retimed and len(rows := self._plain_rows):
+            drawn[:, rows] = self.retimed(rows, picks[rows], rng)
+        sampled = map(self.target.sample, map(self._monotone, drawn))
         if levels is not None:
             means, variances = (self.target.sample(own, smooth=False) for own in (self._means, stds**2))
             sampled = map(partial(self._with_rare_counts, means, variances), sampled, levels)
+        if self.family.is_discrete:
+            sampled = map(np.round, map(self.target.monotone, sampled))
         return [self._finish(draw + 0.0) for draw in sampled]
+
+    @property
+    def _plain_rows(self) -> Array:
+        """The rows of new subjects that have all their inputs, and of which nothing is given."""
+        rows = self.errors[0][1]
+        given = np.any([own._surprises.seen[rows].any(axis=1) for own in (self, *self.others)], axis=0)
+        return np.setdiff1d(rows[~given], self.imputations.rows if self.imputations else [])
 
     @property
     def _is_binary(self) -> bool:
@@ -144,25 +175,50 @@ class PredictiveDistribution:
 
     def _by_pattern(self, spreads: Array) -> Iterator[tuple[Array, Array, Array, ConditionalResiduals]]:
         """Rows with the same errors and given points, their updated means and spreads, and their residuals."""
-        surprises, seen, exact = self._surprises()
         widths = spreads * self._varies
-        for errors, own in self.errors:
-            for places, mask, residuals in errors.conditionals(seen[own], exact[own]) if len(own) else ():
-                rows = own[places]
-                means, unit, unseen = self.predicted[rows] + surprises[rows], self.units[rows], residuals.unseen
+        for kind, (_, own) in enumerate(self.errors):
+            for rows, residuals, seen in self._conditionals(kind, own):
+                means, unseen = self.predicted[rows] + self._surprises.values[rows], residuals.unseen
                 if residuals.update:
-                    expected = unit * residuals.update(surprises[rows][:, mask] / unit, self.contexts[rows])
+                    expected = self.units[rows] * residuals.update(seen, self.contexts[rows])
                     means[:, unseen] = self.predicted[rows][:, unseen] + expected * self._varies[unseen]
                     if not self.family.is_gaussian:
                         means[:, unseen] = np.clip(means[:, unseen], *self.mean_bounds)
-                yield rows, means, widths[rows] * residuals.scale, residuals
+                yield rows, self._monotone(means, rows), widths[rows] * residuals.scale, residuals
 
-    def _surprises(self) -> tuple[Array, Array, Array]:
-        """What was seen minus what was predicted; the grid points it was nearest to; and those it was on."""
+    def _conditionals(self, kind: int, own: Array) -> Iterator[tuple[Array, ConditionalResiduals, Array]]:
+        """For the rows of one kind of `errors` with the same points given: those rows, their residuals, and the
+        errors that were seen, of this response and then of the others."""
+        sample = self._sample(kind).distinct() if self.others else self._sample(kind)
+        # Each response counts alike, however many points it has and however well it is predicted.
+        balances = [(sample.size or 1.0) / (other._sample(kind).size or np.inf) for other in self.others]
+        tables = [
+            b * other._sample(kind).errors_of(sample.pool) for b, other in zip(balances, self.others, strict=True)
+        ]
+        masks = [self._surprises.exact, *(one._surprises.seen for one in (self, *self.others))]
+        for rows in _alike(np.hstack(masks), own):
+            exact, given, *given_of_others = (mask[rows[0]] for mask in masks)
+            seen, others = [self._seen(rows, given)], []
+            for other, balance, table, mask in zip(self.others, balances, tables, given_of_others, strict=True):
+                if mask.any():
+                    seen.append(balance * other._seen(rows, mask))
+                    others.append(
+                        OtherErrors(table[:, mask], mask, self.response.support.holds(other.response.support))
+                    )
+            yield rows, (sample if others else self._sample(kind)).conditional(given, exact, others), np.hstack(seen)
+
+    def _sample(self, kind: int) -> ResidualSample:
+        return self.errors[min(kind, len(self.errors) - 1)][0].residuals
+
+    def _seen(self, rows: Array, given: Array) -> Array:
+        return self._surprises.values[rows][:, given] / self.units[rows]
+
+    @cached_property
+    def _surprises(self) -> Surprises:
         support = self.response.support
         exact = np.zeros(self.predicted.shape, bool)
         if self.given is None:
-            return np.zeros(self.predicted.shape), exact, exact
+            return Surprises(np.zeros(self.predicted.shape), exact, exact)
         if isinstance(self.given, Curves):
             points = self.given.points
             gaps = points.values - support.axis.interpolate(self.predicted, points.times, rows=points.rows)
@@ -171,8 +227,16 @@ class PredictiveDistribution:
             on_grid = support.axis.coincide(points.times, columns)
             exact[points.rows[on_grid], columns[on_grid]] = True
             surprises[points.rows[on_grid], columns[on_grid]] = gaps[on_grid]
-            return surprises, counts > 0, exact
+            return Surprises(surprises, counts > 0, exact)
         if not all(axis.holds(times) for axis, times in zip(support.axes, self.given.grid, strict=True)):
             raise ValueError("given must be on the grid of the response's surfaces, with NaN where nothing was seen.")
         gaps = self.given.values.reshape(self.predicted.shape) - self.predicted
-        return np.nan_to_num(gaps), ~np.isnan(gaps), ~np.isnan(gaps)
+        return Surprises(np.nan_to_num(gaps), ~np.isnan(gaps), ~np.isnan(gaps))
+
+
+def _alike(masks: Array, rows: Array) -> list[Array]:
+    """Some rows, in sets that have the same row of `masks`."""
+    if not len(rows) or not masks.any():
+        return [rows] if len(rows) else []
+    codes = np.unique(np.packbits(masks[rows], axis=1), axis=0, return_inverse=True)[1].ravel()
+    return np.split(rows[np.argsort(codes, kind="stable")], np.cumsum(np.bincount(codes))[:-1])

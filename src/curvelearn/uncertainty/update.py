@@ -1,11 +1,13 @@
 """Regress the unseen part of an error curve on its seen part.
 
 The regression is linear, plus a Gaussian kernel on the seen errors and the row's inputs: how far a busy
-morning carries into the evening depends on the weather.
+morning carries into the evening depends on the weather. Another response on the same grid may also act point by
+point, as errors too rough for a few directions do.
 """
 
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from curvelearn._typing import Array
 
 CENTRES, MOST_DIRECTIONS = 300, 48
 KERNEL_SHARE, KERNEL_WIDTH = 0.05, 2.0
+SLOPE_WIDTH = 0.03  # the share of the points over which a concurrent slope is smoothed
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,24 +41,55 @@ class NystromFeatures:
         return _gaussian(rows, self.centres) @ self.whitening
 
 
+class Concurrent(NamedTuple):
+    """Some seen columns, the unseen ones at the same times, and the slope of each on its like."""
+
+    sources: Array
+    targets: Array
+    slopes: Array
+
+    @classmethod
+    def fit(cls, seen: Array, unseen: Array, weights: Array, sources: Array, targets: Array) -> Self:
+        from scipy.ndimage import gaussian_filter1d
+
+        own, width = seen[:, sources], SLOPE_WIDTH * len(sources)
+        products, squares = (gaussian_filter1d(weights @ (own * other), width) for other in (unseen[:, targets], own))
+        return cls(sources, targets, products / (squares + 1e-6 * squares.mean() + 1e-300))
+
+
 @dataclass(frozen=True, eq=False)
 class Update:
     directions: Array
     nystrom: NystromFeatures | None
     coefficients: Array
+    concurrent: tuple[Concurrent, ...] = ()
 
     @classmethod
-    def fit(cls, seen: Array, unseen: Array, weights: Array, contexts: Array | None) -> tuple[Self, Array]:
-        """The regression, linear if there are no `contexts`, and its leave-one-out errors."""
+    def fit(
+        cls, seen: Array, unseen: Array, weights: Array, contexts: Array | None, pairs: Sequence[tuple[Array, Array]]
+    ) -> tuple[Self, Array]:
+        """The regression, linear if there are no `contexts`, and its leave-one-out errors.
+
+        `pairs` are the sources and targets of `Concurrent` terms, which are kept if they lower those errors.
+        """
         directions = np.linalg.svd(seen, full_matrices=False).Vh[:MOST_DIRECTIONS].T
         directions /= np.linalg.norm(seen) / np.sqrt(len(seen)) or np.inf
         nystrom = None if contexts is None else NystromFeatures.fit(seen @ directions, contexts)
         design, roots = _design(seen @ directions, nystrom, contexts), np.sqrt(weights)[:, None]
         coefficients, errors = _ridge(design * roots, unseen * roots)
-        return cls(directions, nystrom, coefficients), errors / roots
+        update, left, terms = cls(directions, nystrom, coefficients), unseen.copy(), []
+        for pair in pairs:
+            terms.append(term := Concurrent.fit(seen, left, weights, *pair))
+            left[:, term.targets] -= term.slopes * seen[:, term.sources]
+        if terms and np.linalg.norm((second := _ridge(design * roots, left * roots))[1]) < np.linalg.norm(errors):
+            update, errors = replace(update, coefficients=second[0], concurrent=tuple(terms)), second[1]
+        return update, errors / roots
 
     def __call__(self, seen: Array, contexts: Array) -> Array:
-        return _design(seen @ self.directions, self.nystrom, contexts) @ self.coefficients
+        expected = _design(seen @ self.directions, self.nystrom, contexts) @ self.coefficients
+        for sources, targets, slopes in self.concurrent:
+            expected[:, targets] += slopes * seen[:, sources]
+        return expected
 
 
 def _gaussian(a: Array, b: Array) -> Array:

@@ -46,7 +46,7 @@ class Fading:
 
 def fit_fading(folds: Folds, horizon: Horizon, fit: Callable[[Folds], FittedBlend]) -> tuple[FittedBlend, Horizon]:
     """The blend that fades the inputs out, and the horizon that its folds bear out."""
-    ignoring = fit(folds.map(_without_growth))
+    ignoring = fit(folds.map(without_growth))
     by_fold = [
         Horizon.fit(fold.training) if folds.nested else horizon.over(fold.data.features[fold.train]) for fold in folds
     ]
@@ -65,9 +65,9 @@ def fit_fading(folds: Folds, horizon: Horizon, fit: Callable[[Folds], FittedBlen
     return replace(blend, predictor=predictor, by_fold=faded, record=record), horizon
 
 
-def _without_growth(data: Dataset) -> Dataset:
+def without_growth(data: Dataset) -> Dataset:
     scalars = data.features.scalars.copy()
-    scalars[:, [data.encoder.blocks[name].start for name in data.encoder.growing]] = 0
+    scalars[:, data.encoder.growing_columns] = 0
     return replace(data, features=replace(data.features, scalars=scalars))
 
 

@@ -91,14 +91,12 @@ class KnownSubjects:
         predicted, inflation = _with_other_rows(model, some, record.in_units(record.predictions))
         # The second blend's folds are random, and so too kind to set a band by.
         known = _with_values(record, predicted)
-        errors = ResidualModel.fit(some, known, missing[kept], data.varies, model._is_binary, inflation)[0]
+        errors = ResidualModel.fit(some, known, missing[kept], data.varies, model._is_binary, inflation, True)[0]
         is_small = len(data) <= MAX_ROWS and data.n_groups <= MAX_LEVELS
         if is_small and model.effort != "low" and not (model._entries() or model.subjects_.nested):
             second, held_out = CategoryBlend.fit(model, data)
             changes = np.nan_to_num(held_out[tested[kept]] - predicted)
-            weighted = record.cell_weights * changes / record.factors**2
-            best = np.vdot(weighted, record.in_units(record.values) - predicted) / (np.vdot(weighted, changes) or 1.0)
-            weight = float(np.clip(best, 0, MOST_WEIGHT))
+            weight = min(known.share_for(_with_values(record, predicted + changes).predictions), MOST_WEIGHT)
             second = replace(second, weight=weight) if weight else None
             known = _with_values(record, predicted + weight * changes)
         return cls(errors, known.rmse, record.rmse, second)

@@ -5,44 +5,40 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
-import pandas as pd
-from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone, is_regressor
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import as_times, check_choice, check_count, check_number
+from curvelearn.data.checks import check_choice
 from curvelearn.data.curves import Curves
 from curvelearn.data.inputs import FunctionalData, Inputs, as_response
-from curvelearn.data.types import CurvesLike, InputsLike, Seed
 from curvelearn.evaluation.out_of_fold import OutOfFold
 from curvelearn.functional.families import GAUSSIAN, LINKS, Family
-from curvelearn.models.base import FLAG_BEYOND, CurveModel, as_seed, estimator, per_response
+from curvelearn.functional.monotone import DIRECTIONS, direction_for
+from curvelearn.models.base import CurveModel, estimator, per_response
 from curvelearn.models.ensemble.drift import fit_fading
-from curvelearn.models.ensemble.extrapolation import TrainingRange
 from curvelearn.models.ensemble.floor import with_floor
 from curvelearn.models.ensemble.known_subjects import KnownSubjects
 from curvelearn.models.ensemble.lineup import EFFORTS, add_default_members, default_splitter
 from curvelearn.models.ensemble.outside import OutsideMember
+from curvelearn.models.ensemble.probabilistic import ProbabilisticModel
+from curvelearn.models.ensemble.runs import check_runs, is_noise_free, with_runs
 from curvelearn.models.ensemble.stacking import Entry, FittedBlend, FoldModel, Stack
 from curvelearn.models.ensemble.summary import Validation, member_table, summary_text
+from curvelearn.models.ensemble.timing import wants_timing, with_timing
 from curvelearn.models.generalised import GeneralisedModel
 from curvelearn.models.likelihood import Likelihood
 from curvelearn.models.protocols import Member, Predictor
 from curvelearn.models.registry import make_model
 from curvelearn.preprocessing.dataset import Dataset
-from curvelearn.preprocessing.encoders import CategoryEncoder, Features
+from curvelearn.preprocessing.encoders import Features
 from curvelearn.preprocessing.folds import Folds
+from curvelearn.preprocessing.outliers.screening import RESPONSE
 from curvelearn.preprocessing.response import response_bounds
-from curvelearn.preprocessing.splitters import GroupLabels, GroupsLike, SplitterLike
+from curvelearn.preprocessing.splitters import GroupLabels, SplitterLike
 from curvelearn.uncertainty.errors import ResidualModel
-from curvelearn.uncertainty.missing import Donors, Imputations, missing_variances
-from curvelearn.uncertainty.predictive import PredictiveDistribution
+from curvelearn.uncertainty.missing import Donors, missing_variances
 
 MemberLike: TypeAlias = str | Member | BaseEstimator
-
-WIDENING = 2.0  # a row one whole training range outside gets a band 1 + WIDENING times as wide
-UNSEEN_CATEGORY_EXCESS = 0.25
-MAX_SAMPLED_VALUES = 5 * 10**8
 
 
 class UnsavedSettingError(ValueError):
@@ -57,7 +53,7 @@ class UnsavedSetting:
 
 
 @estimator
-class CurveRegressor(GeneralisedModel):
+class CurveRegressor(ProbabilisticModel):
     """A blend of a Gaussian process, networks, trees and a linear model, weighted by held-out error.
 
     The same held-out errors calibrate its bands, quantiles and samples, and say how to update a
@@ -79,6 +75,14 @@ class CurveRegressor(GeneralisedModel):
         that stays there, and zero or more for one that is never negative.
     family : "auto", or as in `GeneralisedModel`, like `exposure` and `trials`
         "auto" recognises zeros and ones, and counts. Their means stay above zero, and their draws are whole numbers.
+    monotone : "auto", "increasing", "decreasing" or None
+        Predictions, bands and draws only rise, or only fall. "auto" does so if every training curve does.
+    align : "auto", True or False
+        Model the timing of peaks apart from their shape. "auto" does where held-out errors support it, and predicts
+        the mean. True predicts the typical curve, which keeps its height even if its timing is uncertain.
+    noise_free : "auto", True or False
+        The same inputs always give the same response, as with a simulator. Predictions then pass through the training
+        rows, and bands grow with the distance from them. "auto" asks the Gaussian process.
     outliers, time_ordered, random_state : as for every `CurveModel`
 
     Attributes
@@ -86,6 +90,7 @@ class CurveRegressor(GeneralisedModel):
     members_ : list of dicts, each member's `name`, held-out `rmse`, `weight` and whether it was `dropped`
     out_of_fold_ : `OutOfFold`, each tested row's prediction by the fold that held it out
     validation_ : the blend's held-out `rmse`, beside `mean_curve_rmse`, with `n_curves` and the `scheme`
+    monotone_, aligned_, noise_free_ : what those three settings came to
     """
 
     takes_surfaces = scales_sites = True
@@ -95,11 +100,10 @@ class CurveRegressor(GeneralisedModel):
     effort: str = "normal"
     cv: SplitterLike = None
     response_range: str | tuple[float | None, float | None] | None = "auto"
-    training_range_: TrainingRange = field(init=False)
-    # A model from a file of an earlier format has none of its own.
-    donors_: Donors | None = field(default=None, init=False)
-    out_of_fold_: OutOfFold | None = field(default=None, init=False)
-    known_subjects_: KnownSubjects | None = field(default=None, init=False)
+    monotone: str | None = "auto"
+    align: bool | str = "auto"
+    noise_free: bool | str = "auto"
+    out_of_fold_: OutOfFold | None = field(default=None, init=False)  # a file of an earlier format has none
 
     def _named_members(self) -> list[Any]:
         return [] if self.models is None else [*self.models] if isinstance(self.models, list | tuple) else [self.models]
@@ -147,6 +151,9 @@ class CurveRegressor(GeneralisedModel):
     def _check(self, inputs: Inputs, y: FunctionalData) -> None:
         super()._check(inputs, y)
         check_choice("effort", self.effort, EFFORTS)
+        check_choice("monotone", self.monotone, ("auto", *DIRECTIONS))
+        check_choice("align", self.align, ("auto", True, False))
+        check_choice("noise_free", self.noise_free, ("auto", True, False))
         for setting in (self.cv, *self._named_members()):
             if isinstance(setting, UnsavedSetting):
                 raise UnsavedSettingError(
@@ -157,6 +164,10 @@ class CurveRegressor(GeneralisedModel):
             if isinstance(entry.model, CurveModel):
                 entry.model._check(inputs, y)
         response_bounds(self.response_range, y)
+
+    def _unscreened(self, y: FunctionalData) -> tuple[str | None, ...]:
+        """A simulator's output has no bad readings."""
+        return (*super()._unscreened(y), *[RESPONSE] * (self.noise_free != "auto" and bool(self.noise_free)))
 
     def _stored(self) -> dict[str, Any]:
         def plain(setting: Any) -> Any:
@@ -171,6 +182,7 @@ class CurveRegressor(GeneralisedModel):
         data = super()._prepare(X, y, groups, sample_weight)
         if not isinstance(self.response_range, str):
             self.response_range_ = response_bounds(self.response_range, as_response(y))
+        self.response_ = replace(self.response_, direction=direction_for(self.monotone, data.source.response))
         return data
 
     def _blend(self, folds: Folds) -> FittedBlend:
@@ -185,12 +197,19 @@ class CurveRegressor(GeneralisedModel):
         return with_floor(FittedBlend.of(stack, smooths=len(entries) != 1), self.likelihood_)
 
     def _fit(self, data: Dataset) -> Predictor:
+        aligns = wants_timing(self.align, data, self.likelihood_.family, len(self._entries()) == 1)
+        check_runs(self.noise_free, data)
         folds = Folds.of(data, default_splitter(data) if self.cv is None else self.cv)
         if self.horizon_ is None:
             blend = self._blend(folds)
         else:
             blend, self.horizon_ = fit_fading(folds, self.horizon_, self._blend)
-        record = blend.record.clipped(self._mean_range)
+        if aligns:
+            blend, self.timing_ = with_timing(blend, folds, always=self.align != "auto")
+        inflation: Array | float = 1.0
+        if is_noise_free(self.noise_free, blend.stack, data, self.likelihood_.family):
+            blend, self.runs_, inflation = with_runs(blend, data, interpolates=len(self._entries()) != 1)
+        record = blend.record.constrained(self._mean_range, self.response_.direction)
         self.members_, self.validation_ = member_table(blend), Validation.of(record, blend.stack, self.cv)
         self.training_range_, self.donors_ = blend.training_range, Donors.of(data)
         # The folds' predictors are not saved: they would make the file several times as large.
@@ -200,13 +219,29 @@ class CurveRegressor(GeneralisedModel):
         ]
         tested = data[blend.stack.tested]
         missing = missing_variances(data, folds.splits, self._fold_models_) / record.units**2
-        self.errors_, spreads = ResidualModel.fit(tested, record, missing, data.varies, self._is_binary)
+        symmetric = self._is_binary or self.runs_ is not None  # so that the band at a run holds that run
+        self.errors_, spreads = ResidualModel.fit(tested, record, missing, data.varies, symmetric, inflation)
         if data.has_subjects:
             self.subjects_ = self._subject_effects(tested, record.in_units(record.predictions), (0.0, 0.0))
             self.known_subjects_ = KnownSubjects.fit(self, data, blend.stack.tested, record, missing)
         record = replace(record, spreads=spreads, checksums=tested.features.checksums(), seed=data.seed)
         self.out_of_fold_ = record.in_single_precision()
         return blend.predictor
+
+    @property
+    @per_response
+    def monotone_(self) -> Any:
+        return next(name for name, direction in DIRECTIONS.items() if direction == self.response_.direction)
+
+    @property
+    @per_response
+    def aligned_(self) -> Any:
+        return self.timing_ is not None
+
+    @property
+    @per_response
+    def noise_free_(self) -> Any:
+        return self.runs_ is not None
 
     @property
     def _is_binary(self) -> bool:
@@ -225,135 +260,6 @@ class CurveRegressor(GeneralisedModel):
 
     def _faded(self, features: Features) -> Features:
         return features  # the predictor turns to a blend without the inputs that only grow
-
-    def _excess(self, inputs: Inputs, features: Features) -> dict[str, Array]:
-        scalars = self.encoder_.scalars
-        numbers = [name for name, encoder in scalars.items() if not isinstance(encoder, CategoryEncoder)]
-        excess = dict(zip([*numbers, *self.encoder_.functions], self.training_range_.excess(features).T, strict=True))
-        for name, encoder in scalars.items():
-            if isinstance(encoder, CategoryEncoder) and encoder.levels:
-                labels = np.asarray(inputs.columns[name])
-                excess[name] = UNSEEN_CATEGORY_EXCESS * ((encoder.positions(labels) < 0) & pd.notna(labels))
-        return excess | super()._excess(inputs, features)
-
-    def _distribution(self, X: Any, at: Any, given: Any, groups: Any = None) -> PredictiveDistribution:
-        inputs, features, excess = self._encode_and_flag(X)
-        response, target = self.response_, self.response_.target(at, inputs)
-        predicted, known, variances = self._predict_groups(features, groups)
-        if given is not None:
-            given = self._as_actual(given, "given")
-            expected = self._at(response.target(given, inputs, "given"), predicted)
-            given = self._screened(given, expected, inputs, "left out of what is given")
-        factors = self._site_factors(features)
-        units = response.fpca.std * factors
-        standardised, errors = response.standardise(predicted / factors), [(self.errors_, np.arange(len(inputs)))]
-        spreads = units * self.errors_.spreads(features, standardised)
-        if self.known_subjects_ and variances is not None:
-            own = self.known_subjects_.errors
-            inflation = self._fitted_subjects().inflation(variances)
-            spreads[known] = units[known] * inflation * own.spreads(features[known], standardised[known])
-            errors = [(self.errors_, np.delete(np.arange(len(inputs)), known)), (own, known)]
-        spreads *= 1 + WIDENING * np.maximum(excess - FLAG_BEYOND / 2, 0)[:, None]
-        imputations = self.donors_ and Imputations.of(self.encoder_, self.donors_, self._predict, inputs, features)
-        family = self.likelihood_.family
-        trials = self.likelihood_.exposure(features) if family.name == "binomial" else None
-        rows = predicted, spreads, units, self.errors_.contexts(features), imputations or None, given, trials
-        return PredictiveDistribution(errors, response, family, self.response_range_, self._mean_range, target, *rows)
-
-    @per_response
-    def predict(
-        self,
-        X: InputsLike,
-        at: CurvesLike | None = None,
-        given: CurvesLike | None = None,
-        *,
-        groups: GroupsLike | None = None,
-    ) -> Any:
-        """Predicted Curves or Surfaces; a dict of them if there are several responses.
-
-        Parameters
-        ----------
-        X : inputs, as in `fit`
-        at : times, or Curves, optional
-            A grid within the domain, or Curves whose observed times say where to predict each row.
-            By default, the response's grid.
-        given : Curves, optional
-            The part of each row's response that has been seen so far, which updates the rest.
-        groups : (n,) labels, optional
-            Each row's subject. One that `fit` or `update` has seen gets its own curve, and any other the population's.
-        """
-        if given is None:
-            return super().predict(X, at, groups=groups)
-        return self._distribution(X, at, given, groups).mean()
-
-    @per_response
-    def predict_band(
-        self,
-        X: InputsLike,
-        level: float = 0.9,
-        simultaneous: bool = False,
-        at: CurvesLike | None = None,
-        given: CurvesLike | None = None,
-        *,
-        groups: GroupsLike | None = None,
-    ) -> Any:
-        """A conformal band, with `lower` and `upper` curves.
-
-        It holds the share `level` of new points or, if `simultaneous`, of whole new curves. `at`, `given` and `groups`
-        are as in `predict`. With too few training curves for the level, it raises ValueError.
-        """
-        level = check_number("level", level, 0, 1, strict=True)
-        self.errors_.residuals.calibration.check(level, f"a {100 * level:g}% band")
-        return self._distribution(X, at, given, groups).band(level, simultaneous)
-
-    @per_response
-    def predict_quantiles(
-        self,
-        X: InputsLike,
-        quantiles: ArrayLike = (0.05, 0.5, 0.95),
-        at: CurvesLike | None = None,
-        given: CurvesLike | None = None,
-        *,
-        groups: GroupsLike | None = None,
-    ) -> Any:
-        """A dict from each quantile to its curves. `at`, `given` and `groups` are as in `predict`."""
-        wanted = [
-            check_number("Each quantile", q, 0, 1, strict=True) for q in as_times(quantiles, "quantiles").tolist()
-        ]
-        for quantile in wanted:
-            self.errors_.residuals.calibration.check(abs(2 * quantile - 1), f"the {quantile:g} quantile")
-        return dict(zip(wanted, self._distribution(X, at, given, groups).quantiles(wanted), strict=True))
-
-    @per_response
-    def sample(
-        self,
-        X: InputsLike,
-        n_samples: int = 100,
-        at: CurvesLike | None = None,
-        given: CurvesLike | None = None,
-        random_state: Seed = None,
-        *,
-        groups: GroupsLike | None = None,
-    ) -> Any:
-        """A list of `n_samples` draws, each with one plausible curve for every row of X.
-
-        `np.asarray` of it is (n_samples, rows, points), so its `.max(axis=2)` gives each row's possible
-        peaks. `at`, `given` and `groups` are as in `predict`. Without a `random_state`, the model's is used.
-        """
-        distribution = self._distribution(X, at, given, groups)
-        check_count("n_samples", n_samples, 1, MAX_SAMPLED_VALUES // max(distribution.predicted.size, 1))
-        seed = as_seed(self.random_state if random_state is None else random_state)
-        return distribution.draws(n_samples, np.random.default_rng(seed))
-
-    @per_response
-    def outside_range(self, X: InputsLike) -> Any:
-        """For each row, whether an input is clearly beyond its training range, an unseen category or a bad reading."""
-        inputs, found = self._screen_inputs(X)
-        excess = self._excess(inputs, self.encoder_.encode(inputs))
-        flags = np.max([np.zeros(len(inputs)), *excess.values()], axis=0) > FLAG_BEYOND
-        for outliers in found.values():
-            flags[outliers.rows] = True
-        return flags
 
     def summary(self) -> str:
         """The held-out error beside the mean curve's, each member's error and weight, and what was set aside."""

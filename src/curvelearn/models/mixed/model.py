@@ -46,8 +46,8 @@ class MixedModel(CurveModel):
     subjects_: SubjectEffects | None = field(default=None, init=False)
     likelihood_: Likelihood = field(default=Likelihood(), init=False)
 
-    def _learn_from(self, data: Dataset) -> Self:
-        super()._learn_from(data)
+    def _adopt(self, predictor: Predictor, data: Dataset) -> Self:
+        super()._adopt(predictor, data)
         if data.has_subjects:
             self._learn_subjects(data)
         return self

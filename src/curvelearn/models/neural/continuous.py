@@ -67,6 +67,8 @@ class ContinuousNetwork(NetworkModel):
         By default they grow with the number of curves.
     learning_rate, weight_decay : float
         For AdamW, whose rate follows a cosine schedule.
+    joint : bool
+        Several responses share the hidden layers of one network, whose last layer has a neuron for each.
     outliers, time_ordered, random_state : as in `CurveModel`
     """
 

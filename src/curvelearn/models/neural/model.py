@@ -4,16 +4,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import check_choice, check_count, check_number
+from curvelearn.data.checks import check_choice, check_count, check_number, warn
 from curvelearn.data.inputs import FunctionalData, Inputs
 from curvelearn.data.types import CurvesLike, InputsLike
 from curvelearn.models.base import estimator
 from curvelearn.models.generalised import GeneralisedModel
+from curvelearn.models.neural.heads import joint_plan
 from curvelearn.models.neural.layers import ACTIVATIONS
 from curvelearn.models.neural.tables import shares_compiled_code
 from curvelearn.models.neural.training.job import Arrays, Job, Outcome, Plan, Replica, chosen_device
@@ -26,6 +27,8 @@ from curvelearn.runtime.cores import one_blas_thread
 STOP_STEP: dict[str, Callable[..., Any]] = {"mean": np.mean, "median": np.median, "max": np.max, "min": np.min}
 STOPPING = ("ensemble", "validation", *STOP_STEP, "weights", None)
 NO_ROWS = np.zeros(0, int)
+
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,7 @@ class NetworkModel(GeneralisedModel):
     batch_size: int | None = None
     learning_rate: float = 0.01
     weight_decay: float = 0.3
+    joint: bool = False
 
     def _candidates(self, data: Dataset) -> list[Candidate]:
         raise NotImplementedError
@@ -76,6 +80,7 @@ class NetworkModel(GeneralisedModel):
     def _check(self, inputs: Inputs, y: FunctionalData) -> None:
         super()._check(inputs, y)
         check_choice("stopping", self.stopping, STOPPING)
+        check_choice("joint", self.joint, (False, True))
         check_number("validation_fraction", self.validation_fraction, 0, 1, strict=True)
         check_number("learning_rate", self.learning_rate, strict=True)
         check_number("weight_decay", self.weight_decay)
@@ -87,6 +92,18 @@ class NetworkModel(GeneralisedModel):
 
     def _fit(self, data: Dataset) -> Predictor:
         return _run([self._linked_plan(data, data.splits(self.folds))])[0].predictor
+
+    def _fit_each(self, models: list[Self], datasets: Iterator[Dataset]) -> Iterator[tuple[Dataset, Predictor]]:
+        if len(models) == 1 or not self.joint:
+            return super()._fit_each(models, datasets)
+        first, *others = every = list(datasets)
+        if any(data.has_surfaces for data in every) or not self._named_family.is_gaussian:
+            raise ValueError("joint=True is for curves and numbers of the gaussian family. Leave it out.")
+        if not all(_same_rows(first, data) for data in others):
+            warn("The responses are not all observed in the same rows, so each gets a network of its own.")
+            return super()._fit_each(models, iter(every))
+        plans = [model._linked_plan(data, first.splits(self.folds)) for model, data in zip(models, every, strict=True)]
+        return zip(every, (trained.predictor for trained in _run([joint_plan(plans)])[0]), strict=True)
 
     def _fit_splits(self, data: Dataset, splits: list[Split]) -> Trained:
         return _run([self._linked_plan(data, splits, keep_folds=True)])[0]
@@ -168,7 +185,11 @@ class NetworkModel(GeneralisedModel):
         return replace(candidate.job, replicas=replicas, batch_size=batch)
 
 
-def _run(plans: list[Plan[Trained]]) -> list[Trained]:
+def _same_rows(first: Dataset, second: Dataset) -> bool:
+    return np.array_equal(first.rows, second.rows) and np.array_equal(first.features.table(), second.features.table())
+
+
+def _run(plans: list[Plan[_Result]]) -> list[_Result]:
     from curvelearn.models.neural.training.runner import run_plans  # only now, as it imports JAX
 
     return run_plans(plans)
@@ -182,7 +203,7 @@ def fit_together(model: _Network, problems: Iterable[tuple[InputsLike, CurvesLik
     with one_blas_thread():
         pairs = [(copy := model._unfitted(), copy._prepare(X, y)) for X, y in problems]
         results = _run([copy._linked_plan(data, data.splits(copy.folds)) for copy, data in pairs])
-    return [copy._adopt(result.predictor) for (copy, _), result in zip(pairs, results, strict=True)]
+    return [copy._adopt(result.predictor, data) for (copy, data), result in zip(pairs, results, strict=True)]
 
 
 @contextmanager

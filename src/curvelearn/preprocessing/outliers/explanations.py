@@ -67,6 +67,17 @@ def resembles_its_level(doubted: Array, episodes: Array, levels: Array, values: 
     return explained
 
 
+def is_a_moved_peak(values: Array) -> Array:
+    """Rows that reach no further than most do, where rows peak at such different times that their median does not."""
+    explained, table = np.zeros(len(values), bool), pd.DataFrame(values)
+    deviations = table - table.median().median()
+    for signed in (deviations, -deviations):
+        heights = signed.max(axis=1)
+        if heights.median() > 2 * signed.median().abs().max():
+            explained |= (deviations.abs().max(axis=1) < 2 * heights.median()).to_numpy()
+    return explained
+
+
 def follows_a_pattern(suspect: Array, episodes: Array, context: Context) -> Array:
     """Rows that a decision tree foresees from other episodes, as a shop's closing is foreseen from the weekday."""
     explained = np.zeros(len(suspect), bool)

@@ -151,6 +151,8 @@ class _Judge:
             real |= explanations.resembles_its_level(doubted, episodes, context.levels, readings.values)
             sizes = np.fmax.reduce(np.abs(readings.values), axis=1)
             real |= explanations.scales_with_a_number(suspect, sizes, context.numbers)
+        if reason == "far" and column.ndim == 2:
+            real |= explanations.is_a_moved_peak(readings.values)
         if not real[row_of].all():
             severities = np.full(len(rows), np.inf if reason == "dead" else 1.0)
             np.maximum.at(severities, row_of, suspects.severities)
