@@ -80,6 +80,19 @@ def family_settings(family: str | None, exposure: str | None, trials: str | None
     }
 
 
+def shape_settings(monotone: str, align: str, noise_free: str) -> dict[str, Any]:
+    """The options, as the settings of a model."""
+    answers = {"auto": "auto", "yes": True, "no": False}
+    check_choice("--monotone", monotone, ("auto", "increasing", "decreasing", "none"))
+    check_choice("--align", align, answers)
+    check_choice("--noise-free", noise_free, answers)
+    return {
+        "monotone": None if monotone == "none" else monotone,
+        "align": answers[align],
+        "noise_free": answers[noise_free],
+    }
+
+
 def fit_cases(estimator: CurveRegressor, cases: Cases) -> None:
     with progress_bar("Fitting"), holding_warnings(cl.OutlierWarning):  # the summary lists them
         estimator.set_params(time_ordered=cases.time_ordered).fit(cases.X, cases.y, groups=named_groups(cases))

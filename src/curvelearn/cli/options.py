@@ -23,11 +23,11 @@ Files = Annotated[
     typer.Argument(metavar="FILE...", help="Text, Excel, Parquet, NumPy or MATLAB files. NAME=FILE names a wide one."),
 ]
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A saved model, or the folder that fit --by wrote.")]
-Response = Annotated[list[str], typer.Option(metavar="NAMES", help="The curve to predict, or several.")]
+Response = Annotated[list[str], typer.Option(metavar="NAMES", help="The curve or number to predict, or several.")]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="The same seed gives the same result.")]
 Band = Annotated[float | None, typer.Option(metavar="LEVEL", help="Add a band with this coverage, such as 0.9.")]
 Simultaneous = Annotated[bool, typer.Option("--simultaneous", help="The band holds whole curves, not single points.")]
-Given = Annotated[bool, typer.Option("--given", help="Update each curve with the part of its response in the files.")]
+Given = Annotated[bool, typer.Option("--given", help="Update with what the files have of any response.")]
 GivenUntil = Annotated[
     str | None, typer.Option(metavar="TIME", help="As --given, but use the response only up to and including TIME.")
 ]
@@ -41,6 +41,15 @@ Family = Annotated[
 ]
 Exposure = Annotated[str | None, typer.Option(metavar="NAME", help="The input that counts are proportional to.")]
 Trials = Annotated[str | None, typer.Option(metavar="N|NAME", help="The trials behind each count of successes.")]
+Monotone = Annotated[
+    str, typer.Option(metavar="auto|increasing|decreasing|none", help="Keep predictions and bands monotone.")
+]
+Align = Annotated[str, typer.Option(metavar="auto|yes|no", help="Model the timing of peaks apart from their shape.")]
+NoiseFree = Annotated[str, typer.Option(metavar="auto|yes|no", help="The response is a simulator's, with no noise.")]
+Ranges = Annotated[
+    list[str] | None,
+    typer.Option("--range", metavar="NAME=LOW:HIGH", help="A number's range, if not that of training."),
+]
 Jobs = Annotated[int | None, typer.Option(metavar="N", help="Fits to run at once here, or -1 for one a core.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the fits on this Dask cluster.")]
 

@@ -102,7 +102,8 @@ def write_predictions(
 ) -> None:
     with progress_bar("Predicting"):
         n_rows = write_table(prediction_blocks(cases, **predictions(model, cases, level, simultaneous, at)), out)
-    say(f"Wrote {len(cases):,} predicted curve{'s' * (len(cases) > 1)} ({n_rows:,} rows) to {out}.")
+    noun = "number" if all(role.kind == "number" for role in cases.recipe.responses.values()) else "curve"
+    say(f"Wrote {len(cases):,} predicted {noun}{'s' * (len(cases) > 1)} ({n_rows:,} rows) to {out}.")
     if cases.recipe.histories:
         say("Each period is predicted from the responses of earlier periods, never from its own or later ones.")
 

@@ -16,6 +16,7 @@ from curvelearn.plot.explanations import (
 from curvelearn.plot.forecasts import backtest_scores, forecast
 from curvelearn.plot.neurons import intercept_function, weight_function
 from curvelearn.plot.samples import curves, mode, prediction, surface
+from curvelearn.plot.simulators import sobol
 
 __all__ = [
     "backtest_scores",
@@ -33,6 +34,7 @@ __all__ = [
     "relation",
     "residuals",
     "sensitivity",
+    "sobol",
     "stretch_importance",
     "surface",
     "weight_function",
