@@ -126,24 +126,40 @@ def _geometric_mean(values: Array) -> float:
     return float(np.exp(np.log(values).mean()))
 
 
-def _gain_from_all_runs(kernel: KernelPredictor, data: Dataset, splits: list[Split]) -> float:
-    """The typical ratio of a run's leave-one-out error to its error in its fold, under one covariance.
+def _gain_from_all_runs(kernel: KernelPredictor, record: OutOfFold, data: Dataset, splits: list[Split]) -> float:
+    """The typical ratio of a run's leave-one-out error to its error in its fold.
 
-    Without noise, a quarter more runs can halve the error, so a band from the folds alone would be too wide.
+    Without noise, a quarter more runs can halve the error, so a band from the folds alone would be too wide. Small
+    folds also learn their own covariance. To ignore that understates the gain, and to count it overstates it, as the
+    covariance of all the runs has seen the one left out. So this is midway.
     """
-    outputs = data.response_components(LEADING_OUTPUTS)[2]
+    _, components, outputs = data.response_components(LEADING_OUTPUTS)
     exact = ExactSpectrum.of(
         kernel.covariance, KernelRows(_table(data.features, kernel.asinh), data.weights, data.rows)
     )
     coefficients, evidence = exact.solve(outputs)
-    left_out, ratios = np.square(exact.left_out(outputs, coefficients, evidence.ridges) - outputs).sum(axis=1), []
+    left_out, in_folds = np.square(exact.left_out(outputs, coefficients, evidence.ridges) - outputs).sum(axis=1), []
     for train, test in splits:
         held, squares = np.delete(np.arange(len(data)), train), np.zeros(len(data))
         for own, ridge in zip(coefficients.T, evidence.ridges, strict=True):
             precision = exact.vectors[held] / (exact.spectrum + ridge) @ exact.vectors[held].T
             squares[held] += np.linalg.solve(precision, own[held]) ** 2
-        ratios.append((left_out[test] + 1e-300) / (squares[test] + 1e-300))
-    return min(1.0, _geometric_mean(np.concatenate(ratios)) ** 0.5)
+        in_folds.append(squares[test])
+    parts = (
+        left_out[np.concatenate([test for _, test in splits])],
+        np.concatenate(in_folds),
+        np.square(record.errors @ components.T).sum(axis=1),
+    )
+    alone, shared, relearnt = (_geometric_mean(part + 1e-300) ** 0.5 for part in parts)
+    return min(1.0, alone / np.sqrt(shared * relearnt))
+
+
+def _likeness(first: OutOfFold, second: OutOfFold) -> float:
+    """The median over the rows of the cosine between two records' errors, or zero if that is negative."""
+    a, b = (np.sqrt(record.cell_weights) * record.errors for record in (first, second))
+    return max(
+        0.0, float(np.median(np.vecdot(a, b) / (np.linalg.norm(a, axis=1) * np.linalg.norm(b, axis=1) + 1e-300)))
+    )
 
 
 def _kernel_member(stack: Stack) -> tuple[FittedMember, KernelPredictor] | None:
@@ -203,7 +219,9 @@ def with_runs(blend: FittedBlend, data: Dataset, interpolates: bool) -> tuple[Fi
     """The blend, made to pass through the runs if it `interpolates`; the runs; and the tested rows' inflation."""
     found = _kernel_member(blend.stack)
     kernel, splits = found[1] if found else KernelRegressor()._fit(data), blend.stack.folds.splits
-    runs, gain = Runs.of(kernel, data.features), _gain_from_all_runs(kernel, data, splits)
+    runs, gain = Runs.of(kernel, data.features), 1.0
+    if found:  # its gain speaks for the blend as far as they err alike
+        gain = _gain_from_all_runs(kernel, found[0].record, data, splits) ** _likeness(found[0].record, blend.record)
     size, predictor = data.values.shape[1], blend.predictor
     if interpolates:
         residuals = (data.values - predict_in_blocks(predictor, data.features, size)) * (data.cell_weights > 0)
