@@ -150,8 +150,9 @@ class LogReader:
         if role.kind == "category":
             labels = np.asarray(variable.read(name, role)[name])
             return [(labels == level)[:, None] for level in role.levels] + [pd.notna(labels)[:, None]]
-        kind = "states" if role.kind == "states" else "curve"
-        parts: Any = variable.read(name, Role(kind, role.levels, np.empty(0))).values()
+        if role.kind == "number":  # constant within each period of training, but perhaps not now
+            role = variable.role(response=True)
+        parts: Any = () if role.kind == "empty" else variable.read(name, role).values()
         return [self._on_grid(name, curves) for curves in parts]
 
     def _on_grid(self, name: str, curves: Curves) -> Array:

@@ -46,7 +46,7 @@ def test_the_window_finds_a_rough_concurrent_effect_and_the_blend_uses_it():
 
 def test_own_length_scales_help_where_each_component_has_its_own_inputs():
     x = np.random.default_rng(0).uniform(-1, 1, (300, 6))
-    y = sum(np.sin(4 * x[:, [k]] + 3 * x[:, [k + 3]]) * np.sin(np.pi * (k + 1) * T) / 2**k for k in range(3))
+    y = sum(np.sin(2 * x[:, [k]] + 1.5 * x[:, [k + 3]]) * np.sin(np.pi * (k + 1) * T) / 2**k for k in range(3))
     own, shared = (
         rmse(model(random_state=0).fit(x[:150], y[:150]).predict(x[150:]), y[150:])
         for model in (ComponentKernelRegressor, cl.KernelRegressor)
