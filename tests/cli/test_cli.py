@@ -196,7 +196,6 @@ def test_compare():
         ("fit absent.csv --response load --out wide.model", "There is no file absent.csv"),
         ("fit load.csv heat.csv --response laod --out wide.model", "'laod', but the files have 'load', 'heat'"),
         ("fit load.csv heat.csv --response load --model deep --out m", "--model must be one of"),
-        ("fit load.csv sites.csv --response size --out m", "it must be a curve"),
         ("fit load.csv --response load --out m", "no input"),
         ("fit past.csv --time when --response load --out m", "Add --period"),
         ("fit past.csv --time when --period day --lag x --response load --out m", "--lag must be a whole number"),

@@ -2,6 +2,7 @@ import io
 
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from matplotlib.text import Text
@@ -39,7 +40,11 @@ def drawings(data):
     network = cl.make_model("ffdnn", neurons=1, grid_size=8, steps=60, random_state=0).fit(X, y)
     found, scores = explain.assess(model, X, y), cl.compare(X, y, {odd("model"): "linear"}, random_state=0)
     field = cl.Surfaces(np.arange(6.0).reshape(1, 2, 3), name=RESPONSE, axis_names=(TIME, odd("v")))
+    forecast = pd.DataFrame({"time": pd.date_range("2024-01-01", periods=3), "prediction": [1.0, 2, 3]})
+    by_site = pd.DataFrame({"mae": [1.0, 2], "naive_mae": [2.0, 3]}).rename_axis(KIND)
     return {
+        "forecast": (forecast, {"name": RESPONSE}, [RESPONSE]),
+        "backtest_scores": (by_site, {}, [KIND]),
         "curves": (y, {"highlight": odd(3)}, [RESPONSE, TIME, odd(3)]),
         "prediction": (found.predicted, {"band": found.band(), "actual": y}, [RESPONSE, TIME, odd(0)]),
         "surface": (field, {}, [RESPONSE, TIME]),
@@ -51,6 +56,7 @@ def drawings(data):
         "importance": (found.importance(), {}, [CURVE, KIND, RESPONSE]),
         "stretch_importance": (found.stretch_importance(CURVE), {}, [CURVE, odd("s")]),
         "sensitivity": (explain.sensitivity(model, X, CURVE), {}, [CURVE, odd("s"), TIME]),
+        "sobol": (explain.sobol(model, X, n_samples=16), {}, [CURVE, KIND, RESPONSE, TIME]),
         "coefficient": (linear.coefficient_band(KIND), {}, [KIND, odd("a"), TIME]),
         "effect_test": (linear.test(KIND), {}, [KIND, odd("a"), TIME]),
         "what_if": (explain.what_if(model, X, KIND), {"label": KIND}, [KIND, odd("b"), RESPONSE]),

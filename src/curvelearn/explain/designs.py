@@ -34,14 +34,20 @@ def inputs_at(model: CurveModel, points: Array, ranges: Ranges | None, sample: I
     ends = {name: _checked(model, name, pair) for name, pair in (ranges or {}).items()}
     columns: dict[str, Column] = {}
     for (name, encoder), quantiles in zip(model.encoder_.encoders.items(), points.T, strict=True):
-        if name not in ends and (sample is not None or isinstance(encoder, CategoryEncoder)):
-            values = np.array(encoder.levels or [None], object) if sample is None else sample.columns[name]  # type: ignore[union-attr]
-            values = np.sort(values) if isinstance(values, np.ndarray) and values.dtype != object else values
+        if name not in ends and (values := _choices(name, encoder, sample)) is not None:
             columns[name] = values[(quantiles * len(values)).astype(int)]
         else:
             low, high = ends[name] if name in ends else _training_range(model, name, remedy)
             columns[name] = low + (high - low) * quantiles
     return Inputs(columns)
+
+
+def _choices(name: str, encoder: object, sample: Inputs | None) -> Column | None:
+    """An input's values in the sample, or else its levels. Numbers are sorted, so that even points stay even."""
+    if sample is None:
+        return np.array(encoder.levels or [None], object) if isinstance(encoder, CategoryEncoder) else None
+    values = sample.columns[name]
+    return np.sort(values) if isinstance(values, np.ndarray) and values.dtype != object else values
 
 
 def _checked(model: CurveModel, name: str, pair: Any) -> Array:

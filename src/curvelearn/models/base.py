@@ -360,7 +360,7 @@ class CurveModel(RegressorMixin, BaseEstimator):
             raise ValueError(
                 f"{what} has one number a row, but the response is a curve. Pass Curves, or (rows, points)."
             )
-        if isinstance(y, Sample | pd.Series) or not actual.default_grid:
+        if isinstance(y, Sample | pd.Series) or actual.holds_numbers or not actual.default_grid:
             return actual
         grid = self.response_.grid
         if actual.shape[1:] != tuple(map(len, grid)):

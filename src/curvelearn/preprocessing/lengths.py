@@ -41,7 +41,6 @@ def stop_short(column: Column) -> bool:
     widest_gaps, lengths = np.zeros(len(curves)), curves.lengths
     np.maximum.at(widest_gaps, rows[1:], np.diff(times) * (np.diff(rows) == 0))
     longest = np.nanmax(lengths)
-    short = (longest - lengths > np.maximum(SHORT_BY * longest, WIDER_THAN_GAPS * widest_gaps)) & (
-        counts >= FEWEST_POINTS
-    )
+    clearly = np.maximum(SHORT_BY * longest, WIDER_THAN_GAPS * widest_gaps)
+    short = (longest - lengths > clearly) & (counts >= FEWEST_POINTS)
     return bool(short.sum() >= max(3, SHORT_SHARE * len(curves)))

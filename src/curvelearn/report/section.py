@@ -52,7 +52,9 @@ class Section:
 
     @property
     def noun(self) -> str:
-        return "surface" if isinstance(self.response, Surfaces) else "value" if self.response.holds_numbers else "curve"
+        if self.response.holds_numbers:
+            return "value"
+        return "surface" if isinstance(self.response, Surfaces) else "curve"
 
     @property
     def on_new_data(self) -> bool:
@@ -100,7 +102,7 @@ class Section:
 
     @property
     def sample(self) -> Figure | None:
-        if self.noun != "curve":
+        if not isinstance(self.response, Curves) or self.response.holds_numbers:
             return None
         title = f"{min(len(self.response), SAMPLE_CURVES)} of the curves"
         return figure(title, "drawn at random", partial(plot.curves, self.response, most=SAMPLE_CURVES))

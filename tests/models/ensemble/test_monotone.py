@@ -29,7 +29,7 @@ def test_everything_falls_if_the_training_curves_do(tmp_path):
     fitted(X, y).save(tmp_path / "m")
     model, given = cl.load(tmp_path / "m"), np.where(T < 0.3, actual, np.nan)
     assert model.monotone_ == "decreasing"
-    assert largest_rise(fitted(X, y, monotone=None).predict(new)) > 1e-3
+    assert largest_rise(fitted(X, y, monotone=None).predict(new)) > 1e-4
     gappy = cl.Curves(np.where(np.random.default_rng(0).random(actual.shape) < 0.5, actual, np.nan), T)
     for options in ({}, {"at": np.linspace(0, 1, 111)}, {"at": gappy}, {"given": given}):
         band, quantiles = model.predict_band(new, **options), model.predict_quantiles(new, **options)

@@ -19,9 +19,10 @@ from curvelearn.models.ensemble.drift import fit_fading
 from curvelearn.models.ensemble.floor import with_floor
 from curvelearn.models.ensemble.known_subjects import KnownSubjects
 from curvelearn.models.ensemble.lineup import EFFORTS, add_default_members, default_splitter
+from curvelearn.models.ensemble.noise_free import check_runs, is_noise_free
 from curvelearn.models.ensemble.outside import OutsideMember
 from curvelearn.models.ensemble.probabilistic import ProbabilisticModel
-from curvelearn.models.ensemble.runs import check_runs, is_noise_free, with_runs
+from curvelearn.models.ensemble.runs import with_runs
 from curvelearn.models.ensemble.stacking import Entry, FittedBlend, FoldModel, Stack
 from curvelearn.models.ensemble.summary import Validation, member_table, summary_text
 from curvelearn.models.ensemble.timing import wants_timing, with_timing
@@ -166,8 +167,8 @@ class CurveRegressor(ProbabilisticModel):
         response_bounds(self.response_range, y)
 
     def _unscreened(self, y: FunctionalData) -> tuple[str | None, ...]:
-        """A simulator's output has no bad readings."""
-        return (*super()._unscreened(y), *[RESPONSE] * (self.noise_free != "auto" and bool(self.noise_free)))
+        is_simulated = self.noise_free != "auto" and self.noise_free
+        return (*super()._unscreened(y), RESPONSE) if is_simulated else super()._unscreened(y)
 
     def _stored(self) -> dict[str, Any]:
         def plain(setting: Any) -> Any:

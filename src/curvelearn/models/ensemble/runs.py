@@ -7,10 +7,8 @@ from typing import Self
 import numpy as np
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import listing
 from curvelearn.data.rows import row_blocks
 from curvelearn.evaluation.out_of_fold import OutOfFold
-from curvelearn.functional.families import Family
 from curvelearn.models.base import predict_in_blocks
 from curvelearn.models.ensemble.stacking import FittedBlend, FittedMember, Stack
 from curvelearn.models.gaussian.covariance import squared_distances
@@ -22,11 +20,6 @@ from curvelearn.preprocessing.dataset import Dataset
 from curvelearn.preprocessing.encoders import Features
 from curvelearn.preprocessing.splitters import Split
 
-FEWEST_RUNS, MAX_RUNS = 15, 2_000
-# Of the Gaussian process's RMSE. Held out, over the mean curve's: the most, and so little that noise cannot matter.
-MOST_UNEXPLAINED, NEGLIGIBLE = 0.6, 0.005
-# And over the held-out RMSE: that on its own rows, along the two leading components; and that of white noise.
-MOST_LEFT_IN_SAMPLE, MOST_WHITE = 0.1, 0.1
 LEAST_SPACING, JITTER = 0.1, 1e-10  # in length scales, and of the variance; they keep the factorisation sound
 POWERS = (0.25, 0.5, 0.75, 1.0, 1.25)
 LEAST_INFLATION = 0.02
@@ -134,9 +127,8 @@ def _gain_from_all_runs(kernel: KernelPredictor, record: OutOfFold, data: Datase
     covariance of all the runs has seen the one left out. So this is midway.
     """
     _, components, outputs = data.response_components(LEADING_OUTPUTS)
-    exact = ExactSpectrum.of(
-        kernel.covariance, KernelRows(_table(data.features, kernel.asinh), data.weights, data.rows)
-    )
+    rows = KernelRows(_table(data.features, kernel.asinh), data.weights, groups=data.rows)
+    exact = ExactSpectrum.of(kernel.covariance, rows)
     coefficients, evidence = exact.solve(outputs)
     left_out, in_folds = np.square(exact.left_out(outputs, coefficients, evidence.ridges) - outputs).sum(axis=1), []
     for train, test in splits:
@@ -145,79 +137,28 @@ def _gain_from_all_runs(kernel: KernelPredictor, record: OutOfFold, data: Datase
             precision = exact.vectors[held] / (exact.spectrum + ridge) @ exact.vectors[held].T
             squares[held] += np.linalg.solve(precision, own[held]) ** 2
         in_folds.append(squares[test])
-    parts = (
-        left_out[np.concatenate([test for _, test in splits])],
-        np.concatenate(in_folds),
-        np.square(record.errors @ components.T).sum(axis=1),
-    )
-    alone, shared, relearnt = (_geometric_mean(part + 1e-300) ** 0.5 for part in parts)
-    return min(1.0, alone / np.sqrt(shared * relearnt))
+    alone = left_out[np.concatenate([test for _, test in splits])]
+    shared, relearnt = np.concatenate(in_folds), np.square(record.errors @ components.T).sum(axis=1)
+    return min(1.0, _geometric_mean((alone + 1e-300) / (np.sqrt(shared * relearnt) + 1e-300)) ** 0.5)
 
 
 def _likeness(first: OutOfFold, second: OutOfFold) -> float:
     """The median over the rows of the cosine between two records' errors, or zero if that is negative."""
     a, b = (np.sqrt(record.cell_weights) * record.errors for record in (first, second))
-    return max(
-        0.0, float(np.median(np.vecdot(a, b) / (np.linalg.norm(a, axis=1) * np.linalg.norm(b, axis=1) + 1e-300)))
-    )
+    cosines = np.vecdot(a, b) / (np.linalg.norm(a, axis=1) * np.linalg.norm(b, axis=1) + 1e-300)
+    return max(0.0, float(np.median(cosines)))
 
 
-def _kernel_member(stack: Stack) -> tuple[FittedMember, KernelPredictor] | None:
+def kernel_member(stack: Stack) -> tuple[FittedMember, KernelPredictor] | None:
     for member in stack.finished:
         if member.trained and isinstance(member.trained.predictor, KernelPredictor):
             return member, member.trained.predictor
     return None
 
 
-def check_runs(setting: bool | str, data: Dataset) -> None:
-    """Refuse `noise_free=True` for data that cannot be taken so."""
-    if setting == "auto" or not setting:
-        return
-    if len(data) > MAX_RUNS or data.has_subjects:
-        raise ValueError(
-            f"noise_free takes at most {MAX_RUNS:,} runs, with no groups, and the data have {len(data):,} rows in "
-            f"{data.n_groups:,} groups. Leave it as 'auto'."
-        )
-    if len(rows := _conflicting_rows(data)):
-        raise ValueError(
-            f"noise_free is set, but row {listing(data.source.response.labels[rows])} repeats the inputs of an earlier "
-            "row with another response. Add the input in which they differ, or leave it as 'auto'."
-        )
-
-
-def _conflicting_rows(data: Dataset) -> Array:
-    _, firsts, sets = np.unique(data.features.checksums().round(10), return_index=True, return_inverse=True)
-    return data.rows[np.abs(data.filled - data.filled[firsts[sets]]).max(axis=1) > 1e-6]
-
-
-def is_noise_free(setting: bool | str, stack: Stack, data: Dataset, family: Family) -> bool:
-    """For "auto": whether the Gaussian process predicts well, and chooses to pass nearly through the training rows."""
-    if setting != "auto":
-        return bool(setting)
-    if data.time_ordered or data.has_subjects or not family.is_gaussian or not FEWEST_RUNS <= len(data) <= MAX_RUNS:
-        return False
-    if not (found := _kernel_member(stack)) or not found[0].record.loss < MOST_UNEXPLAINED**2 * stack.mean_curve.loss:
-        return False
-    if len(_conflicting_rows(data)):
-        return False
-    record, components = found[0].record, data.response_components(2)[1]
-    left = data.filled - predict_in_blocks(found[1], data.features, data.values.shape[1])
-    in_sample, held_out = (np.mean((errors @ components.T) ** 2) for errors in (left, record.errors))
-    interpolates = in_sample < MOST_LEFT_IN_SAMPLE**2 * held_out or record.loss < NEGLIGIBLE**2 * stack.mean_curve.loss
-    return bool(interpolates and in_sample < held_out / 4 and _white_noise(record) < MOST_WHITE * np.sqrt(record.loss))
-
-
-def _white_noise(record: OutOfFold) -> float:
-    """Its standard deviation along the error curves, from fourth differences. Their median ignores a shock."""
-    differences = np.diff(np.where(record.cell_weights > 0, record.errors, np.nan), 4)
-    if np.isnan(differences).all():
-        return np.inf if differences.size else 0.0
-    return float(np.nanmedian(np.abs(differences)) / (0.6745 * np.sqrt(70)))
-
-
 def with_runs(blend: FittedBlend, data: Dataset, interpolates: bool) -> tuple[FittedBlend, Runs, Array]:
     """The blend, made to pass through the runs if it `interpolates`; the runs; and the tested rows' inflation."""
-    found = _kernel_member(blend.stack)
+    found = kernel_member(blend.stack)
     kernel, splits = found[1] if found else KernelRegressor()._fit(data), blend.stack.folds.splits
     runs, gain = Runs.of(kernel, data.features), 1.0
     if found:  # its gain speaks for the blend as far as they err alike

@@ -32,7 +32,7 @@ FEWEST_ROWS, FEWEST_POINTS, TRIAL_ROWS = 20, 16, 60
 # little of the second to tenth components, which on real curves without moving peaks it did not.
 BEYOND_TWO, LEFT_IN_ALL, LEFT_IN_LATER = 0.04, 0.6, 0.3
 TOLERATED_LOSS = 1.1  # over the blend's; then the timing model describes the curves about as well
-SCATTERED_WARPS = 48
+MOST_WARPS, WARPS_PER_POINT = 48, 8  # that a mean is taken over; for each point that a typical error moves a curve by
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +67,8 @@ class Retimed:
     weight: float = 1.0
 
     def predict(self, features: Features) -> Array:
+        if not self.weight:
+            return self.inner.predict(features)
         shapes, delays, axis = self.shapes(features), self.delays(features), self.response.support.axis
         total = sum(warping.unaligned(shapes, warping.valid(delays + error, axis), axis) for error in self.scatter)
         own = self.response.standardise(np.divide(total, len(self.scatter)))
@@ -114,7 +116,7 @@ class _Part:
     @classmethod
     def fit(cls, folds: Folds, sample: FunctionalData) -> Self:
         """`sample` has a row for each of `folds.data`."""
-        response = ResponseEncoder(FPCA.fit(sample), (sample.grid,))  # type: ignore[arg-type]
+        response = ResponseEncoder(fpca := FPCA.fit(sample), fpca.support.grid)
         table = response.standardise(sample.values)
 
         def with_response(data: Dataset) -> Dataset:
@@ -175,7 +177,7 @@ def with_timing(blend: FittedBlend, folds: Folds, always: bool) -> tuple[FittedB
     With `always`, it predicts alone, and under the predicted warp alone: a typical curve, in place of the mean.
     """
     shapes, delays = (_Part.fit(folds, sample) for sample in _split(folds.data))
-    scatter = np.zeros((1, len(warping.KNOTS))) if always else _representative_errors(delays.blend.record)
+    scatter = np.zeros((1, len(warping.KNOTS))) if always else _scatter(delays.blend.record, folds.data.values.shape[1])
     responses = [folds.data.response, *(fold.data.response for fold in folds)]
     parts = zip([blend.predictor, *blend.by_fold], shapes.regressions(), delays.regressions(), responses, strict=True)
     whole, *by_fold = (Retimed(inner, shape, delay, scatter, response) for inner, shape, delay, response in parts)
@@ -200,7 +202,9 @@ def _split(data: Dataset) -> tuple[FunctionalData, FunctionalData]:
     return grid.wrap(warping.aligned(curves, delays, grid.axis)), Grid((Axis(warping.KNOTS),)).wrap(delays)
 
 
-def _representative_errors(record: OutOfFold) -> Array:
-    """Held-out errors of the delays, at evenly spaced quantiles of their mean."""
-    errors, count = record.units * record.errors, min(len(record), SCATTERED_WARPS)
-    return errors[np.argsort(errors.mean(axis=1))[((np.arange(count) + 0.5) * len(errors) / count).astype(int)]]
+def _scatter(record: OutOfFold, n_points: int) -> Array:
+    """Held-out errors of the delays, at evenly spaced quantiles of their mean. Few will do if they span few points."""
+    errors = record.units * record.errors
+    count = min(len(errors), MOST_WARPS, 1 + int(WARPS_PER_POINT * record.rmse * n_points))
+    chosen = errors[np.argsort(errors.mean(axis=1))[((np.arange(count) + 0.5) * len(errors) / count).astype(int)]]
+    return chosen - chosen.mean(axis=0)
