@@ -38,7 +38,9 @@ def test_a_forecast_finds_the_planted_signal(fitted):
     assert list(table["time"]) == list(LOG["time"][END : END + 48]) and fitted.origin_ == table["time"][0]
     assert list(table["horizon"]) == [1] * 24 + [2] * 24
     assert np.abs(table["prediction"] - SIGNAL[END : END + 48]).mean() < 0.5
-    assert (table["q0.95"] - table["q0.05"]).mean() == pytest.approx(2 * 1.645 * 1.2, rel=0.2)  # the fit errs a little too
+    assert (table["q0.95"] - table["q0.05"]).mean() == pytest.approx(
+        2 * 1.645 * 1.2, rel=0.2
+    )  # the fit errs a little too
     assert fitted.weights_.sum(axis=1).to_numpy() == pytest.approx(1) and fitted.weights_.loc[1, "profile"] < 0.1
 
 

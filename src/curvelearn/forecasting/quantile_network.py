@@ -43,9 +43,18 @@ class Training(NamedTuple):
 
 
 def train_quantiles(
-    table: Array, target: Array, weights: Array, parts: Sequence[Array], how: Training, rng: np.random.Generator
+    table: Array,
+    target: Array,
+    weights: Array,
+    parts: Sequence[Array],
+    how: Training,
+    rng: np.random.Generator,
+    stops: bool = False,
 ) -> list[Arrays]:
-    """A network for each part of the rows. Each starts at the quantiles of the `target`, whose size is about 1."""
+    """A network for each part of the rows. Each starts at the quantiles of the `target`, whose size is about 1.
+
+    If it `stops`, it keeps the weights that did best on the other rows.
+    """
     from curvelearn.models.neural.training.runner import run_jobs
 
     width = -(-table.shape[1] // WIDTHS_IN_STEPS_OF) * WIDTHS_IN_STEPS_OF
@@ -61,7 +70,8 @@ def train_quantiles(
         }
         steps = max(1, round(how.steps * min(len(rows) / 4_000, (len(rows) / 20_000) ** 0.4)))
         seed = int(rng.integers(2**31))
-        replicas.append(Replica(start_weights, rows, rows[:0], steps, how.rate, how.decay, seed=seed))
+        others = np.setdiff1d(np.flatnonzero(weights), rows) if stops else rows[:0]
+        replicas.append(Replica(start_weights, rows, others, steps, how.rate, how.decay, seed=seed))
     scaled = weights / weights[weights > 0].mean()
     columns = {"x": padded(table, width), "target": target[:, None], "weight": scaled[:, None]}
     shares = np.full(len(LEVELS), 1 / len(LEVELS))

@@ -1,7 +1,7 @@
 """The quantiles of a blend's errors, from its recent errors, its members' disagreement and the situation."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -10,19 +10,17 @@ from curvelearn._typing import Array
 from curvelearn.forecasting import gaps
 from curvelearn.forecasting.examples import CONTEXT, NEAR, Examples, as_table
 from curvelearn.forecasting.gaps import filled, smoothed
-from curvelearn.forecasting.quantile_network import MEDIAN, Training, predict_quantiles, train_quantiles
+from curvelearn.forecasting.quantile_network import LEVELS, MEDIAN, Training, predict_quantiles, train_quantiles
 from curvelearn.forecasting.standardiser import Standardiser
 from curvelearn.models.neural.training.job import Arrays
 
 TRAINING = Training(units=64, steps=800, batch_size=256, rate=0.005, decay=3.0)
-FULL_PERIODS = 300  # with fewer it trains for less long, as it would learn their errors by heart
 HALF_LIVES = (30, 7, 1)  # in periods, of the means of recent errors
 SITUATION = re.compile(
     r"(last )?variation( of late)?|roughness|day off|holiday on a weekday|holidays near|year end|scale|last missing"
     r"|time|known \d+( anomaly)?"
 )
-# Held-out errors are smaller than those of the future, above all in a short log.
-WIDENING, SHORT_WIDENING, FEW_PERIODS = 1.02, 0.2, 100
+MOST_WIDENING = 3.0
 # Together they are the periods that a stage's record holds.
 CALIBRATION_PERIODS = 14
 ERROR_PERIODS = CONTEXT - CALIBRATION_PERIODS
@@ -36,6 +34,7 @@ class ErrorQuantiles:
 
     unit : the mean absolute error in training
     growth : errors are taken to grow as this power of the horizon
+    widening : what makes the 90% band hold that much in held-out periods
     usual_miss : the mean in training of what `_misses` gives
     """
 
@@ -44,24 +43,38 @@ class ErrorQuantiles:
     standardiser: Standardiser
     replicas: list[Arrays]
     widening: float
-    usual_miss: float = 0.0
+    usual_miss: float
 
     @classmethod
     def fit(
-        cls, examples: Examples, members: Array, blend: Array, recent: Array, growth: float, rng: np.random.Generator
+        cls,
+        examples: Examples,
+        members: Array,
+        blend: Array,
+        recent: Array,
+        growth: float,
+        folds: Array,
+        rng: np.random.Generator,
     ) -> Self:
-        """See `__call__`."""
+        """See `__call__`. Lasting errors are few, and easily learnt by heart, so the networks keep to `folds` too."""
         errors, weights = filled(examples.target - blend), examples.point_weights
         unit = float(np.average(np.abs(errors), weights=weights)) + 1e-9
         table, size = _features(examples, members, blend, recent, unit, growth)
         standardiser = Standardiser.fit(table)
-        flat = standardiser(table).reshape(size.size, -1), (errors / size).ravel(), (weights * size).ravel()
-        how = TRAINING._replace(steps=round(TRAINING.steps * min(1, len(examples) / FULL_PERIODS)))
-        replicas = train_quantiles(*flat, [np.flatnonzero(weights)] * 2, how, rng)
-        widening = WIDENING + SHORT_WIDENING * FEW_PERIODS / (FEW_PERIODS + len(examples))
-        fitted = cls(unit, growth, standardiser, replicas, widening)
-        misses = _misses(np.where(weights > 0, errors, np.nan), band_width(fitted(examples, members, blend, recent)))
-        return replace(fitted, usual_miss=float(gaps.mean(misses, 0)))
+        table, numbers = standardiser(table), np.unique(folds)
+        parts = [np.flatnonzero(weights * (folds != fold)[:, None]) for fold in numbers]
+        flat = table.reshape(size.size, -1), (errors / size).ravel(), (weights * size).ravel()
+        replicas, held_out = (
+            train_quantiles(*flat, parts, TRAINING, rng, stops=True),
+            np.empty((*size.shape, len(LEVELS))),
+        )
+        for fold, replica in zip(numbers, replicas, strict=True):
+            held_out[folds == fold] = size[folds == fold, :, None] * predict_quantiles([replica], table[folds == fold])
+        beyond, median = errors - held_out[..., MEDIAN], held_out[..., MEDIAN]
+        reaches = beyond / np.where(beyond > 0, held_out[..., -2] - median + 1e-12, held_out[..., 1] - median - 1e-12)
+        widening = float(np.quantile(reaches[weights > 0], 0.9).clip(1, MOST_WIDENING))
+        misses = _misses(np.where(weights > 0, errors, np.nan), band_width(held_out))
+        return cls(unit, growth, standardiser, replicas, widening, float(gaps.mean(misses, 0)))
 
     def __call__(self, examples: Examples, members: Array, blend: Array, recent: Array) -> Array:
         """(n, points, levels) from the members' predictions (n, points, members) and their `blend`.

@@ -58,12 +58,10 @@ class Ensemble:
 
     @classmethod
     def fit(cls, lineup: Mapping[str, Member], examples: Examples, rng: np.random.Generator) -> Self:
-        periods, position = np.unique(examples.requests.periods, return_inverse=True)
-        # Errors far ahead last for many periods, so a fit that saw the neighbours would have seen them too.
-        run = int(np.clip(len(periods) // (2 * FOLDS), 1, RUN * examples.requests.leads.max()))
-        folds = np.arange(len(periods))[::-1] // run % FOLDS
-        parts = [np.flatnonzero(folds[position] != fold) for fold in range(folds.max() + 1)]
-        return cls({name: fit(examples, parts, rng) for name, fit in lineup.items()}, periods, folds)
+        folds = _folds(examples.requests)
+        periods, firsts = np.unique(examples.requests.periods, return_index=True)
+        parts = [np.flatnonzero(folds != fold) for fold in range(folds.max() + 1)]
+        return cls({name: fit(examples, parts, rng) for name, fit in lineup.items()}, periods, folds[firsts])
 
     def predict(self, examples: Examples) -> Array:
         """(n, points, members)."""
@@ -140,7 +138,7 @@ class Stage:
         if pooled:
             rise = np.log((error_at(scope.farthest) + 1e-9) / (error_at(scope.nearest) + 1e-9))
             growth = float(np.fmax(rise / np.log(scope.farthest / scope.nearest), 0))
-        spread = ErrorQuantiles.fit(examples, predictions, predictions @ weights, recent, growth, rng)
+        spread = ErrorQuantiles.fit(examples, predictions, predictions @ weights, recent, growth, _folds(requests), rng)
         return cls(*scope, ensemble, prior, spread)
 
     @property
@@ -170,6 +168,13 @@ class Stage:
             examples, predictions, predictions @ weights, _recent(errors, weights, examples.requests)[0]
         )
         errors.values[*cells, :, WIDTH] = band_width(spread) * examples.scale
+
+
+def _folds(requests: Requests) -> Array:
+    """Errors far ahead last for many periods, so their runs are longer: a fit that saw the neighbours has seen them."""
+    periods, position = np.unique(requests.periods, return_inverse=True)
+    run = int(np.clip(len(periods) // (2 * FOLDS), 1, RUN * requests.leads.max()))
+    return (len(periods) - 1 - position) // run % FOLDS
 
 
 def no_errors(sites: Array, first: int, end: int, shape: tuple[int, ...]) -> Panel:
