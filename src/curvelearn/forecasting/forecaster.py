@@ -125,7 +125,7 @@ class Forecaster(BaseEstimator):
         plan = Plan(*lineup(self.model), horizon, self.outliers == "auto", as_seed(self.random_state))
         own = {"response": self.response, "time": self.time, "period": self.period, "id": self.site}
         past = [self.past] if isinstance(self.past, str) else list(() if self.past is None else self.past)
-        return plan, *LogReader.fit(log, FileSettings().updated(**options | own), past, self.holidays)
+        return plan, *LogReader.fit(log, FileSettings().updated(**own).updated(**options), past, self.holidays)
 
     def _fitted(self) -> Engine:
         if "engine_" not in vars(self):
