@@ -12,6 +12,7 @@ _HOMES = {
     "Curves": "data.curves",
     "Surfaces": "data.surfaces",
     "FPCA": "functional.fpca",
+    "Aligner": "preprocessing.aligner",
     "CurveRegressor": "models.ensemble.regressor",
     "DirectNetworkRegressor": "models.neural.continuous",
     "BasisNetworkRegressor": "models.neural.continuous",

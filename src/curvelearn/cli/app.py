@@ -104,6 +104,9 @@ def fit(
     family: options.Family = None,
     exposure: options.Exposure = None,
     trials: options.Trials = None,
+    monotone: options.Monotone = "auto",
+    align: options.Align = "auto",
+    noise_free: options.NoiseFree = "auto",
     outliers: options.Outliers = None,
     seed: options.Seed = 0,
     report: Report = None,
@@ -121,10 +124,12 @@ def fit(
     else:
         options.check_outputs([out, report], files)
     options.check_outliers(outliers)
-    from curvelearn.cli.fit import family_settings, fit_cases, fit_sites, new_model, read_cases, save
+    from curvelearn.cli.fit import family_settings, fit_cases, fit_sites, new_model, read_cases, save, shape_settings
 
     estimator = new_model(model, effort, seed).set_params(
-        outliers=outliers or "auto", **family_settings(family, exposure, trials)
+        outliers=outliers or "auto",
+        **family_settings(family, exposure, trials),
+        **shape_settings(monotone, align, noise_free),
     )
     cases = read_cases(files, options.split(response), reading | {"by": by})
     if by:
@@ -303,6 +308,46 @@ def update(
     update_saved(model_file, files, reading, out)
 
 
+@options.reads_files(options.FORMAT)
+def sobol(
+    model_file: options.ModelFile,
+    files: Annotated[
+        list[str] | None, typer.Argument(metavar="[FILE]...", help="Inputs take their values in these files.")
+    ] = None,
+    ranges: options.Ranges = None,
+    out: Annotated[str | None, typer.Option(metavar="FILE", help="Write the indices at each time.")] = None,
+    plot: Annotated[str | None, typer.Option(metavar="FILE", help="Draw them: .png, .svg or .pdf.")] = None,
+    seed: options.Seed = 0,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Share the variance of the response among the inputs."""
+    options.check_outputs([out, plot], [model_file, *(files or [])])
+    options.check_table_name(out)
+    from curvelearn.cli.simulators import as_ranges, say_sobol
+
+    say_sobol(model_file, files or [], reading, out, plot, ranges=as_ranges(ranges or []), random_state=seed)
+
+
+@options.reads_files(options.FORMAT)
+def suggest(
+    model_file: options.ModelFile,
+    files: Annotated[list[str] | None, typer.Argument(metavar="[FILE]...", help="Choose among these rows.")] = None,
+    runs: Annotated[int, typer.Option(min=1, metavar="N", help="How many runs to suggest.")] = 10,
+    ranges: options.Ranges = None,
+    out: Annotated[str | None, typer.Option(metavar="FILE", help="Write them to a file.")] = None,
+    seed: options.Seed = 0,
+    *,
+    reading: dict[str, Any],
+) -> None:
+    """Suggest where to run a simulator next."""
+    options.check_outputs([out], [model_file, *(files or [])])
+    options.check_table_name(out)
+    from curvelearn.cli.simulators import as_ranges, say_next_runs
+
+    say_next_runs(model_file, files or [], reading, out, count=runs, ranges=as_ranges(ranges or []), random_state=seed)
+
+
 app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
@@ -310,7 +355,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, forecast, backtest, inspect, fit, predict, score, compare, test, update):
+for command in (demo, forecast, backtest, inspect, fit, predict, score, compare, test, update, sobol, suggest):
     app.command(cls=options.Command)(plainly(command))
 
 

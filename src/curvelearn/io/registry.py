@@ -56,6 +56,11 @@ STORED = {
     "Smoothed": "models.ensemble.smoothing.Smoothed",
     "Scale": "models.ensemble.transforms.ResponseTransform",
     "Rescaled": "models.ensemble.transforms.Untransformed",
+    "Interpolating": "models.ensemble.runs.Interpolating",
+    "Runs": "models.ensemble.runs.Runs",
+    "TimingRegression": "models.ensemble.timing.Regression",
+    "Retimed": "models.ensemble.timing.Retimed",
+    "Timing": "models.ensemble.timing.Timing",
     "Forest": "models.ensemble.trees.Forest",
     "Covariance": "models.gaussian.covariance.Covariance",
     "KernelPredictor": "models.gaussian.kernel.KernelPredictor",
@@ -122,6 +127,7 @@ STORED = {
     "Donors": "uncertainty.missing.Donors",
     "ErrorLibrary": "uncertainty.residuals.ResidualSample",
     "Spread": "uncertainty.spread.Spread",
+    "Tails": "uncertainty.tails.Tails",
 }
 _TAGS = {f"curvelearn.{place}": tag for tag, place in STORED.items()}
 

@@ -80,6 +80,15 @@ def notes_on_rows(model: "CurveRegressor") -> list[str]:
             f"Subjects: held-out RMSE {known.rmse:.4g} for another curve of a known one, against "
             f"{known.population_rmse:.4g} for a new one"
         )
+    if model.monotone_:
+        notes.append(f"Monotone: predictions, bands and draws are {model.monotone_}")
+    if timing := model.timing_:
+        notes.append(
+            f"Timing: peaks move, so draws come from a model of aligned curves and their warps (held-out RMSE "
+            f"{timing.rmse:.4g}; {timing.weight:.0%} of the prediction)"
+        )
+    if model.noise_free_:
+        notes.append("Noise-free: bands are narrow at the training rows, and grow with the distance from them")
     if count := model.validation_.n_copies:
         notes.append(f"Repeated rows: {count:,} merged with the rows that they repeat, which take their weight")
     if scale := model.response_.site_scale:

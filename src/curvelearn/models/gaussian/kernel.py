@@ -122,7 +122,12 @@ class KernelRegressor(MixedModel):
         owners = np.repeat(np.arange(len(widths)), list(widths.values()))
         rows, outputs = problem(self.learning_rows)
         covariance = learn_covariance(rows, outputs, owners, self.evaluations)
-        if left_out_share(covariance, rows, outputs) < NEARLY_NOISE_FREE:
+        share = left_out_share(covariance, rows, outputs)
+        if share < 2 * NEARLY_NOISE_FREE and covariance.rough > 1:  # a local optimum, for a smooth but wavy response
+            second = learn_covariance(rows, outputs, owners, self.evaluations, smooth=True)
+            if (second_share := left_out_share(second, rows, outputs)) < share:
+                covariance, share = second, second_share
+        if share < NEARLY_NOISE_FREE:
             covariance = shorter_length_scales(covariance, *problem(3 * self.learning_rows))
         moves = np.bincount(owners, rows.features.var(axis=0) * covariance.relevance**2, len(widths))
         self.relevance_ = dict(zip(widths, np.sqrt(moves).tolist(), strict=True))

@@ -15,6 +15,7 @@ SHAPE_CENTRE = np.log([0.1, 3.0, 0.1, 0.1])  # rough, sharpness, linear, grouped
 SHAPE_SD = np.array([3.0, 1.0, 2.0, 2.0])
 FIRST_STEP, LARGEST_STEP = 0.25, 0.7
 LEAST_GAIN = 0.3  # in log likelihood over three steps, below which learning ends
+SMOOTH_START = (0.5, -2.5)  # shorter length scales, and next to none of the rough covariance
 TYPICAL_RELEVANCE = 0.7  # of all the inputs together
 
 
@@ -62,7 +63,9 @@ class Objective:
         return float(costs @ self.importance + parameters @ parameters / 2), gradient + parameters
 
 
-def learn_covariance(rows: KernelRows, outputs: Array, owners: Array, evaluations: int) -> Covariance:
+def learn_covariance(
+    rows: KernelRows, outputs: Array, owners: Array, evaluations: int, smooth: bool = False
+) -> Covariance:
     """The most probable covariance that `evaluations` eigendecompositions can find.
 
     Each parameter has its own step, which grows while its gradient keeps its sign (Rprop). Many irrelevant
@@ -70,6 +73,8 @@ def learn_covariance(rows: KernelRows, outputs: Array, owners: Array, evaluation
     """
     objective = Objective(rows, outputs, owners)
     parameters, previous = np.zeros((2, objective.size))
+    if smooth:
+        parameters[[0, -4]] = SMOOTH_START
     steps, best = np.full(objective.size, FIRST_STEP), (np.inf, parameters)
     costs = []
     for _ in range(evaluations):
