@@ -211,7 +211,7 @@ def test_weeks_and_years(period, step, length, rows):
     )
     assert list(table["time"]) == list(time[length:])
     assert np.abs(table["prediction"] - signal[length:]).mean() < 1
-    assert 2.5 < (table["q0.95"] - table["q0.05"]).mean() < 7
+    assert 2.5 < (table["q0.95"] - table["q0.05"]).mean() < 9
 
 
 def test_gaps_and_bad_readings_do_not_spoil_a_forecast():

@@ -5,13 +5,10 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any, TextIO
 
 import typer
-
-from curvelearn.runtime import progress
 
 INCOMPLETE = 3  # the exit status
 
@@ -81,27 +78,3 @@ def plainly(command: Callable[..., None]) -> Callable[..., None]:
         raise typer.Exit(1)
 
     return run
-
-
-@contextmanager
-def progress_bar(title: str) -> Iterator[None]:
-    """On a terminal, a bar for whatever the work inside reports."""
-    if not sys.stderr.isatty():
-        yield
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
-    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bars:
-        tasks = {title: bars.add_task(title, total=None)}
-
-        def advance(task: str, done: int, total: int) -> None:
-            if task not in tasks:
-                tasks[task] = bars.add_task(task)
-            bars.update(tasks[task], completed=done, total=total)
-            if done >= total and task != title:
-                bars.remove_task(tasks.pop(task))
-
-        with progress.watching(advance):
-            yield

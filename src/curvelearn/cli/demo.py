@@ -6,8 +6,9 @@ import pandas as pd
 
 import curvelearn as cl
 from curvelearn.cli import options
-from curvelearn.cli.console import progress_bar, say
+from curvelearn.cli.console import say
 from curvelearn.cli.forecast import say_roles, say_scores, write_backtest
+from curvelearn.runtime.progress import progress_bar
 
 HELD_OUT_FROM = "2012-11-06"  # the last eight weeks
 

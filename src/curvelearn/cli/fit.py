@@ -9,7 +9,7 @@ import pyarrow as pa
 
 import curvelearn as cl
 from curvelearn.cli import options
-from curvelearn.cli.console import fail_for_sites, progress_bar, say, say_table
+from curvelearn.cli.console import fail_for_sites, say, say_table
 from curvelearn.data.checks import check_choice, listing
 from curvelearn.data.inputs import Column
 from curvelearn.data.notices import holding_warnings
@@ -20,6 +20,7 @@ from curvelearn.io.output import write_table
 from curvelearn.io.saved import single_models
 from curvelearn.models.ensemble.regressor import CurveRegressor
 from curvelearn.models.registry import MODELS
+from curvelearn.runtime.progress import progress_bar
 from curvelearn.sites.store import SiteStore
 
 MAX_LISTED_SITES = 20

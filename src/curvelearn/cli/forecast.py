@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from curvelearn.cli import options
-from curvelearn.cli.console import progress_bar, say, say_table
+from curvelearn.cli.console import say, say_table
 from curvelearn.data.checks import listing
 from curvelearn.forecasting.forecaster import QUANTILES, Forecaster
 from curvelearn.forecasting.reading import LogReader
@@ -16,6 +16,7 @@ from curvelearn.forecasting.result import Backtest
 from curvelearn.forecasting.tables import as_levels
 from curvelearn.io.output import write_table
 from curvelearn.loading import load
+from curvelearn.runtime.progress import progress_bar
 
 MAX_LISTED = 20
 _SCORES = {"mae": "MAE", "rmse": "RMSE", "pinball": "pinball loss", "coverage": "in band"}

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from curvelearn.cli.console import fail_for_sites, progress_bar, say, say_table
+from curvelearn.cli.console import fail_for_sites, say, say_table
 from curvelearn.data.checks import listing
 from curvelearn.evaluation.new_files import scores
 from curvelearn.forecasting.recursive import with_lags_filled
@@ -18,6 +18,7 @@ from curvelearn.io.saved import Saved, predictions, recipe_of, subjects_of, typi
 from curvelearn.loading import load
 from curvelearn.models.base import CurveModel
 from curvelearn.preprocessing.splitters import GroupLabels
+from curvelearn.runtime.progress import progress_bar
 from curvelearn.sites.store import SiteErrors, SiteStore, StoreChanged
 
 Work = Callable[[Saved, Cases], None]

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from curvelearn import explain, plot
-from curvelearn.cli.console import progress_bar, say, say_table
+from curvelearn.cli.console import say, say_table
 from curvelearn.io.cases import Cases
 from curvelearn.io.new_data import read_new
 from curvelearn.io.output import write_table
@@ -15,6 +15,7 @@ from curvelearn.io.saved import recipe_of, single_models
 from curvelearn.loading import load
 from curvelearn.models.base import CurveModel
 from curvelearn.runtime.atomic import replacing
+from curvelearn.runtime.progress import progress_bar
 
 PICTURES = ("png", "svg", "pdf")
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 import curvelearn as cl
 from curvelearn.cli import options
-from curvelearn.cli.console import progress_bar, say
+from curvelearn.cli.console import say
 from curvelearn.cli.fit import named_groups
 from curvelearn.data.checks import check_number, listing
 from curvelearn.io.cases import Cases
@@ -17,6 +17,7 @@ from curvelearn.io.saved import recipe_of, responses_for, subjects_of
 from curvelearn.models.ensemble.regressor import CurveRegressor
 from curvelearn.models.mixed.model import MixedModel
 from curvelearn.preprocessing.splitters import GroupLabels
+from curvelearn.runtime.progress import progress_bar
 
 
 def as_contrasts(texts: list[str]) -> list[Any]:

@@ -29,6 +29,7 @@ from curvelearn.io.formats import Files
 from curvelearn.io.settings import PERIODS, FileSettings
 from curvelearn.models.base import as_seed
 from curvelearn.runtime.cluster import Scheduler
+from curvelearn.runtime.progress import progress_bar
 
 MAX_HORIZON = 400
 QUANTILES = (0.05, 0.5, 0.95)
@@ -233,7 +234,8 @@ class Forecaster(BaseEstimator):
         plan, reader, panel = self._read(log, options)
         origins = backtest.Origins.of(reader, panel, start, end, offset)
         every = refit_every or backtest.REFIT_EVERY[self.period]
-        return backtest.backtest(plan, reader, panel, origins, levels, every, n_jobs, scheduler)
+        with progress_bar(backtest.TASK):
+            return backtest.backtest(plan, reader, panel, origins, levels, every, n_jobs, scheduler)
 
     def evaluate(
         self, log: Files, issued_at: TimeOfDay = "00:00", quantiles: Quantiles = QUANTILES, **options: Any
@@ -246,7 +248,8 @@ class Forecaster(BaseEstimator):
                 f"The log lacks {listing(lacking)}, which the forecaster was fitted with. Add the columns."
             )
         origins = backtest.Origins.after(engine.trained, reader, panel, offset)
-        return backtest.replay(engine, reader, panel, origins, levels)
+        with progress_bar(backtest.TASK):
+            return backtest.replay(engine, reader, panel, origins, levels)
 
     @property
     def origin_(self) -> pd.Timestamp:
