@@ -1,68 +1,30 @@
 """Rolling origins: fit, then forecast and take in the rows of one period after another, as a user would."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from curvelearn._typing import Array
 from curvelearn.data.checks import listing, warn
-from curvelearn.forecasting.engine import Engine, Plan, check_history
+from curvelearn.forecasting.engine import Engine, Plan
 from curvelearn.forecasting.naive import better_season, naive_forecast
+from curvelearn.forecasting.origins import Origins
 from curvelearn.forecasting.panel import Panel, positions
 from curvelearn.forecasting.reading import LogReader
+from curvelearn.forecasting.requirements import check_history
 from curvelearn.forecasting.result import Backtest
 from curvelearn.forecasting.screening import joined, warn_of_bad_readings
 from curvelearn.forecasting.tables import check_table_size, forecast_table
-from curvelearn.forecasting.timeline import Moment
 from curvelearn.runtime import progress
 from curvelearn.runtime.cluster import Scheduler
 from curvelearn.runtime.parallel import map_tasks
 
 REFIT_EVERY = {"day": 30, "week": 8, "year": 1}
-DEFAULT_ORIGINS = 90
 TASK = "Backtesting"
-
-
-class Origins(NamedTuple):
-    """One in each of some periods, `offset` milliseconds after its start."""
-
-    periods: range
-    offset: int
-
-    @classmethod
-    def of(cls, reader: LogReader, panel: Panel, start: Moment | None, end: Moment | None, offset: int) -> Self:
-        """From `start` to `end`, while there is a reading to forecast."""
-        timeline, order = reader.timeline, reader.settings.date_order
-        stop = cls._stop(reader, panel, offset)
-        if end is not None:
-            stop = min(stop, timeline.period_of(end, "end", order)[0] + 1)
-        if start is None:
-            return cls(range(stop - int(np.clip((stop - panel.first) // 4, 1, DEFAULT_ORIGINS)), stop), offset)
-        first, within = timeline.period_of(start, "start", order)
-        if (first := first + (within > offset)) >= stop:
-            raise ValueError(
-                f"There is nothing to forecast from {start}: the last reading of {reader.response!r} is at "
-                f"{timeline.text((panel.origin or 0) - 1)}{f', and the end is {end}' if end else ''}. Choose an "
-                "earlier start."
-            )
-        return cls(range(first, stop), offset)
-
-    @classmethod
-    def after(cls, trained: int, reader: LogReader, panel: Panel, offset: int) -> Self:
-        """All those of a log that are not before the step `trained`."""
-        first = max(panel.first, -((reader.timeline.cut_at(offset) - trained) // panel.points))
-        if panel.origin is None or first >= (stop := cls._stop(reader, panel, offset)):
-            raise ValueError(
-                f"The forecaster was fitted on readings up to {reader.timeline.text(trained - 1)}, and the log has no "
-                f"later {reader.timeline.period} to score. Give newer rows, or run a backtest."
-            )
-        return cls(range(first, stop), offset)
-
-    @staticmethod
-    def _stop(reader: LogReader, panel: Panel, offset: int) -> int:
-        return -((reader.timeline.cut_at(offset) - (panel.origin or 0)) // panel.points)
+STEP, ROW = " step", " row"  # working columns; no column of sites can have such a name
 
 
 class Rolled(NamedTuple):
@@ -91,116 +53,105 @@ def backtest(
     season = better_season(panel.window(panel.first, periods[0]), reader.timeline.period)
     blocks = [periods[start : start + refit_every] for start in range(0, len(periods), refit_every)]
 
-    def tasks() -> Iterator[partial[Rolled]]:
-        for block in blocks:
-            own = panel.window(panel.first, min(block.stop + plan.horizon, panel.end))
-            counts = block.start - periods.start, len(periods)
-            yield partial(_refit_and_roll, plan, reader, own, Origins(block, origins.offset), levels, season, counts)
-
+    roller = Roller(reader, origins, levels, season)
+    tasks = (
+        partial(roller.refit_and_roll, plan, panel.window(panel.first, block.stop + plan.horizon), block)
+        for block in blocks
+    )
     parts = []
-    for block, part in zip(blocks, map_tasks(tasks(), n_jobs, scheduler), strict=True):
+    for block, part in zip(blocks, map_tasks(tasks, n_jobs, scheduler), strict=True):
         parts.append(part)
         progress.report(TASK, block.stop - periods.start, len(periods))
-    return _result(parts, reader, panel, levels, season, refit_every)
+    return roller.result(parts, panel, refit_every)
 
 
 def replay(engine: Engine, reader: LogReader, panel: Panel, origins: Origins, levels: dict[str, float]) -> Backtest:
     """The backtest of a fitted engine, with no refit."""
-    season = better_season(engine.memory.clean, reader.timeline.period)
-    part = _roll(engine, reader, panel, origins, levels, season, (0, len(origins.periods)))
-    return _result([part], reader, panel, levels, season, None)
+    roller = Roller(reader, origins, levels, better_season(engine.memory.clean, reader.timeline.period))
+    return roller.result([roller.roll(engine, panel, origins.periods)], panel, None)
 
 
-def _refit_and_roll(
-    plan: Plan,
-    reader: LogReader,
-    panel: Panel,
-    origins: Origins,
-    levels: dict[str, float],
-    season: int,
-    counts: tuple[int, int],
-) -> Rolled:
-    cut = reader.timeline.cut_at(origins.offset)
-    engine, found = Engine.fit(plan, reader, panel, origins.periods[0] * panel.points + cut, [cut % panel.points])
-    rolled = _roll(engine, reader, panel, origins, levels, season, counts)
-    return rolled if counts[0] else rolled._replace(found=joined([found, rolled.found]))
+@dataclass(frozen=True)
+class Roller:
+    """What the blocks of a backtest share. `season` is that of the naive forecast."""
 
+    reader: LogReader
+    origins: Origins
+    levels: dict[str, float]
+    season: int
 
-def _roll(
-    engine: Engine,
-    reader: LogReader,
-    panel: Panel,
-    origins: Origins,
-    levels: dict[str, float],
-    season: int,
-    counts: tuple[int, int],
-) -> Rolled:
-    """`counts` are the origins done before these, and all the origins, for the progress bar."""
-    timeline, wanted = reader.timeline, np.array([0.5, *levels.values()])
-    names, cut = ["prediction", *levels], timeline.cut_at(origins.offset)
-    first_seen = (
-        np.argmax(~np.isnan(panel.values[..., 0]).reshape(len(panel.sites), -1), axis=1) + panel.first * panel.points
-    )
-    known = positions(panel.sites, engine.memory.raw.sites) >= 0
-    forecasts, weights, found = [], [], []
-    for done, period in enumerate(origins.periods, counts[0]):
-        progress.report(TASK, done, counts[1])
-        origin = period * panel.points + cut
-        sites = panel.sites[known | (panel.observed.any(axis=1) & (first_seen < origin))]
-        if not len(sites):
-            continue
-        engine, bad = engine.advanced(panel, origin, sites, just_to_issue=True)
-        found.append(bad)
-        steps = engine.steps
-        actual = panel.window(steps[0] // panel.points, steps[-1] // panel.points + 1, sites).values[..., 0]
-        columns = {"actual": actual.reshape(len(sites), -1)[:, -len(steps) :], "step": np.tile(steps, (len(sites), 1))}
-        columns["row"] = positions(sites, panel.sites)[:, None].repeat(len(steps), axis=1)
-        columns |= dict(zip(names, np.moveaxis(engine.at_levels(engine.issue(), wanted), 2, 0), strict=True))
-        point, quantiles = naive_forecast(engine.memory, engine.horizon, season, wanted)
-        quantiles[..., 0] = point
-        columns |= {f"naive {name}": quantiles[..., k] for k, name in enumerate(names)}
-        table = forecast_table(reader, sites, steps, columns)
-        table.insert(0, "origin", timeline.moment(period, origins.offset))
-        forecasts.append(table)
-        weights.append({"origin": table["origin"].iloc[0], **engine.weights(1)})
-    # The period of the last origin is scored, so it is screened too.
-    found.append(engine.memory.merged(panel, (engine.memory.period + 1) * panel.points, sites, 1, timeline.grid)[2])
-    return Rolled(pd.concat(forecasts, ignore_index=True), pd.DataFrame(weights), joined(found))
+    @property
+    def cut(self) -> int:
+        return self.reader.timeline.cut_at(self.origins.offset)
 
+    def refit_and_roll(self, plan: Plan, panel: Panel, block: range) -> Rolled:
+        origin = block[0] * panel.points + self.cut
+        engine, found = Engine.fit(plan, self.reader, panel, origin, [origin % panel.points])
+        rolled = self.roll(engine, panel, block)
+        return rolled._replace(found=joined([found, rolled.found])) if block[0] == self.origins.periods[0] else rolled
 
-def _result(
-    parts: list[Rolled], reader: LogReader, panel: Panel, levels: dict[str, float], season: int, refit_every: int | None
-) -> Backtest:
-    table = pd.concat([part.forecasts for part in parts], ignore_index=True)
-    table = table[table["step"] < panel.origin].reset_index(drop=True)
-    found = joined([part.found for part in parts]).drop_duplicates(["site", "step", "variable"])
-    warn_of_bad_readings(found, reader)
-    own = found[found["variable"] == 0]
-    cells = positions(own["site"].to_numpy(object), panel.sites), own["step"]
-    bad = pd.MultiIndex.from_frame(table[["row", "step"]]).isin(pd.MultiIndex.from_arrays(cells))
-    if not table["actual"].notna().any():
-        raise ValueError(f"{reader.response!r} has no reading in the periods to forecast. Choose other dates.")
-    if (lacking := table["prediction"].isna() & table["actual"].notna()).any():
-        warn(
-            f"{lacking.sum():,} readings follow too long a gap to be forecast, and are left out of the scores. Their "
-            f"origins are {listing(table.loc[lacking, 'origin'].astype(str).unique(), 3)}."
+    def roll(self, engine: Engine, panel: Panel, block: range) -> Rolled:
+        timeline, periods = self.reader.timeline, self.origins.periods
+        seen = ~np.isnan(panel.values[..., 0]).reshape(len(panel.sites), -1)
+        first_steps = np.where(seen.any(axis=1), panel.first * panel.points + seen.argmax(axis=1), np.inf)
+        first_steps[positions(panel.sites, engine.memory.raw.sites) >= 0] = -np.inf
+        forecasts, weights, found = [], [], []
+        for period in block:
+            progress.report(TASK, period - periods.start, len(periods))
+            origin = period * panel.points + self.cut
+            if len(rows := np.flatnonzero(first_steps < origin)):
+                engine, bad = engine.advanced(panel, origin, panel.sites[rows], just_to_issue=True)
+                moment = timeline.moment(period, self.origins.offset)
+                forecasts.append(self._forecasts(engine, panel, rows).assign(origin=moment))
+                weights.append({"origin": moment, **engine.weights(1)})
+                found.append(bad)
+        if not forecasts:
+            raise ValueError("The log has only new sites, and no earlier period to forecast them from. Add more rows.")
+        memory = engine.memory  # the period of the last origin is scored, so it is screened too
+        found.append(memory.merged(panel, (memory.period + 1) * panel.points, memory.raw.sites, 1, timeline.grid)[2])
+        return Rolled(pd.concat(forecasts, ignore_index=True), pd.DataFrame(weights), joined(found))
+
+    def _forecasts(self, engine: Engine, panel: Panel, rows: Array) -> pd.DataFrame:
+        """Ours and the naive ones from the engine's origin, beside what was then observed."""
+        steps, sites, period = engine.steps, panel.sites[rows], engine.memory.period
+        actual = panel.window(period, period + engine.horizon, sites).values[..., 0].reshape(len(rows), -1)
+        columns = dict(zip((STEP, ROW), np.meshgrid(steps, rows), strict=True)) | {"actual": actual[:, -len(steps) :]}
+        levels = np.array([0.5, *self.levels.values()])
+        ours = engine.at_levels(engine.issue(), levels)
+        repeated, naive = naive_forecast(engine.memory, engine.horizon, self.season, levels)
+        naive[..., 0] = repeated
+        for position, name in enumerate(["prediction", *self.levels]):
+            columns |= {name: ours[..., position], f"naive {name}": naive[..., position]}
+        return forecast_table(self.reader, sites, steps, columns)
+
+    def result(self, parts: list[Rolled], panel: Panel, refit_every: int | None) -> Backtest:
+        reader, timeline = self.reader, self.reader.timeline
+        table = pd.concat([part.forecasts for part in parts], ignore_index=True)
+        table = table[table[STEP] < panel.origin].reset_index(drop=True)
+        if not table["actual"].notna().any():
+            raise ValueError(f"{reader.response!r} has no reading in the periods to forecast. Choose other dates.")
+        if (lacking := table["prediction"].isna() & table["actual"].notna()).any():
+            warn(
+                f"{lacking.sum():,} readings follow too long a gap to be forecast, and are left out of the scores. "
+                f"Their origins are {listing(table.loc[lacking, 'origin'].astype(str).unique(), 3)}."
+            )
+        found = joined([part.found for part in parts]).drop_duplicates(["site", "step", "variable"])
+        warn_of_bad_readings(found, reader)
+        own = found[found["variable"] == 0]
+        bad_cells = pd.MultiIndex.from_arrays([positions(own["site"].to_numpy(object), panel.sites), own["step"]])
+        names, keys = ["prediction", *self.levels], ["origin", "time", *filter(None, [reader.site]), "horizon"]
+        columns = [*keys, *names, "actual"]
+        return Backtest(
+            forecasts=table[columns],
+            naive=table.assign(**{name: table[f"naive {name}"] for name in names})[columns],
+            weights=pd.concat([part.weights for part in parts]).set_index("origin"),
+            bad=pd.MultiIndex.from_frame(table[[ROW, STEP]]).isin(bad_cells),
+            within=pd.Series(timeline.grid[table[STEP] % panel.points], name=timeline.calendar.time_name),
+            levels=self.levels,
+            roles=reader.descriptions,
+            response=reader.response,
+            site=reader.site,
+            period=timeline.period,
+            season=self.season,
+            refit_every=refit_every,
         )
-    names, keys = ["prediction", *levels], ["origin", "time", *filter(None, [reader.site]), "horizon"]
-    naive = table[keys + [f"naive {name}" for name in names] + ["actual"]].set_axis([*keys, *names, "actual"], axis=1)
-    weights = pd.concat([part.weights for part in parts]).set_index("origin")
-    within = reader.timeline.grid[table["step"] % panel.points]
-    timeline = reader.timeline
-    return Backtest(
-        table[[*keys, *names, "actual"]],
-        naive,
-        weights,
-        bad,
-        pd.Series(within, name=timeline.calendar.time_name),
-        levels,
-        reader.descriptions,
-        reader.response,
-        reader.site,
-        timeline.period,
-        season,
-        refit_every,
-    )

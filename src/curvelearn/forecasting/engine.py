@@ -17,13 +17,12 @@ from curvelearn.forecasting.memory import Memory
 from curvelearn.forecasting.panel import Panel
 from curvelearn.forecasting.quantile_network import LEVELS, at_levels
 from curvelearn.forecasting.reading import LogReader
+from curvelearn.forecasting.requirements import check_history
 from curvelearn.forecasting.screening import SiteScreens, joined
 from curvelearn.forecasting.stage import ANY_CUT, Scope, Stage, no_errors
 from curvelearn.forecasting.timeline import Timeline
 from curvelearn.runtime import progress
 from curvelearn.runtime.cores import one_blas_thread
-
-LEAST_PERIODS = {"day": 10, "week": 4, "year": 3}  # to fit a forecast of one period
 
 
 class Plan(NamedTuple):
@@ -158,10 +157,8 @@ class Engine:
         with one_blas_thread():
             for position in np.unique(stage_of):
                 stage, errors, own = self.stages[position], self.errors[position], stage_of == position
-                weights, blocks = (
-                    stage.weights(errors),
-                    self.featuriser.blocks(self.memory.clean, self.timeline, requests.only(own)),
-                )
+                blocks = self.featuriser.blocks(self.memory.clean, self.timeline, requests.only(own))
+                weights = stage.weights(errors)
                 result[own] = np.concatenate([stage.quantiles(examples, errors, weights) for examples in blocks])
         return result
 
@@ -190,15 +187,3 @@ class Engine:
     def steps(self) -> Array:
         """Those that `issue` forecasts."""
         return np.arange(self.memory.origin, (self.memory.period + self.horizon) * self.memory.raw.points)
-
-
-def check_history(reader: LogReader, panel: Panel, origin: int, horizon: int) -> None:
-    timeline, period = reader.timeline, reader.timeline.period
-    count = int(panel.observed[:, : max(origin // panel.points - panel.first, 0)].sum(axis=1).max())
-    if count < (least := LEAST_PERIODS[period] + horizon - 1):
-        raise ValueError(
-            f"There is too little history: {reader.response!r} has {count} {period}{'s' * (count != 1)} before "
-            f"{timeline.text(origin)}, and a horizon of {horizon} needs at least {least}. Give a longer log"
-            f"{', a shorter horizon' * (horizon > 1)}{', a shorter period' * (period != 'day')} or, in a backtest, a "
-            "later start."
-        )

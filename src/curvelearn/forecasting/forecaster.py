@@ -12,13 +12,14 @@ from sklearn.exceptions import NotFittedError
 from curvelearn.data.checks import check_choice, check_count, listing
 from curvelearn.data.types import PathLike, Seed
 from curvelearn.forecasting import backtest, paths
-from curvelearn.forecasting.engine import Engine, Plan, check_history
+from curvelearn.forecasting.engine import Engine, Plan
 from curvelearn.forecasting.features import Featuriser
 from curvelearn.forecasting.holidays import HolidaysLike
 from curvelearn.forecasting.members.lineup import ModelsLike, lineup
+from curvelearn.forecasting.origins import Origins
 from curvelearn.forecasting.panel import Panel
 from curvelearn.forecasting.reading import LogReader
-from curvelearn.forecasting.requirements import check_known_inputs, check_recent_history
+from curvelearn.forecasting.requirements import check_history, check_known_inputs, check_recent_history
 from curvelearn.forecasting.result import Backtest
 from curvelearn.forecasting.screening import described, warn_of_bad_readings
 from curvelearn.forecasting.stage import ANY_CUT
@@ -157,7 +158,7 @@ class Forecaster(BaseEstimator):
             origin = engine.memory.origin if panel.origin is None else panel.origin
             engine, found = engine.advanced(panel, origin, panel.sites, just_to_issue=True)
             warn_of_bad_readings(found, reader)
-        check_recent_history(engine, reader)
+        check_recent_history(engine.memory, engine.featuriser.sites, reader)
         check_known_inputs(engine.memory.raw, engine.memory.origin, engine.horizon, engine.featuriser.known, reader)
         return reader, engine
 
@@ -232,7 +233,7 @@ class Forecaster(BaseEstimator):
         if refit_every is not None:
             check_count("refit_every (--refit-every)", refit_every)
         plan, reader, panel = self._read(log, options)
-        origins = backtest.Origins.of(reader, panel, start, end, offset)
+        origins = Origins.of(reader, panel, start, end, offset)
         every = refit_every or backtest.REFIT_EVERY[self.period]
         with progress_bar(backtest.TASK):
             return backtest.backtest(plan, reader, panel, origins, levels, every, n_jobs, scheduler)
@@ -247,7 +248,7 @@ class Forecaster(BaseEstimator):
             raise ValueError(
                 f"The log lacks {listing(lacking)}, which the forecaster was fitted with. Add the columns."
             )
-        origins = backtest.Origins.after(engine.trained, reader, panel, offset)
+        origins = Origins.after(engine.trained, reader, panel, offset)
         with progress_bar(backtest.TASK):
             return backtest.replay(engine, reader, panel, origins, levels)
 

@@ -5,19 +5,32 @@ import numpy as np
 from curvelearn._typing import Array
 from curvelearn.data.checks import listing, warn
 from curvelearn.forecasting import gaps
-from curvelearn.forecasting.engine import Engine
 from curvelearn.forecasting.examples import CONTEXT
+from curvelearn.forecasting.memory import Memory
 from curvelearn.forecasting.panel import Panel, positions
 from curvelearn.forecasting.reading import LogReader
 
+LEAST_PERIODS = {"day": 10, "week": 4, "year": 3}  # to fit a forecast of one period
 MISSING_ALLOWED = 0.25  # of a period, beyond what an input usually lacks
 STALE_AFTER = 2  # periods
 
 
-def check_recent_history(engine: Engine, reader: LogReader) -> None:
-    memory, timeline = engine.memory, engine.timeline
+def check_history(reader: LogReader, panel: Panel, origin: int, horizon: int) -> None:
+    timeline, period = reader.timeline, reader.timeline.period
+    count = int(panel.observed[:, : max(origin // panel.points - panel.first, 0)].sum(axis=1).max())
+    if count < (least := LEAST_PERIODS[period] + horizon - 1):
+        raise ValueError(
+            f"There is too little history: {reader.response!r} has {count} {period}{'s' * (count != 1)} before "
+            f"{timeline.text(origin)}, and a horizon of {horizon} needs at least {least}. Give a longer log"
+            f"{', a shorter horizon' * (horizon > 1)}{', a shorter period' * (period != 'day')} or, in a backtest, a "
+            "later start."
+        )
+
+
+def check_recent_history(memory: Memory, trained_sites: Array, reader: LogReader) -> None:
+    timeline = reader.timeline
     observed, sites = memory.clean.window(memory.period - CONTEXT, memory.period + 1).observed, memory.raw.sites
-    if (lacking := ~observed.any(axis=1) & (positions(sites, engine.featuriser.sites) < 0)).any():
+    if (lacking := ~observed.any(axis=1) & (positions(sites, trained_sites) < 0)).any():
         where = f" at {listing(sites[lacking])}" * bool(reader.site)
         span = f"the {CONTEXT} {timeline.period}s before {timeline.text(memory.origin)}"
         problem = f"{reader.response!r} has no value{where} in {span}"

@@ -12,7 +12,7 @@ from curvelearn.evaluation.out_of_fold import OutOfFold
 from curvelearn.models.base import predict_in_blocks
 from curvelearn.models.ensemble.stacking import FittedBlend, FittedMember, Stack
 from curvelearn.models.gaussian.covariance import squared_distances
-from curvelearn.models.gaussian.kernel import KernelPredictor, KernelRegressor, _table
+from curvelearn.models.gaussian.kernel import KernelPredictor, KernelRegressor, feature_table
 from curvelearn.models.gaussian.spectrum import ExactSpectrum, KernelRows
 from curvelearn.models.protocols import Predictor
 from curvelearn.preprocessing.asinh import AsinhTransform
@@ -45,12 +45,12 @@ class Runs:
 
     @classmethod
     def of(cls, kernel: KernelPredictor, features: Features) -> Self:
-        centres = _table(features, kernel.asinh) * kernel.covariance.relevance
+        centres = feature_table(features, kernel.asinh) * kernel.covariance.relevance
         stretch = max(1.0, LEAST_SPACING / (np.median(_spacings(centres)) or np.inf))
         return cls(kernel.asinh, stretch * kernel.covariance.relevance, stretch * centres)
 
     def place(self, features: Features) -> Array:
-        return _table(features, self.asinh) * self.relevance
+        return feature_table(features, self.asinh) * self.relevance
 
     @cached_property
     def _root(self) -> Array:
@@ -127,7 +127,7 @@ def _gain_from_all_runs(kernel: KernelPredictor, record: OutOfFold, data: Datase
     covariance of all the runs has seen the one left out. So this is midway.
     """
     _, components, outputs = data.response_components(LEADING_OUTPUTS)
-    rows = KernelRows(_table(data.features, kernel.asinh), data.weights, groups=data.rows)
+    rows = KernelRows(feature_table(data.features, kernel.asinh), data.weights, groups=data.rows)
     exact = ExactSpectrum.of(kernel.covariance, rows)
     coefficients, evidence = exact.solve(outputs)
     left_out, in_folds = np.square(exact.left_out(outputs, coefficients, evidence.ridges) - outputs).sum(axis=1), []

@@ -37,12 +37,12 @@ def _scores(features: Features) -> dict[str, Array]:
     return {name: scores[:, :most] for name, scores in features.scores.items()}
 
 
-def _table(features: Features, asinh: AsinhTransform) -> Array:
+def feature_table(features: Features, asinh: AsinhTransform) -> Array:
     return np.concatenate([*_scores(features).values(), asinh(features.scalars)], axis=1, dtype=float)
 
 
 def _rows(data: Dataset, asinh: AsinhTransform) -> KernelRows:
-    return KernelRows(_table(data.features, asinh), data.weights, data.groups)
+    return KernelRows(feature_table(data.features, asinh), data.weights, data.groups)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,7 @@ class KernelPredictor:
     mean: Array
 
     def predict(self, features: Features) -> Array:
-        rows = _table(features, self.asinh) * self.covariance.relevance
+        rows = feature_table(features, self.asinh) * self.covariance.relevance
         return self.mean + self.covariance(rows, self.centres) @ self.coefficients @ self.components
 
 
