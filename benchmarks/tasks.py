@@ -54,6 +54,10 @@ def task_names():
     return sorted({path.parent.name for root in (DATA, BUNDLED) for path in root.glob("*/task.json")})
 
 
+def wide_tasks():
+    return [name for name in task_names() if name not in ("darcy", "pbcseq")]  # surfaces, and a long file
+
+
 def load_task(name):
     """The task, or None with a message if its data are absent."""
     folder = next((root / name for root in (DATA, BUNDLED) if (root / name / "task.json").exists()), None)

@@ -1,6 +1,6 @@
-"""CurveRegressor's fitting time, compiling included, against fitting five peers once each.
+"""CurveRegressor's CPU time to fit, compiling included, against fitting five peers once each.
 
-Each side runs in its own fresh process, on the first split of every task with under 1,500 curves. The
+Each side runs in its own fresh process, on the first split of every wide task. The
 clock starts once the data are read, so importing JAX counts against CurveRegressor.
 
 python -m benchmarks.models.ensemble.blend_time
@@ -13,7 +13,7 @@ import time
 
 import curvelearn as cl
 from benchmarks.targets import show
-from benchmarks.tasks import WIDE, load_task
+from benchmarks.tasks import load_task, wide_tasks
 
 PEERS = ("ridge", "kernel_ridge", "extra_trees", "mlp", "lightgbm")
 
@@ -24,15 +24,15 @@ def seconds_by_task(side):
     from benchmarks import peers
 
     seconds = {}
-    for task in [task for task in map(load_task, WIDE) if task and len(task.y) < 1500]:
+    for task in map(load_task, wide_tasks()):
         (X, y, groups), (X_new, _, _) = task.splits()[0]
-        start = time.perf_counter()
+        start = time.process_time()
         if side == "ours":
-            cl.CurveRegressor(random_state=0).fit(X, y, groups=groups)
+            cl.CurveRegressor(time_ordered=task.time_ordered, random_state=0).fit(X, y, groups=groups)
         else:
             for peer in PEERS:
                 getattr(peers, peer)(X, y, {name: column[:1] for name, column in X_new.items()})
-        seconds[task.name] = time.perf_counter() - start
+        seconds[task.name] = time.process_time() - start
     return seconds
 
 
@@ -48,4 +48,4 @@ if __name__ == "__main__":
         for name in ours:
             print(f"{name:<12} {ours[name]:6.2f} s against {theirs[name]:6.2f} s")
         total, limit = sum(ours.values()), sum(theirs.values())
-        show(f"Total ({total:.1f} s) over the five peers' ({limit:.1f} s)", total / limit, most=1)
+        show(f"Total ({total:.1f} s) over the five peers' ({limit:.1f} s)", total / limit, most=0.5)

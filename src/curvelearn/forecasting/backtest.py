@@ -54,10 +54,8 @@ def backtest(
     blocks = [periods[start : start + refit_every] for start in range(0, len(periods), refit_every)]
 
     roller = Roller(reader, origins, levels, season)
-    tasks = (
-        partial(roller.refit_and_roll, plan, panel.window(panel.first, block.stop + plan.horizon), block)
-        for block in blocks
-    )
+    windows = ((panel.window(panel.first, block.stop + plan.horizon), block) for block in blocks)
+    tasks = (partial(roller.refit_and_roll, plan, *window) for window in windows)
     parts = []
     for block, part in zip(blocks, map_tasks(tasks, n_jobs, scheduler), strict=True):
         parts.append(part)
