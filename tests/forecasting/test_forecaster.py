@@ -4,6 +4,7 @@ import copy
 import subprocess
 import sys
 
+import holidays
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -13,6 +14,8 @@ from sklearn.exceptions import NotFittedError
 
 import curvelearn as cl
 from benchmarks.forecasting.simulations import autoregression, make_load, make_sites, make_solar
+from curvelearn.forecasting.holidays import Holidays
+from curvelearn.io.settings import FileSettings
 
 pytestmark = pytest.mark.filterwarnings("error")
 QUICK = ["profile", "concurrent"]
@@ -282,3 +285,95 @@ def test_a_forecast_that_lacks_a_known_input_is_refused(fitted):
     assert fitted.predict(gappy)["prediction"].to_numpy() == pytest.approx(
         fitted.predict(at(LOG, END))["prediction"], abs=2
     )
+
+
+def test_a_label_that_is_seen_only_afterwards_does_not_leak():
+    day, rng = LOG.index // 24, np.random.default_rng(0)
+    alarm = rng.random(130)[day] < 0.4
+    late = LOG["time"].dt.hour >= 16
+    log = LOG[["time"]].assign(load=LOG["load"] + 30 * alarm * late, alarm=np.where(alarm & late, "on", None))
+    forecaster = cl.Forecaster("load", past="alarm", model=QUICK, outliers="keep")
+    first, second = (
+        forecaster.backtest(own, "2021-05-13", "10:00").forecasts["prediction"]
+        for own in (log, log.assign(alarm=log["alarm"].mask((day == 129) & late, None if alarm[-1] else "on")))
+    )
+    assert first.equals(second)
+
+
+def test_a_closure_on_holidays_is_no_dead_meter():
+    days = [0, 15, 25, 43, 52, 67, 78, 120]
+    log = at(LOG.assign(load=LOG["load"] * ~np.isin(LOG.index // 24, days)), END, 1)
+    forecaster = cl.Forecaster("load", past="wind", holidays=LOG["time"][::24].iloc[days], model="boosting").fit(log)
+    assert forecaster.outliers_.empty and forecaster.predict()["prediction"].mean() < 20  # an open day has 55
+
+
+def test_coarser_weather_replaces_what_was_known(fitted):
+    future = LOG.loc[END : END + 47, ["time", "temperature"]]
+    known, warmer = copy.deepcopy(fitted).update(future), future.assign(temperature=future["temperature"] + 3)
+    hourly = known.predict(warmer)["prediction"]
+    for forecaster in (known, fitted):
+        assert (forecaster.predict(warmer[::3])["prediction"] - hourly).abs().mean() < 0.8
+    assert (known.predict()["prediction"] - hourly).mean() > 2
+
+
+def test_a_flag_may_be_blank_and_a_new_label_is_named():
+    sale = np.isin(LOG.index // 24 % 11, (3, 10))
+    log = LOG.assign(
+        load=LOG["load"] + 20 * sale, sale=np.where(sale, 1, np.nan), kind=np.where(LOG.index % 72 < 24, "a", "b")
+    )
+    forecaster = cl.Forecaster("load", past="wind", model=QUICK).fit(at(log, END, 1))
+    assert sale[END] and np.abs(forecaster.predict()["prediction"] - SIGNAL[END : END + 24] - 20).mean() < 3
+    with pytest.warns(UserWarning, match="'kind' has 'c', which training did not have"):
+        forecaster.predict(at(log, END, 1)[END:].assign(kind="c"))
+
+
+def test_tables_of_holidays():
+    dates, settings = pd.date_range("2021-12-20", "2021-12-31"), FileSettings()
+    expected = np.array(["2021-12-24", "2021-12-25", "2021-12-26"], "datetime64[D]").astype(int).tolist()
+    listed = dates.day.isin([24, 25, 26])
+    for table in (
+        {"date": dates, "is_holiday": listed},
+        {"date": dates, "name": np.where(listed, "Christmas", None)},
+        {"start": [dates[4]], "end": [dates[6]]},
+    ):
+        assert Holidays.of(pd.DataFrame(table), settings).days.tolist() == expected
+    assert Holidays.of(holidays.AU(subdiv="VIC"), settings).place == ("AU", "VIC")
+
+
+def test_a_mistyped_year_is_refused_and_no_rows_change_nothing(fitted):
+    typo = LOG[END : END + 1].assign(time=pd.Timestamp("2042-05-04"))
+    with pytest.raises(ValueError, match="at 2042-05-04 00:00, comes 7,670 days after"):
+        fitted.update(typo)
+    with pytest.raises(ValueError, match="at 2042-05-04 00:00"):
+        cl.Forecaster("load").fit(pd.concat([LOG, typo]))
+    assert fitted.update(LOG[:0]).origin_ == LOG["time"][END]
+
+
+def test_one_weather_forecast_serves_every_site_and_a_closed_site_blocks_none():
+    log = make_sites({"a": 1, "b": 5, "closed": 2}, 41).drop(columns="wind")
+    log = log[(log["site"] != "closed") | (log["time"] < "2021-01-25")]
+    future = log[log["time"] >= "2021-02-13"].drop(columns="load")
+    forecaster = cl.Forecaster("load", site="site", model=QUICK).fit(log[log["time"] < "2021-02-13"])
+    with pytest.warns(UserWarning, match="'closed'"):
+        shared = forecaster.predict(future[future["site"] == "a"].drop(columns="site"))
+    pd.testing.assert_frame_equal(shared[:24], forecaster.predict(future)[:24], rtol=1e-2)
+    with pytest.warns(UserWarning, match="no forecast for 'closed'"):
+        assert set(forecaster.update(future).predict()["site"]) == {"a", "b"}
+
+
+def test_days_that_a_log_never_has_are_not_forecast():
+    log = at(LOG[LOG["time"].dt.day_of_week < 5].drop(columns="wind").reset_index(drop=True), 40 * 24, 1)
+    table = cl.Forecaster("load", horizon=3, model=QUICK)._fit(log, {}, False, True).predict()
+    assert list(table["time"]) == list(log["time"][-24:]) and set(table["horizon"]) == {3}
+
+
+def test_dates_that_move_within_the_year():
+    def log(step, count):
+        return pd.DataFrame(
+            {"time": pd.date_range("2016-01-01", periods=count, freq=step), "load": np.arange(count) % 5.0}
+        )
+
+    with pytest.raises(ValueError, match="differ from one year to the next"):
+        cl.Forecaster("load", period="year").fit(log("W", 290))
+    table = cl.Forecaster("load", period="year", model="profile")._fit(log("ME", 96), {}, False).predict()
+    assert list(table["time"]) == list(pd.date_range("2024-01-01", periods=12, freq="ME"))

@@ -106,7 +106,7 @@ class Roller:
         if not forecasts:
             raise ValueError("The log has only new sites, and no earlier period to forecast them from. Add more rows.")
         memory = engine.memory  # the period of the last origin is scored, so it is screened too
-        found.append(memory.merged(panel, (memory.period + 1) * panel.points, memory.raw.sites, 1, timeline.grid)[2])
+        found.append(memory.merged(panel, (memory.period + 1) * panel.points, memory.raw.sites, 1, timeline)[2])
         return Rolled(pd.concat(forecasts, ignore_index=True), pd.DataFrame(weights), joined(found))
 
     def _forecasts(self, engine: Engine, panel: Panel, rows: Array) -> pd.DataFrame:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from curvelearn._typing import Array
 from curvelearn.forecasting import pretrained
+from curvelearn.forecasting.dates import WEEK
 from curvelearn.forecasting.examples import CONTEXT, NEAR, Requests
 from curvelearn.forecasting.features import Featuriser
 from curvelearn.forecasting.members.lineup import CHRONOS
@@ -76,7 +77,7 @@ class Engine:
             pretrained.pipeline()  # if it cannot be had, say so before the work
         screens = SiteScreens(reader.measured if plan.screens else (), {})
         with one_blas_thread():
-            memory, found = Memory.of(panel, origin, reader.n_observed, screens, timeline.grid)
+            memory, found = Memory.of(panel, origin, reader.n_observed, screens, timeline)
             clean = memory.clean
             featuriser = Featuriser.fit(clean, reader.n_observed, timeline)
             for scope in scopes:
@@ -97,7 +98,7 @@ class Engine:
 
     def advanced(self, new: Panel, origin: int, sites: Array, just_to_issue: bool = False) -> tuple[Self, pd.DataFrame]:
         """The engine of some sites at another origin, having taken in new rows; and the bad readings among them."""
-        memory, changed, found = self.memory.merged(new, origin, sites, self.horizon, self.timeline.grid)
+        memory, changed, found = self.memory.merged(new, origin, sites, self.horizon, self.timeline)
         needed = {self.stage_for(lead, memory.cut) for lead in range(1, self.horizon + 1)}
         kept = [k for k in range(len(self.stages)) if k in needed or not just_to_issue]
         # An error is out of date once its own period, or any before it, has changed.
@@ -179,6 +180,11 @@ class Engine:
         if self.chronos_losses is not None:
             result = pretrained.mixed(result, self._chronos(requests), pretrained.share(self.chronos_losses))
         return result.reshape(len(rows), -1, len(LEVELS))[:, self.memory.cut :]
+
+    @property
+    def is_open(self) -> Array:
+        """For each of `steps`, whether the log ever has readings on its weekday."""
+        return ~np.isin(self.steps // self.memory.raw.points % WEEK, self.featuriser.closed)
 
     def at_levels(self, quantiles: Array, levels: Array) -> Array:
         return at_levels(quantiles, levels).clip(0 if self.nonnegative else -np.inf)

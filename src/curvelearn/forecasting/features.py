@@ -34,6 +34,7 @@ class Featuriser:
     sites, site_levels, site_scales : the response's mean and its mean distance from that, by site
     last_weeks : (sites, 7, points) each site's mean response on each weekday, of late. It stands in after a long gap
     end : the period after those of training
+    closed : the days of the week, as a period's number modulo 7, that a log of four weeks or more never has
     seasons : whether training spans a year. In less, the season cannot be told from a trend
     """
 
@@ -47,6 +48,7 @@ class Featuriser:
     last_weeks: Array
     seasons: bool
     end: int
+    closed: Array
 
     @classmethod
     def fit(cls, panel: Panel, n_observed: int, timeline: Timeline) -> Self:
@@ -64,8 +66,11 @@ class Featuriser:
         days = timeline.days(panel.first + np.flatnonzero(observed.any(axis=0))[[0, -1]])
         split = inputs[inputs < n_observed], inputs[inputs >= n_observed]
         last_weeks = np.stack([_last_week(values, panel.first) for values in response])
+        periods = panel.first + np.flatnonzero(observed.any(axis=0))
+        is_daily = timeline.period == "day" and np.ptp(periods) >= 4 * WEEK
+        closed = np.setdiff1d(np.arange(WEEK * is_daily), periods % WEEK)
         by_site = panel.sites[sites], levels, scales, last_weeks
-        return cls(*split, means[varies], stds[varies], *by_site, bool(np.ptp(days) >= 360), panel.end)
+        return cls(*split, means[varies], stds[varies], *by_site, bool(np.ptp(days) >= 360), panel.end, closed)
 
     def blocks(self, panel: Panel, timeline: Timeline, requests: Requests) -> Iterator[Examples]:
         """The examples, a few at a time."""

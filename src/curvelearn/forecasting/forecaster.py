@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from curvelearn.data.checks import check_choice, check_count, listing
+from curvelearn.data.checks import check_choice, check_count, listing, warn
 from curvelearn.data.types import PathLike, Seed
 from curvelearn.forecasting import backtest, paths
 from curvelearn.forecasting.engine import Engine, Plan
@@ -19,7 +19,7 @@ from curvelearn.forecasting.members.lineup import ModelsLike, lineup
 from curvelearn.forecasting.origins import Origins
 from curvelearn.forecasting.panel import Panel
 from curvelearn.forecasting.reading import LogReader
-from curvelearn.forecasting.requirements import check_history, check_known_inputs, check_recent_history
+from curvelearn.forecasting.requirements import check_history, check_known_inputs, check_origin, check_recent_history
 from curvelearn.forecasting.result import Backtest
 from curvelearn.forecasting.screening import described, warn_of_bad_readings
 from curvelearn.forecasting.stage import ANY_CUT
@@ -108,8 +108,8 @@ class Forecaster(BaseEstimator):
         origin = panel.origin or 0
         if to_predict:
             check_history(reader, panel, origin, plan.horizon)
-            known = Featuriser.fit(panel, reader.n_observed, reader.timeline).known
-            check_known_inputs(panel, origin, plan.horizon, known, reader)
+            featuriser = Featuriser.fit(panel, reader.n_observed, reader.timeline)
+            check_known_inputs(panel, origin, plan.horizon, featuriser, reader)
         engine, found = Engine.fit(plan, reader, panel, origin, {origin % panel.points, *[0, ANY_CUT] * any_origin})
         warn_of_bad_readings(found, reader)
         self.bad_readings_ = {str(name): column.to_numpy() for name, column in described(found, reader).items()}
@@ -127,7 +127,15 @@ class Forecaster(BaseEstimator):
         plan = Plan(*lineup(self.model), horizon, self.outliers == "auto", as_seed(self.random_state))
         own = {"response": self.response, "time": self.time, "period": self.period, "id": self.site}
         past = [self.past] if isinstance(self.past, str) else list(() if self.past is None else self.past)
-        return plan, *LogReader.fit(log, FileSettings().updated(**own).updated(**options), past, self.holidays)
+        reader, panel = LogReader.fit(log, FileSettings().updated(**own).updated(**options), past, self.holidays)
+        check_origin(panel, None, reader)
+        return plan, reader, panel
+
+    def _read_new(self, files: Files, options: dict[str, Any]) -> tuple[LogReader, Panel, list[str]]:
+        memory = self._fitted().memory
+        reader, panel, lacking = self.reader_.read(files, memory.raw.sites, **options)
+        check_origin(panel, memory.origin, reader)
+        return reader, panel, lacking
 
     def _fitted(self) -> Engine:
         if "engine_" not in vars(self):
@@ -143,7 +151,9 @@ class Forecaster(BaseEstimator):
         Rows that were seen before may be given again, or corrected. `options` are the format of the files.
         """
         engine = self._fitted()
-        reader, panel, _ = self.reader_.read(new_rows, **options)
+        if isinstance(new_rows, pd.DataFrame) and new_rows.empty:
+            return self
+        reader, panel, _ = self._read_new(new_rows, options)
         sites = np.union1d(engine.memory.raw.sites, panel.sites)
         engine, found = engine.advanced(panel, max(engine.memory.origin, panel.origin or -np.inf), sites)  # type: ignore
         warn_of_bad_readings(found, reader)
@@ -154,12 +164,20 @@ class Forecaster(BaseEstimator):
         """The engine as it would be after `update(table)`, for the table's sites and origin."""
         engine, reader = self._fitted(), self.reader_
         if table is not None:
-            reader, panel, _ = self.reader_.read(table, **options)
+            reader, panel, _ = self._read_new(table, options)
             origin = engine.memory.origin if panel.origin is None else panel.origin
             engine, found = engine.advanced(panel, origin, panel.sites, just_to_issue=True)
             warn_of_bad_readings(found, reader)
+        memory = engine.memory
+        if not engine.is_open.any():
+            raise ValueError(
+                f"The log never has readings on the weekday of {reader.timeline.text(memory.origin)}, so a horizon of "
+                f"{engine.horizon} has nothing to forecast. Fit with one that reaches the next day with readings."
+            )
+        if len(ended := check_known_inputs(memory.raw, memory.origin, engine.horizon, engine.featuriser, reader)):
+            warn(f"There is no forecast for {listing(ended)}, which has neither recent readings nor future inputs.")
+            engine = engine.advanced(memory.raw, memory.origin, np.setdiff1d(memory.raw.sites, ended), True)[0]
         check_recent_history(engine.memory, engine.featuriser.sites, reader)
-        check_known_inputs(engine.memory.raw, engine.memory.origin, engine.horizon, engine.featuriser.known, reader)
         return reader, engine
 
     def predict(self, table: Files | None = None, quantiles: Quantiles = None, **options: Any) -> pd.DataFrame:
@@ -179,7 +197,7 @@ class Forecaster(BaseEstimator):
         reader, engine = self._at_origin(table, options)
         values = engine.at_levels(engine.issue(), np.array([*levels.values()]))
         columns = {name: values[..., position] for position, name in enumerate(levels)}
-        return forecast_table(reader, engine.memory.raw.sites, engine.steps, columns)
+        return forecast_table(reader, engine.memory.raw.sites, engine.steps, columns, engine.is_open)
 
     def sample(
         self, table: Files | None = None, n_samples: int = 200, random_state: Seed = 0, **options: Any
@@ -190,7 +208,9 @@ class Forecaster(BaseEstimator):
         sites, steps = engine.memory.raw.sites, engine.steps
         check_table_size(count * len(sites) * len(steps), 5, "Ask for fewer samples, or pass fewer sites.")
         values = paths.sample_paths(engine, count, np.random.default_rng(as_seed(random_state)))
-        places = forecast_table(reader, sites, steps, {"value": np.arange(values[..., 0].size).reshape(len(sites), -1)})
+        places = forecast_table(
+            reader, sites, steps, {"value": np.arange(values[..., 0].size).reshape(len(sites), -1)}, engine.is_open
+        )
         draws, rows = np.divmod(np.arange(count * len(places)), len(places))
         result = places.iloc[rows].reset_index(drop=True)
         result.insert(0, "draw", draws)
@@ -243,7 +263,7 @@ class Forecaster(BaseEstimator):
     ) -> Backtest:
         """A backtest of this fitted forecaster, with no refit, on the periods of a log that come after its training."""
         levels, offset, engine = as_levels(quantiles), time_of_day(issued_at), self._fitted()
-        reader, panel, lacking = self.reader_.read(log, **options)
+        reader, panel, lacking = self._read_new(log, options)
         if lacking:
             raise ValueError(
                 f"The log lacks {listing(lacking)}, which the forecaster was fitted with. Add the columns."

@@ -17,12 +17,15 @@ from curvelearn.data.checks import listing
 from curvelearn.data.tables import as_pandas
 from curvelearn.data.types import PathLike, Table
 from curvelearn.io.formats import open_files
+from curvelearn.io.parsing import cells
 from curvelearn.io.parsing.stamps import DAY, holds_dates
 from curvelearn.io.settings import FileSettings
 from curvelearn.io.table import FileTable
 
 HolidaysLike: TypeAlias = PathLike | Table | Iterable[str | date | np.datetime64] | None
 SATURDAY, SUNDAY = 5, 6
+NO = r"(?i)^(0(\.0)?|no?|false)$"
+MAX_DAYS = 366  # of one holiday
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +41,8 @@ class Holidays:
         if isinstance(given, str | os.PathLike) and os.path.isfile(given):
             return cls(days=_listed_days(given, settings))
         table: Any = as_pandas(given)
+        if getattr(table, "country", None) is not None and isinstance(table, dict) and not table:
+            table = table.country, table.subdiv  # type: ignore[attr-defined]  # the package's own, which fills as it is asked
         if isinstance(table, pd.DataFrame):
             return cls(days=_listed_days(table, settings))
         items = [] if table is None else list(table) if pd.api.types.is_list_like(table) else [table]
@@ -64,13 +69,34 @@ def weekday(days: Array) -> Array:
 def _listed_days(source: PathLike | pd.DataFrame, settings: FileSettings) -> Array:
     dialect = FileSettings(date_order=settings.date_order, encoding=settings.encoding)
     table = open_files(source, dialect)[0]
-    if isinstance(table, FileTable):
-        for position in range(len(table.headers)):
-            if holds_dates(table.column(position)):
-                return np.unique(table.stamps(position).clock // DAY)
-    raise ValueError(
-        f"The holidays in {table.source} are not dates. Give dates such as 2024-12-25, or a place such as AU-VIC."
+    dated = (
+        [j for j in range(len(table.headers)) if holds_dates(table.column(j))] if isinstance(table, FileTable) else []
     )
+    if not isinstance(table, FileTable) or not dated:
+        raise ValueError(
+            f"The holidays in {table.source} are not dates. Give dates such as 2024-12-25, or a place such as AU-VIC."
+        )
+    if len(dated) > 2 or len(flags := [j for j in range(len(table.headers)) if _holds_flags(table, j)]) > 1:
+        raise ValueError(
+            f"It is unclear which of the columns {listing(table.headers)} of {table.source} give the holidays. Keep "
+            "one of dates, or a first and a last date, and at most one of flags."
+        )
+    listed = (
+        ~(cells.is_blank(table.column(flags[0])) | cells.matches(cells.as_text(table.column(flags[0])), NO))
+        if flags
+        else slice(None)
+    )
+    firsts, lasts = (table.stamps(j).clock[listed] // DAY for j in (dated[0], dated[-1]))
+    if (lasts < firsts).any() or (lasts - firsts > MAX_DAYS).any():
+        raise ValueError(f"The two columns of dates in {table.source} are not each holiday's first and last. Keep one.")
+    return np.unique(np.concatenate([firsts, *map(np.arange, firsts, lasts + 1)]))
+
+
+def _holds_flags(table: FileTable, position: int) -> bool:
+    """A calendar of every day says which are holidays with a flag, or with names among blanks."""
+    column = table.column(position)
+    is_no = cells.is_blank(column) | cells.matches(cells.as_text(column), NO)
+    return bool(is_no.mean() > 0.5 and not is_no.all())
 
 
 def _place(text: str) -> tuple[str, ...]:

@@ -9,23 +9,22 @@ import numpy as np
 import pandas as pd
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import listing, warn
-from curvelearn.data.curves import Curves
+from curvelearn.data.checks import listing
 from curvelearn.data.tables import as_pandas
-from curvelearn.forecasting import gaps
+from curvelearn.forecasting.columns import input_role, read_column, width
 from curvelearn.forecasting.holidays import Holidays, HolidaysLike
 from curvelearn.forecasting.panel import Panel
 from curvelearn.forecasting.timeline import Timeline
 from curvelearn.io import matching
 from curvelearn.io.formats import Files
 from curvelearn.io.layouts import open_variables
-from curvelearn.io.logs import SERIES, Log
+from curvelearn.io.logs import SERIES, Log, NoSeries
 from curvelearn.io.previews import showing_first_rows
 from curvelearn.io.recipe import Recipe
 from curvelearn.io.roles import as_in_files, assign_roles
 from curvelearn.io.settings import FileSettings, find
 from curvelearn.io.table import check_size
-from curvelearn.io.variables import MAX_STATES, Role, Variable
+from curvelearn.io.variables import Role, Variable
 
 MAX_INPUTS = 100  # a category counts once for each level
 MAX_POINTS = 20_000  # in a period
@@ -52,7 +51,6 @@ class LogReader:
     def fit(
         cls, files: Files, settings: FileSettings, past: Sequence[str], holidays: HolidaysLike
     ) -> tuple[Self, Panel]:
-        days_off = Holidays.of(holidays, settings)
         found, log = open_variables(files, settings)
         assert log is not None
         if unknown := [name for name in past if find(name, found) is None]:
@@ -63,14 +61,27 @@ class LogReader:
             found = {name: own for name, own in found.items() if name != SERIES and not find(name, [settings.id])}
         named = replace(named, inputs=(*named.inputs, *past) if named.inputs else ())
         variables, inputs, responses, unused = assign_roles(found, named)
-        ordered = responses | {name: inputs[name] for name in past if name in inputs} | inputs
-        roles = {name: _with_common_levels(role, variables[name], name) for name, role in ordered.items()}
-        timeline = Timeline(log.calendar, next(iter(responses.values())).grid, log.zone, days_off)  # type: ignore
+        ordered = {name: inputs[name] for name in past if name in inputs} | inputs
+        roles = responses | {name: input_role(role, variables[name], name) for name, role in ordered.items()}
         settings = settings.updated(timezone=log.zone.name, date_order=log.date_order)
+        grid: Any = next(iter(responses.values())).grid
+        timeline = Timeline(log.calendar, grid, log.zone, Holidays.of(holidays, settings))
         past = tuple(name for name in past if name in inputs)
         reader = cls(settings, timeline, roles, past, unused, settings.id, _numbers_sites(files, settings.id))
         reader._check_limits()
-        return reader, reader._panel(log, variables)
+        panel = reader._panel(log, variables)
+        reader._check_times(panel)
+        return reader, panel
+
+    def _check_times(self, panel: Panel) -> None:
+        """Readings on each Sunday fall on other dates every year, so a forecast would be for the wrong ones."""
+        shares = (~np.isnan(panel.values[..., 0])).mean(axis=2)[panel.observed]
+        if not self.timeline.calendar.step and shares.max() < 0.5:
+            raise ValueError(
+                f"The times of {self.response!r} differ from one {self.timeline.period} to the next, so those of a "
+                "forecast are unknown. Average the log to a regular step that divides the period, such as hours, "
+                "days or months."
+            )
 
     def _check_limits(self) -> None:
         if len(self.columns) > 1 + MAX_INPUTS:
@@ -85,17 +96,29 @@ class LogReader:
             )
 
     @showing_first_rows()
-    def read(self, files: Files, **options: Any) -> tuple[Self, Panel, list[str]]:
-        """New files as a panel, and the columns that they lack. The reader that comes back knows their clock."""
+    def read(self, files: Files, sites: Array, **options: Any) -> tuple[Self, Panel, list[str]]:
+        """New files as a panel, and the columns that they lack. The reader that comes back knows their clock.
+
+        Inputs with no column of sites, such as a weather forecast, hold for all the `sites`.
+        """
         settings, timeline = self.settings.updated(**options), self.timeline
-        found, log = open_variables(files, settings, Recipe(settings, {}, {}, timeline.calendar))
+        recipe, shared = Recipe(settings, {}, {}, timeline.calendar), False
+        try:
+            found, log = open_variables(files, settings, recipe)
+        except NoSeries:
+            (found, log), shared = open_variables(files, replace(settings, id=None), recipe), True
         assert log is not None
         names = {name: find(name, found) for name in self.roles}
         variables = {name: matching.sole(found[own]) for name, own in names.items() if own}
         if not variables:
             raise ValueError(f"The log has {listing(found, 20) or 'only times'}, but not {listing(self.roles, 20)}.")
         reader = replace(self, timeline=replace(timeline, zone=log.zone if log.zone.offsets else timeline.zone))
-        return reader, self._panel(log, variables), [name for name in names if name not in variables]
+        panel = self._panel(log, variables)
+        if shared:
+            if self.response in variables:
+                raise ValueError(f"The readings of {self.response!r} have no column {self.site!r}. Add it.")
+            panel = Panel(sites, panel.first, panel.values.repeat(len(sites), axis=0))
+        return reader, panel, [name for name in names if name not in variables]
 
     @property
     def response(self) -> str:
@@ -104,7 +127,7 @@ class LogReader:
     @property
     def columns(self) -> list[str]:
         """The column behind each variable."""
-        return [name for name, role in self.roles.items() for _ in range(_width(role))]
+        return [name for name, role in self.roles.items() for _ in range(width(role))]
 
     @property
     def n_observed(self) -> int:
@@ -140,54 +163,14 @@ class LogReader:
         check_size("The log, with a row for every site and period,", shape[0] * shape[1] * shape[3], shape[2])
         values = np.full(shape, np.nan)
         for name, variable in variables.items():
-            for position, table in enumerate(self._tables(name, variable), columns.index(name)):
+            use = "response" if name == self.response else "past" if name in self.past else "known"
+            for position, table in enumerate(
+                read_column(name, variable, self.roles[name], grid, use), columns.index(name)
+            ):
                 values[rows, log.numbers - first, :, position] = table
         return Panel(np.asarray(sites, object), first, values)
-
-    def _tables(self, name: str, variable: Variable) -> list[Array]:
-        """Each of a column's variables, as (curves, points)."""
-        role = self.roles[name]
-        if role.kind == "category":
-            labels = np.asarray(variable.read(name, role)[name])
-            return [(labels == level)[:, None] for level in role.levels] + [pd.notna(labels)[:, None]]
-        if role.kind == "number":  # constant within each period of training, but perhaps not now
-            role = variable.role(response=True)
-        parts: Any = () if role.kind == "empty" else variable.read(name, role).values()
-        return [self._on_grid(name, curves) for curves in parts]
-
-    def _on_grid(self, name: str, curves: Curves) -> Array:
-        grid = self.timeline.grid
-        table = np.full((len(curves), len(grid)), np.nan)
-        if self.roles[name].kind == "number" and len(curves.grid) == 1:
-            # One value stands for the whole period. If it is seen only afterwards, that is at the period's end.
-            table[:, -1 if name in self.past else 0 :] = curves.values
-            return table
-        shared = np.isin(curves.grid, grid)
-        if name == self.response and not shared.all():
-            warn(f"{name!r} has readings at times that the forecaster was not fitted to. They are left out.")
-        if name == self.response or name in self.past or shared.all():
-            table[:, np.isin(grid, curves.grid)] = curves.values[:, shared]
-            return table
-        times = np.union1d(grid, curves.grid)
-        table = np.full((len(curves), len(times)), np.nan)
-        table[:, np.isin(times, curves.grid)] = curves.values
-        return gaps.interpolated(table, 1)[:, np.isin(times, grid)]
 
 
 def _numbers_sites(files: Any, site: str | None) -> bool:
     table = as_pandas(files)
     return isinstance(table, pd.DataFrame) and site in table and pd.api.types.is_numeric_dtype(table[site])
-
-
-def _width(role: Role) -> int:
-    if role.kind == "category":
-        return len(role.levels) + 1
-    return len(role.levels) if role.kind == "states" and len(role.levels) > 2 else 1
-
-
-def _with_common_levels(role: Role, variable: Variable, name: str) -> Role:
-    """A label, such as a holiday's name, may have many levels. The rare ones count only as having a label."""
-    if role.kind != "category":
-        return role
-    counts = pd.Series(np.asarray(variable.read(name, role)[name]), dtype=object).value_counts()
-    return replace(role, levels=tuple(sorted(map(str, counts.index[:MAX_STATES]))))

@@ -5,7 +5,9 @@ import numpy as np
 from curvelearn._typing import Array
 from curvelearn.data.checks import listing, warn
 from curvelearn.forecasting import gaps
+from curvelearn.forecasting.dates import WEEK
 from curvelearn.forecasting.examples import CONTEXT
+from curvelearn.forecasting.features import Featuriser
 from curvelearn.forecasting.memory import Memory
 from curvelearn.forecasting.panel import Panel, positions
 from curvelearn.forecasting.reading import LogReader
@@ -42,17 +44,35 @@ def check_recent_history(memory: Memory, trained_sites: Array, reader: LogReader
         warn(f"{reader.response!r} has no recent value{where}, so its forecasts rest on older {timeline.period}s.")
 
 
-def check_known_inputs(panel: Panel, origin: int, horizon: int, known: Array, reader: LogReader) -> None:
-    """Short gaps are filled. A forecast without its inputs would look right and be wrong, so it is refused."""
-    (period, cut), timeline = divmod(origin, panel.points), reader.timeline
+def check_origin(panel: Panel, earlier: int | None, reader: LogReader) -> None:
+    """A mistyped year would move the origin, and leave nothing to forecast from. `earlier` is the origin so far."""
+    counts = (~np.isnan(panel.values[..., 0])).any(axis=0).sum(axis=1)
+    if len(periods := np.flatnonzero(counts)) and counts[periods[-1]] < panel.points / 2:
+        before = [*panel.first + periods[-2:-1], *([] if earlier is None else [earlier // panel.points])]
+        if before and (gap := panel.first + periods[-1] - max(before)) > CONTEXT:
+            raise ValueError(
+                f"The last reading of {reader.response!r}, at {reader.timeline.text((panel.origin or 0) - 1)}, comes "
+                f"{gap:,} {reader.timeline.period}s after all the others. Correct its date or, if that is right, give "
+                f"at least half a {reader.timeline.period} of readings."
+            )
+
+
+def check_known_inputs(panel: Panel, origin: int, horizon: int, featuriser: Featuriser, reader: LogReader) -> Array:
+    """Short gaps are filled. A forecast without its inputs would look right and be wrong, so it is refused.
+
+    Returns the sites that have neither recent readings nor future inputs, and so seem to have closed.
+    """
+    (period, cut), timeline, known = divmod(origin, panel.points), reader.timeline, featuriser.known
     history = panel.window(period - CONTEXT, period + 1)
     usually = np.where(np.isnan(history.values[..., :1]), np.nan, np.isnan(history.values[..., known]))
     missing = np.isnan(panel.window(period, period + horizon).values[..., known])
-    missing[:, 0, :cut] = False
+    missing[:, 0, :cut] = missing[:, np.isin((period + np.arange(horizon)) % WEEK, featuriser.closed)] = False
     to_forecast = panel.points - cut * (np.arange(horizon) == 0)
     usual = gaps.filled(gaps.mean(usually, (1, 2)))[:, None]
     lacking = missing.sum(axis=2) / to_forecast[:, None] > usual + MISSING_ALLOWED * (1 - usual)
-    if lacking.any():
+    ended = lacking.any(axis=(1, 2)) & ~history.observed[:, -WEEK:].any(axis=1)
+    ended &= not ended.all()
+    if (lacking := lacking & ~ended[:, None, None]).any():
         names = dict.fromkeys(np.array(reader.columns)[known[lacking.any(axis=(0, 1))]].tolist())
         row, lead, variable = np.argwhere(lacking)[0]
         step = (period + lead) * history.points + missing[row, lead, :, variable].argmax()
@@ -62,3 +82,4 @@ def check_known_inputs(panel: Panel, origin: int, horizon: int, known: Array, re
             f"rows with its future values up to {timeline.text((period + horizon) * panel.points - 1)}, leaving "
             f"{reader.response!r} empty. If it is seen only afterwards, name it in past= (--past)."
         )
+    return panel.sites[ended]

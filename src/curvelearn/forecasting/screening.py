@@ -10,8 +10,11 @@ from curvelearn._typing import Array
 from curvelearn.data.checks import warn
 from curvelearn.data.curves import Curves
 from curvelearn.data.inputs import Inputs
+from curvelearn.forecasting.dates import day_types
+from curvelearn.forecasting.holidays import weekday
 from curvelearn.forecasting.panel import Panel
 from curvelearn.forecasting.reading import LogReader
+from curvelearn.forecasting.timeline import Timeline
 from curvelearn.preprocessing.outliers.screening import Screening
 from curvelearn.preprocessing.outliers.table import Outliers, OutlierWarning, outlier_lines
 
@@ -28,15 +31,25 @@ class SiteScreens:
     variables: tuple[int, ...]
     by_site: dict[str, Screening]
 
-    def screen(self, panel: Panel, wanted: Array, grid: Array) -> tuple[Self, pd.DataFrame]:
+    def screen(self, panel: Panel, wanted: Array, timeline: Timeline) -> tuple[Self, pd.DataFrame]:
         """The bad readings of the (sites, periods) that are `wanted`, and the screens with those of any new site."""
-        by_site, tables = dict(self.by_site), []
+        by_site, tables, grid = dict(self.by_site), [], timeline.grid
+        weekdays, off = day_types(timeline, np.arange(panel.first, panel.end))
+        usual_weekdays = weekday(np.arange(panel.first, panel.end)) * (timeline.period == "day")
         for row in np.flatnonzero(wanted.any(axis=1)) if self.variables else ():
             site, values = panel.sites[row], panel.values[row]
+            # A closure is real if the calendar or a label explains it.
+            flags = {j: values[..., j].max(axis=1) > 0 for j in range(values.shape[2]) if j not in self.variables}
+            kinds = {"weekday": weekdays, "day off": off, "holiday": weekdays != usual_weekdays} | {
+                f"flag {j}": own for j, own in flags.items()
+            }
+            labels = Inputs(
+                {name: own.astype(str).astype(object) for name, own in kinds.items()}, np.arange(len(values))
+            )
             if site in by_site:
-                found = _in_new_periods(by_site[site], values, np.flatnonzero(wanted[row]), grid)
+                found = _in_new_periods(by_site[site], values, labels, np.flatnonzero(wanted[row]), grid)
             elif len(periods := np.flatnonzero(~np.isnan(values[..., 0]).all(axis=1))) >= LEAST_PERIODS:
-                by_site[site], found = self._learn(values, periods, grid)
+                by_site[site], found = self._learn(values, labels, periods, grid)
             else:
                 continue
             for variable, table in found.items():
@@ -44,25 +57,26 @@ class SiteScreens:
                 tables.append(table.assign(site=site, step=steps, variable=variable)[COLUMNS])
         return type(self)(self.variables, by_site), joined(tables)
 
-    def _learn(self, values: Array, periods: Array, grid: Array) -> tuple[Screening, dict[int, pd.DataFrame]]:
+    def _learn(
+        self, values: Array, labels: Inputs, periods: Array, grid: Array
+    ) -> tuple[Screening, dict[int, pd.DataFrame]]:
         columns = {j: values[periods, :, j] for j in self.variables}
         inputs = {str(j): Curves(column, grid) for j, column in columns.items() if j and not np.isnan(column).all()}
-        screening = Screening.fit(_with_rows(inputs, periods), Curves(columns[0], grid), periods, periods, True)
+        screening = Screening.fit(
+            Inputs(labels[periods].columns | inputs), Curves(columns[0], grid), periods, periods, True
+        )
         found = {int(key or 0): outliers.table("") for key, outliers in screening.found.items()}
         return Screening(screening.screens, time_ordered=True), found
 
 
-def _with_rows(columns: dict, periods: Array) -> Inputs:
-    """Inputs take their length from a column, and a log may have none. A running number is never screened."""
-    return Inputs(columns or {"period": np.arange(len(periods), dtype=float)}, periods)
-
-
-def _in_new_periods(screening: Screening, values: Array, wanted: Array, grid: Array) -> dict[int, pd.DataFrame]:
+def _in_new_periods(
+    screening: Screening, values: Array, labels: Inputs, wanted: Array, grid: Array
+) -> dict[int, pd.DataFrame]:
     periods, found = np.arange(max(wanted[0] + 1 - NEW_LEVEL_AFTER, 0), wanted[-1] + 1), {}
     for key in screening.screens:
         column = values[periods, :, int(key or 0)]
         if not np.isnan(column).all():
-            outliers = screening.screen_new(key, Curves(column, grid), _with_rows({}, periods))[1]
+            outliers = screening.screen_new(key, Curves(column, grid), labels[periods])[1]
             if outliers and len(table := _without_new_levels(outliers).query("id in @wanted")):
                 found[int(key or 0)] = table
     return found

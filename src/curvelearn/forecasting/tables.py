@@ -27,10 +27,13 @@ def check_table_size(n_rows: int, n_columns: int, remedy: str) -> None:
         )
 
 
-def forecast_table(reader: LogReader, sites: Array, steps: Array, columns: Mapping[str, Array]) -> pd.DataFrame:
-    """Columns time, [site], horizon and then `columns`, each (sites, steps), for the steps from an origin on."""
+def forecast_table(
+    reader: LogReader, sites: Array, steps: Array, columns: Mapping[str, Array], wanted: Array | bool = True
+) -> pd.DataFrame:
+    """Columns time, [site], horizon and `columns`, each (sites, steps), for the `wanted` steps from an origin on."""
     timeline = reader.timeline
     clock, exists = timeline.clock(steps)
+    exists = exists & wanted
     kept, times = timeline.stamps(clock[exists])
     kept, periods = np.flatnonzero(exists)[kept], steps // len(timeline.grid)
     rows, positions = np.divmod(np.arange(len(sites) * len(kept)), len(kept))

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from curvelearn._typing import Array
 from curvelearn.forecasting.holidays import Holidays
-from curvelearn.io.calendar import Calendar
+from curvelearn.io.calendar import LEAP_DAY, Calendar
 from curvelearn.io.parsing.cells import BadCell
 from curvelearn.io.parsing.stamps import DAY, HOUR, as_stamps, clock_hours
 from curvelearn.io.zones import Zone
@@ -35,7 +35,12 @@ class Timeline:
     def clock(self, steps: Array) -> tuple[Array, Array]:
         """The local clock at each step, and whether there is such a date."""
         periods, positions = np.divmod(steps, len(self.grid))
-        return self.calendar.moments(periods, self.grid[positions])
+        clock, exists = self.calendar.moments(periods, self.grid[positions])
+        if self.period == "year" and not self.calendar.step and LEAP_DAY / DAY in self.grid:
+            # Readings at each month's end have either 28 or 29 February.
+            is_leap = self.calendar.moments(periods, np.array(LEAP_DAY / DAY))[1]
+            exists &= ~is_leap | (self.grid[positions] != LEAP_DAY / DAY - 1)
+        return clock, exists
 
     def days(self, periods: Array) -> Array:
         """The day of each point of some periods: (n, 1) if a period is a day, and otherwise (n, points)."""

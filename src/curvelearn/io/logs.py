@@ -27,6 +27,10 @@ from curvelearn.io.zones import Zone
 SERIES = "series"  # what a column `id` is called as an input, since a model takes `id` for the labels of its rows
 
 
+class NoSeries(ValueError):
+    """Tables of inputs alone, none of which says what series a row belongs to."""
+
+
 class Log:
     """The periods of one or more tables, in time order. Tables may add columns to a log, or rows.
 
@@ -111,8 +115,8 @@ class Log:
             series = np.searchsorted(names, ids[table][1])[ids[table][0]] if table in ids else np.zeros(len(table), int)
             part = Part(table, own, clock := self.zone.local(own), series, usual_step(clock, series))
             if settings.id and table not in ids:  # one table, such as the weather, may serve every series
-                if not ids or table.positions(settings.response):
-                    raise ValueError(
+                if (has_response := table.positions(settings.response)) or not ids:
+                    raise (ValueError if has_response else NoSeries)(
                         f"{table.source} has no column {settings.id!r} to say which series each row belongs to. "
                         f"It has {listing(table.headers, 20)}."
                     )
