@@ -10,7 +10,6 @@ from curvelearn._typing import Array
 from curvelearn.data.checks import warn
 from curvelearn.data.curves import Curves
 from curvelearn.data.inputs import Inputs
-from curvelearn.forecasting.dates import day_types
 from curvelearn.forecasting.holidays import weekday
 from curvelearn.forecasting.panel import Panel
 from curvelearn.forecasting.reading import LogReader
@@ -34,18 +33,10 @@ class SiteScreens:
     def screen(self, panel: Panel, wanted: Array, timeline: Timeline) -> tuple[Self, pd.DataFrame]:
         """The bad readings of the (sites, periods) that are `wanted`, and the screens with those of any new site."""
         by_site, tables, grid = dict(self.by_site), [], timeline.grid
-        weekdays, off = day_types(timeline, np.arange(panel.first, panel.end))
-        usual_weekdays = weekday(np.arange(panel.first, panel.end)) * (timeline.period == "day")
+        calendar = _calendar(timeline, np.arange(panel.first, panel.end)) if wanted.any() else {}
         for row in np.flatnonzero(wanted.any(axis=1)) if self.variables else ():
             site, values = panel.sites[row], panel.values[row]
-            # A closure is real if the calendar or a label explains it.
-            flags = {j: values[..., j].max(axis=1) > 0 for j in range(values.shape[2]) if j not in self.variables}
-            kinds = {"weekday": weekdays, "day off": off, "holiday": weekdays != usual_weekdays} | {
-                f"flag {j}": own for j, own in flags.items()
-            }
-            labels = Inputs(
-                {name: own.astype(str).astype(object) for name, own in kinds.items()}, np.arange(len(values))
-            )
+            labels = self._labels(calendar, values)
             if site in by_site:
                 found = _in_new_periods(by_site[site], values, labels, np.flatnonzero(wanted[row]), grid)
             elif len(periods := np.flatnonzero(~np.isnan(values[..., 0]).all(axis=1))) >= LEAST_PERIODS:
@@ -57,6 +48,12 @@ class SiteScreens:
                 tables.append(table.assign(site=site, step=steps, variable=variable)[COLUMNS])
         return type(self)(self.variables, by_site), joined(tables)
 
+    def _labels(self, calendar: dict[str, Array], values: Array) -> Inputs:
+        """What may explain a closure, which would otherwise pass for a dead meter."""
+        indicators = (j for j in range(values.shape[2]) if j not in self.variables)
+        kinds = calendar | {f"indicator {j}": (values[..., j] > 0).any(axis=1) for j in indicators}
+        return Inputs({name: own.astype(str).astype(object) for name, own in kinds.items()}, np.arange(len(values)))
+
     def _learn(
         self, values: Array, labels: Inputs, periods: Array, grid: Array
     ) -> tuple[Screening, dict[int, pd.DataFrame]]:
@@ -67,6 +64,14 @@ class SiteScreens:
         )
         found = {int(key or 0): outliers.table("") for key, outliers in screening.found.items()}
         return Screening(screening.screens, time_ordered=True), found
+
+
+def _calendar(timeline: Timeline, periods: Array) -> dict[str, Array]:
+    days = timeline.days(periods)
+    return {
+        "weekday": weekday(days[:, 0]) * (timeline.period == "day"),
+        "holiday": timeline.holidays.holds(days).any(axis=1),
+    }
 
 
 def _in_new_periods(
