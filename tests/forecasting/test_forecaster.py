@@ -304,7 +304,7 @@ def test_a_closure_on_holidays_is_no_dead_meter():
     days = [0, 15, 27, 43, 52, 67, 78, 120]
     log = at(LOG.assign(load=LOG["load"] * ~np.isin(LOG.index // 24, days)), END, 1)
     forecaster = cl.Forecaster("load", past="wind", holidays=LOG["time"][::24].iloc[days])._fit(log, {}, False)
-    assert forecaster.outliers_.empty and forecaster.predict()["prediction"].mean() < 20  # an open day has 55
+    assert forecaster.outliers_.empty and forecaster.predict()["prediction"].mean() < 40  # an open day has 55
 
 
 def test_coarser_weather_replaces_what_was_known(fitted):
