@@ -31,9 +31,10 @@ def blocks(X, X_new):
     for name, column in X.items():
         if getattr(column, "ndim", 1) > 1:
             old, new = interpolated(column), interpolated(X_new[name])
-            curves.append([(part - old.mean(0)) / np.sqrt(old.var(0).sum()) for part in (old, new)])
+            curves.append([np.nan_to_num(part - old.mean(0)) / np.sqrt(old.var(0).sum()) for part in (old, new)])
         elif np.asarray(column).dtype.kind in "fiu":
-            scalars.append([(np.c_[part] - np.mean(column)) / (np.std(column) or 1) for part in (column, X_new[name])])
+            mean, std = np.nanmean(column), np.nanstd(column) or 1
+            scalars.append([np.nan_to_num((np.c_[part] - mean) / std) for part in (column, X_new[name])])
         else:
             scalars.append([1.0 * (np.c_[part] == pd.unique(column)) for part in (column, X_new[name])])
     return curves, scalars

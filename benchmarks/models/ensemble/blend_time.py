@@ -10,6 +10,7 @@ import json
 import subprocess
 import sys
 import time
+import warnings
 
 import curvelearn as cl
 from benchmarks.targets import show
@@ -23,6 +24,7 @@ def seconds_by_task(side):
 
     from benchmarks import peers
 
+    warnings.simplefilter("ignore")
     seconds = {}
     for task in map(load_task, wide_tasks()):
         (X, y, groups), (X_new, _, _) = task.splits()[0]

@@ -70,7 +70,7 @@ def _calendar(timeline: Timeline, periods: Array) -> dict[str, Array]:
     days = timeline.days(periods)
     return {
         "weekday": weekday(days[:, 0]) * (timeline.period == "day"),
-        "holiday": timeline.holidays.holds(days).any(axis=1),
+        "holiday": np.asarray(timeline.holidays.holds(days).any(axis=1)),
     }
 
 
