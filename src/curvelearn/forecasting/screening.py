@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from curvelearn._typing import Array
-from curvelearn.data.checks import warn
 from curvelearn.data.curves import Curves
 from curvelearn.data.inputs import Inputs
 from curvelearn.forecasting.holidays import weekday
@@ -15,7 +14,7 @@ from curvelearn.forecasting.panel import Panel
 from curvelearn.forecasting.reading import LogReader
 from curvelearn.forecasting.timeline import Timeline
 from curvelearn.preprocessing.outliers.screening import Screening
-from curvelearn.preprocessing.outliers.table import Outliers, OutlierWarning, outlier_lines
+from curvelearn.preprocessing.outliers.table import Outliers, warn_of_table
 
 LEAST_PERIODS = 10  # to learn what is usual from
 NEW_LEVEL_AFTER = 3  # periods in a row, after which readings of another size are taken to be real
@@ -118,9 +117,4 @@ def described(found: pd.DataFrame, reader: LogReader) -> pd.DataFrame:
 
 def warn_of_bad_readings(found: pd.DataFrame, reader: LogReader) -> None:
     if len(found):
-        warn(
-            f"{len(found):,} bad reading{'s were' if len(found) > 1 else ' was'} treated as missing: "
-            f"{'; '.join(outlier_lines(described(found, reader)))}. "
-            'To keep real ones, set outliers="keep" (--outliers keep).',
-            OutlierWarning,
-        )
+        warn_of_table(described(found, reader), "treated as missing")

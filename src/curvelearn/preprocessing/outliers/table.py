@@ -98,10 +98,15 @@ def _place(row: pd.DataFrame) -> str:
 
 
 def warn_of_outliers(found: Mapping[str, Outliers], outcome: str, category: type[Warning] = OutlierWarning) -> None:
-    if count := sum(map(len, found.values())):
+    if any(map(len, found.values())):
+        warn_of_table(outlier_table(found), outcome, category)
+
+
+def warn_of_table(table: pd.DataFrame, outcome: str, category: type[Warning] = OutlierWarning) -> None:
+    if count := len(table):
         warn(
             f"{count:,} bad reading{'s were' if count > 1 else ' was'} {outcome}: "
-            f"{'; '.join(outlier_lines(outlier_table(found)))}. "
+            f"{'; '.join(outlier_lines(table))}. "
             'To keep real ones, set outliers="keep" (--outliers keep).',
             category,
         )
