@@ -9,20 +9,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from typer.testing import CliRunner
 
 import curvelearn as cl
 from curvelearn import cli
-from curvelearn.cli.app import app
+from tests.cli.commands import run
 
 TIMES = np.arange(8.0)
 FIT_LOG = "fit past.csv --time when --period day --response load --ignore part --model linear"
-
-
-def run(command, status=0):
-    result = CliRunner().invoke(app, command.split() if isinstance(command, str) else command, catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result.output
 
 
 def predictions(arguments):

@@ -3,22 +3,15 @@
 import numpy as np
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
 
 import curvelearn as cl
 from benchmarks.forecasting.simulations import make_sites
-from curvelearn.cli.app import app
 from curvelearn.forecasting.members.linear import Concurrent
+from tests.cli.commands import run
 
 LOG = make_sites({"007": 1, "=b": 30}, 45).round({"load": 4, "temperature": 4, "wind": 4})
 ORIGIN = "2021-02-10"
 OPTIONS = "--time time --response load --site site --past wind --holidays AU-VIC --horizon 2 --model profile,concurrent"
-
-
-def run(command, status=0):
-    result = CliRunner().invoke(app, command.split(), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result.output
 
 
 def until(origin):
@@ -84,6 +77,7 @@ def test_backtest_and_score():
         (f"forecast now.csv {OPTIONS} --out now.csv", "is one of the input files"),
         (f"backtest log.csv {OPTIONS} --start 2021-01-07 --out first.csv", "too little history"),
         ("predict load.model now.csv --given --out first.csv", "takes no '--given'"),
+        ("sobol load.model", "not a single model of curves"),
         ("score load.model now.csv", "no later day to score"),
     ],
 )

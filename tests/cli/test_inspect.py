@@ -7,20 +7,17 @@ import pandas as pd
 import pytest
 from matplotlib.image import imread
 from numpy.testing import assert_allclose
-from typer.testing import CliRunner
 
 import curvelearn as cl
-from curvelearn.cli.app import app
 from curvelearn.plot.overview import overview
 from curvelearn.preprocessing.outliers.table import outlier_table
+from tests.cli import commands
 
 LOG = "log.csv --time date,hour --period day"
 
 
 def run(command, status=0):
-    result = CliRunner().invoke(app, command.split(), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return [" ".join(line.split()) for line in result.output.splitlines()]
+    return [" ".join(line.split()) for line in commands.run(command, status).splitlines()]
 
 
 @pytest.fixture(autouse=True)

@@ -5,18 +5,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
 
-from curvelearn.cli.app import app
+from tests.cli.commands import run
 
 TIMES = np.linspace(0, 2, 11)
 FIT = "fit runs.csv level.csv --effort low --out a.model"
-
-
-def run(command, status=0):
-    result = CliRunner().invoke(app, command.split(), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result.output
 
 
 @pytest.fixture(autouse=True)

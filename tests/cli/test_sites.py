@@ -6,22 +6,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from typer.testing import CliRunner
 
 import curvelearn as cl
 from curvelearn.cli import predict
-from curvelearn.cli.app import app
+from tests.cli.commands import run
 
 SLOPES = {"north": 1.0, "007": -2.0, "7": 4.0}
 LOG = "--time when --period day --response load --model linear"
 WIDE = "load.csv heat.csv sites.csv --response load"
 TEXT = {"id": str, "site": str}
-
-
-def run(command, status=0):
-    result = CliRunner().invoke(app, command.split(), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result.output
 
 
 def predictions(arguments):

@@ -6,19 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from typer.testing import CliRunner
 
 import curvelearn as cl
-from curvelearn.cli.app import app
+from tests.cli.commands import run
 
 TIMES = np.arange(8.0)
 ODD = "<b>drug"
-
-
-def run(command, status=0):
-    result = CliRunner().invoke(app, command.split(), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result.output
 
 
 @pytest.fixture(autouse=True)

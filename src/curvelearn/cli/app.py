@@ -249,11 +249,6 @@ def compare(
     compare_models(names, outliers or "auto", cases, out, **design, n_jobs=jobs, scheduler=scheduler)
 
 
-def _refuse_forecaster(model_file: str) -> None:
-    if _is_forecaster(model_file):
-        raise ValueError(f"{model_file} holds a forecaster. This command takes a model from curvelearn fit.")
-
-
 def _is_forecaster(model_file: str) -> bool:
     from curvelearn.io.model_files import holds
 
@@ -327,9 +322,9 @@ def sobol(
     reading: dict[str, Any],
 ) -> None:
     """Share the variance of the response among the inputs."""
+    options.check_picture_name(plot)
     options.check_outputs([out, plot], [model_file, *(files or [])])
     options.check_table_name(out)
-    _refuse_forecaster(model_file)
     from curvelearn.cli.simulators import as_ranges, say_sobol
 
     say_sobol(model_file, files or [], reading, out, plot, ranges=as_ranges(ranges or []), random_state=seed)
@@ -349,7 +344,6 @@ def suggest(
     """Suggest where to run a simulator next."""
     options.check_outputs([out], [model_file, *(files or [])])
     options.check_table_name(out)
-    _refuse_forecaster(model_file)
     from curvelearn.cli.simulators import as_ranges, say_next_runs
 
     say_next_runs(model_file, files or [], reading, out, count=runs, ranges=as_ranges(ranges or []), random_state=seed)

@@ -17,8 +17,6 @@ from curvelearn.models.base import CurveModel
 from curvelearn.runtime.atomic import replacing
 from curvelearn.runtime.progress import progress_bar
 
-PICTURES = ("png", "svg", "pdf")
-
 
 def as_ranges(options: list[str]) -> dict[str, tuple[float, float]]:
     ranges = {}
@@ -36,7 +34,7 @@ def as_ranges(options: list[str]) -> dict[str, tuple[float, float]]:
 
 def _opened(model_file: str, files: list[str], reading: dict[str, Any]) -> tuple[CurveModel, Cases | None]:
     if not isinstance(model := load(model_file), CurveModel):
-        raise ValueError(f"{model_file} is not a single model. Give a file that fit wrote without --by.")
+        raise ValueError(f"{model_file} is not a single model of curves. Give a file that fit wrote without --by.")
     return model, read_new(recipe_of(model).with_settings(**reading), files) if files else None
 
 
@@ -44,8 +42,6 @@ def say_sobol(
     model_file: str, files: list[str], reading: dict[str, Any], out: str | None, picture: str | None, **settings: Any
 ) -> None:
     """Show the indices of the whole curve, and write those at each time. The `settings` go to `explain.sobol`."""
-    if picture is not None and picture.rpartition(".")[2].lower() not in PICTURES:
-        raise ValueError(f"Cannot write {picture}: end the name of --plot in .png, .svg or .pdf.")
     model, cases = _opened(model_file, files, reading)
     with progress_bar("Predicting"):
         singles = single_models(model).items()

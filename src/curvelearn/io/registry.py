@@ -58,7 +58,7 @@ STORED = {
     "Rescaled": "models.ensemble.transforms.Untransformed",
     "Interpolating": "models.ensemble.runs.Interpolating",
     "Runs": "models.ensemble.runs.Runs",
-    "TimingRegression": "models.ensemble.timing.Regression",
+    "TimingRegression": "models.ensemble.timing.TimingRegression",
     "Retimed": "models.ensemble.timing.Retimed",
     "Timing": "models.ensemble.timing.Timing",
     "Forest": "models.ensemble.trees.Forest",

@@ -36,7 +36,7 @@ MOST_WARPS, WARPS_PER_POINT = 48, 8  # that a mean is taken over; for each point
 
 
 @dataclass(frozen=True, eq=False)
-class Regression:
+class TimingRegression:
     """From features to the aligned curves, or to the delays, in their own units. It ignores the `unused` scalars."""
 
     predictor: Predictor
@@ -60,8 +60,8 @@ class Retimed:
     """
 
     inner: Predictor
-    shapes: Regression
-    delays: Regression
+    shapes: TimingRegression
+    delays: TimingRegression
     scatter: Array
     response: ResponseEncoder
     weight: float = 1.0
@@ -79,8 +79,8 @@ class Retimed:
 class Timing:
     """The two regressions and the models of their errors; the held-out `rmse` of their mean, and its `weight`."""
 
-    shapes: Regression
-    delays: Regression
+    shapes: TimingRegression
+    delays: TimingRegression
     shape_errors: ResidualModel
     delay_errors: ResidualModel
     rmse: float
@@ -99,7 +99,12 @@ class Timing:
 
 
 def _drawn(
-    part: Regression, errors: ResidualModel, features: Features, widening: Array, picks: Picks, rng: np.random.Generator
+    part: TimingRegression,
+    errors: ResidualModel,
+    features: Features,
+    widening: Array,
+    picks: Picks,
+    rng: np.random.Generator,
 ) -> Array:
     predicted = part.standardised(features)
     drawn = predicted + widening * errors.spreads(features, predicted) * errors.unconditional.draw(picks, rng)
@@ -128,11 +133,11 @@ class _Part:
             stack.add(Entry(name, make_model(name), most_rows=20_000))
         return cls(stack.folds, FittedBlend.of(stack, smooths=True))
 
-    def regressions(self) -> list[Regression]:
+    def regressions(self) -> list[TimingRegression]:
         """For new rows, and then for each fold."""
         encodings = [self.folds.data, *(fold.data for fold in self.folds)]
         return [
-            Regression(predictor, data.response, data.encoder.growing_columns)
+            TimingRegression(predictor, data.response, data.encoder.growing_columns)
             for predictor, data in zip([self.blend.predictor, *self.blend.by_fold], encodings, strict=True)
         ]
 
